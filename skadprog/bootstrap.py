@@ -14,7 +14,7 @@ from sklearn.utils import check_random_state, check_scalar
 from skadprog._arguments import central
 from skadprog._numerics.staging.records import ranges
 from skadprog._numerics.workers import Workers
-from skadprog._visits import KEYS, Visits, as_visits
+from skadprog._table.visits import KEYS, Visits, as_visits
 from skadprog.normative import NormativeModel
 from skadprog.normative._roles import reference_rows
 from skadprog.progression import QuantileProgressionModel

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.model_selection import GroupKFold, GroupShuffleSplit, ShuffleSplit
 from sklearn.utils import check_consistent_length, check_random_state, column_or_1d
 
-from skadprog._visits import subjects_of
+from skadprog._table.visits import subjects_of
 
 __all__ = ["SubjectKFold", "SubjectShuffleSplit"]
 

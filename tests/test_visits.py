@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skadprog._clock import horizons
-from skadprog._visits import as_visits
+from skadprog._table.clock import horizons
+from skadprog._table.visits import as_visits
 
 DAYS = [datetime.date(2021, 1, 1), datetime.date(2020, 1, 1), datetime.date(2010, 6, 1)]
 TABLE = pd.DataFrame({"subject": ["b", "b", "a"], "time": [5.0, 2.0, 7.0], "score": [1.0, 2.0, 3.0]})

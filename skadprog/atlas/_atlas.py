@@ -12,7 +12,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, check_scalar
 
 from skadprog._extras import require
-from skadprog._visits import as_visits
+from skadprog._table.visits import as_visits
 from skadprog.atlas._deformation import MIN_SIZE, invert, register, warp
 from skadprog.atlas._images import Scan, brightness
 

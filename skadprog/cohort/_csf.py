@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from skadprog._visits import Visits, as_visits
+from skadprog._table.visits import Visits, as_visits
 from skadprog.cohort._stages import ever
 
 # pg/ml. AlzBio3: Shaw et al. (2009). Elecsys: the values in use for ADNI.

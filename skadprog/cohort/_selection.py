@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skadprog._covariates import labels
+from skadprog._table.covariates import labels
 from skadprog.cohort._stages import ever, read_column
 
 

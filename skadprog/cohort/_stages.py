@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from skadprog._visits import Visits, as_visits
+from skadprog._table.visits import Visits, as_visits
 
 ALZHEIMER = ("CN", "MCI", "AD")
 

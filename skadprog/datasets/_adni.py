@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skadprog._clock import YEAR
+from skadprog._table.clock import YEAR
 from skadprog.datasets import _cells
 from skadprog.datasets._cells import announce, key, label_years
 from skadprog.datasets._files import FilePath, Layout, Options, read_table

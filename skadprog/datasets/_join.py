@@ -6,8 +6,8 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from skadprog._clock import YEAR, horizons
-from skadprog._visits import KEYS, Visits, as_visits
+from skadprog._table.clock import YEAR, horizons
+from skadprog._table.visits import KEYS, Visits, as_visits
 from skadprog.datasets._cells import announce, some
 from skadprog.datasets._table import loose_id
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from skadprog._visits import Visits, as_visits
+from skadprog._table.visits import Visits, as_visits
 from skadprog.datasets._cells import announce, some
 from skadprog.datasets._table import SHARED
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skadprog._clock import YEAR
-from skadprog._visits import KEYS
+from skadprog._table.clock import YEAR
+from skadprog._table.visits import KEYS
 from skadprog.datasets import _cells
 from skadprog.datasets._cells import PER_YEAR, announce, key, label_years, some
 from skadprog.datasets._files import Options

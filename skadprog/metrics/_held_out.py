@@ -12,7 +12,7 @@ from skadprog._arguments import central, check_probabilities
 from skadprog._numerics.staging.onsets import Onsets
 from skadprog._numerics.staging.records import Records
 from skadprog._numerics.staging.survival import outcomes_at
-from skadprog._visits import as_visits
+from skadprog._table.visits import as_visits
 from skadprog.progression._inputs import known_truth
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from skadprog._visits import as_visits
+from skadprog._table.visits import as_visits
 from skadprog.metrics import _held_out
 
 LOSSES = (

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skadprog._visits import Visits, check_visits, feature_names, keeps_keys
+from skadprog._table.visits import Visits, check_visits, feature_names, keeps_keys
 from skadprog.normative._roles import Roles, Sample, reference_rows
 
 N_FOLDS = 5

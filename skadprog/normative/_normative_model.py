@@ -16,11 +16,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, check_scalar
 
 from skadprog._arguments import check_probabilities
-from skadprog._covariates import labels
 from skadprog._numerics.ageing.change import FEWEST_FOLLOWED
 from skadprog._numerics.ageing.norms import Cohort, Norms, fit_norms
 from skadprog._numerics.workers import Workers
-from skadprog._visits import Visits, as_visits, check_visits
+from skadprog._table.covariates import labels
+from skadprog._table.visits import Visits, as_visits, check_visits
 from skadprog.normative._base import ReferenceTransformer, in_order
 from skadprog.normative._chart import chart, write_chart
 from skadprog.normative._roles import Roles, Sample, reference_rows

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from skadprog._bounds import read_bounds, within_bounds
-from skadprog._covariates import Covariates, category_codes, labels
 from skadprog._numerics.ageing.mixed import BATCH_CELLS
-from skadprog._visits import Visits
+from skadprog._table.bounds import read_bounds, within_bounds
+from skadprog._table.covariates import Covariates, category_codes, labels
+from skadprog._table.visits import Visits
 
 
 @dataclass(frozen=True)

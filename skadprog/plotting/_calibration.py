@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.stats import CensoredData, ecdf
 from sklearn.utils import check_scalar
 
-from skadprog._visits import as_visits, check_visits
+from skadprog._table.visits import as_visits, check_visits
 from skadprog.plotting._base import AS_TYPED, BLUE, GREY, Display, label, legend, line_style
 from skadprog.plotting._inputs import choose, curves_of, inner, ranked
 from skadprog.progression._base import Forecaster

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from skadprog._visits import check_visits
+from skadprog._table.visits import check_visits
 from skadprog.plotting._base import (
     AS_TYPED,
     BLUE,

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from skadprog._visits import as_visits
+from skadprog._table.visits import as_visits
 from skadprog.plotting._base import AS_TYPED, COLOURS, GREY, INK, Display, cloud, label, wrap
 from skadprog.plotting._inputs import stager_of
 

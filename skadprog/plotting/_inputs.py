@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from skadprog._visits import Visits, as_visits, subjects_of
+from skadprog._table.visits import Visits, as_visits, subjects_of
 from skadprog.plotting._base import MOST_PANELS
 from skadprog.progression import QuantileProgressionModel, TimeWarpRegressor
 

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from skadprog._clock import horizons
-from skadprog._visits import check_visits
+from skadprog._table.clock import horizons
+from skadprog._table.visits import check_visits
 from skadprog.plotting._base import BLUE, FAN, GREY, INK, RED, Display, fan, label, legend
 from skadprog.plotting._inputs import choose, curves_of, inner, one_subject, ranked, stager_of
 from skadprog.progression._base import Forecaster

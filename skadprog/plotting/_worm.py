@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv, ndtri
 
-from skadprog._bounds import read_bounds
-from skadprog._visits import as_visits, check_visits
+from skadprog._table.bounds import read_bounds
+from skadprog._table.visits import as_visits, check_visits
 from skadprog.normative import NormativeModel
 from skadprog.plotting._base import AS_TYPED, BLUE, GREY, Display, label, legend, wrap
 from skadprog.plotting._inputs import choose, inner

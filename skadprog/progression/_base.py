@@ -15,7 +15,7 @@ from sklearn.utils import Tags
 from skadprog._arguments import central, check_probabilities
 from skadprog._numerics.staging.calibration import around
 from skadprog._numerics.staging.records import Queries, Records
-from skadprog._visits import Visits, check_visits
+from skadprog._table.visits import Visits, check_visits
 from skadprog.progression._inputs import (
     check_clock,
     check_time_unit,

@@ -12,7 +12,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 
-from skadprog._visits import Visits, as_visits, check_visits
+from skadprog._table.visits import Visits, as_visits, check_visits
 from skadprog.progression._inputs import known_conversion, known_progress
 from skadprog.progression._time_warp import TimeWarpRegressor
 

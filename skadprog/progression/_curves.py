@@ -18,7 +18,7 @@ from skadprog._arguments import check_probabilities
 from skadprog._numerics.curves import Curves, fit_curves
 from skadprog._numerics.normal import expected_scores
 from skadprog._numerics.scales import censoring
-from skadprog._visits import Visits, as_visits, check_visits, feature_names, keeps_keys
+from skadprog._table.visits import Visits, as_visits, check_visits, feature_names, keeps_keys
 from skadprog.progression._inputs import Columns, known_progress, require_range
 
 

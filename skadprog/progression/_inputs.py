@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from skadprog._bounds import read_bounds, within_bounds
-from skadprog._covariates import Covariates
 from skadprog._numerics.scales import varies
 from skadprog._numerics.staging.history import History
 from skadprog._numerics.staging.onsets import Onsets
 from skadprog._numerics.staging.records import Records
-from skadprog._visits import Visits, as_visits
+from skadprog._table.bounds import read_bounds, within_bounds
+from skadprog._table.covariates import Covariates
+from skadprog._table.visits import Visits, as_visits
 
 
 @dataclass(frozen=True)

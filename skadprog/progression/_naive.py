@@ -7,7 +7,7 @@ import pandas as pd
 
 from skadprog._numerics.staging.history import History
 from skadprog._numerics.staging.records import Records
-from skadprog._visits import as_visits
+from skadprog._table.visits import as_visits
 
 
 def naive_forecast(X: Any, at: Any, cohort: Any) -> pd.DataFrame:

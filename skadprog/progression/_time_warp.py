@@ -23,7 +23,7 @@ from skadprog._numerics.staging.records import Queries, Records
 from skadprog._numerics.staging.runner import Runner
 from skadprog._numerics.staging.warps import WarpModel, normalise, summarise
 from skadprog._numerics.workers import Workers, one_thread
-from skadprog._visits import Visits, check_visits, feature_names, keeps_keys
+from skadprog._table.visits import Visits, check_visits, feature_names, keeps_keys
 from skadprog.progression._base import Forecaster
 from skadprog.progression._curves import QuantileProgressionModel
 from skadprog.progression._inputs import follow_up

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from skadprog._numerics.staging.gaps import gap_costs
-from skadprog._visits import as_visits
+from skadprog._table.visits import as_visits
 from skadprog.progression._inputs import Columns, check_clock, require_range
 
 N_GAPS, N_DRAWS = 150, 200

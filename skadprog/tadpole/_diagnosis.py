@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from skadprog._visits import Visits
+from skadprog._table.visits import Visits
 from skadprog.tadpole._format import CLASSES
 
 CUTS = (1, 2, 4, 7)  # numbers of first visits, from which the later diagnoses are forecast in training

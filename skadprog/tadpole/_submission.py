@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from skadprog._clock import YEAR
-from skadprog._visits import Visits, as_visits
+from skadprog._table.clock import YEAR
+from skadprog._table.visits import Visits, as_visits
 from skadprog.tadpole._diagnosis import describe, learn_diagnoses, markers
 from skadprog.tadpole._format import KEYS, MONTHS, PROBABILITIES, TARGETS
 

@@ -13,7 +13,7 @@ from skadprog._numerics.staging.joint.model import Prediction
 from skadprog._numerics.staging.onsets import Onsets
 from skadprog._numerics.staging.records import Queries, Records
 from skadprog._numerics.staging.warps import normalise
-from skadprog._visits import Visits
+from skadprog._table.visits import Visits
 from skadprog.progression._base import Forecaster
 from skadprog.progression._boosting.corrections import ForecastCorrection, RiskCorrection, StagingCorrection
 from skadprog.progression._boosting.features import HORIZON, Features, describe

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from skadprog._clock import YEAR, as_clock, as_number, horizons, is_date, utc
+from skadprog._table.clock import YEAR, as_clock, as_number, horizons, is_date, utc
 
 KEYS = ("subject", "time")
 Transformer = TypeVar("Transformer")

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from skadprog._visits import Visits
+from skadprog._table.visits import Visits
 
 
 def read_bounds(visits: Visits, markers: list[Hashable], bounds: Mapping | None) -> NDArray:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from skadprog._visits import Visits
+from skadprog._table.visits import Visits
 
 
 @dataclass(frozen=True)
