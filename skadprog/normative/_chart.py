@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from skadprog._files import replace_when_complete
 from skadprog._numerics.ageing.norms import Norms
 from skadprog._numerics.lms import to_lambda
 from skadprog.normative._roles import Roles
@@ -31,7 +32,8 @@ def chart(roles: Roles, models: list[Norms], age: NDArray, q: NDArray) -> pd.Dat
 def write_chart(table: pd.DataFrame, path: str | PathLike) -> None:
     """As CSV. The byte-order mark tells spreadsheets that it is UTF-8."""
     text = {key: table[key].map(_as_text) for key in ("stratum", "site", "marker") if key in table}
-    table.assign(**text).to_csv(path, index=False, encoding="utf-8-sig", quoting=csv.QUOTE_NONNUMERIC)
+    with replace_when_complete(path) as draft:
+        table.assign(**text).to_csv(draft, index=False, encoding="utf-8-sig", quoting=csv.QUOTE_NONNUMERIC)
 
 
 def _page(roles: Roles, model: Norms, age: NDArray, site: int, q: NDArray) -> pd.DataFrame:

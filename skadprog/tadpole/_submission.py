@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from skadprog._files import replace_when_complete
 from skadprog._table.clock import YEAR
 from skadprog._table.visits import Visits, as_visits
 from skadprog.tadpole._diagnosis import describe, learn_diagnoses, markers
@@ -98,7 +99,8 @@ def make_submission(
             "Ventricles_ICV must be a fraction, such as 0.02. Divide Ventricles by ICV, and refit."
         )
     if path is not None:
-        submission.to_csv(path, index=False)
+        with replace_when_complete(path) as draft:
+            submission.to_csv(draft, index=False)
     return submission
 
 
