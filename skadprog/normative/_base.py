@@ -30,6 +30,8 @@ class ReferenceTransformer(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
     by: Any
     passthrough: Any
     reference_label: Any
+    _roles: Roles
+    _models: list
 
     @abstractmethod
     def _fit_stratum(self, sample: Sample, roles: Roles, whole: Any = None) -> Any:

@@ -1,7 +1,8 @@
 """Save one small model of each estimator, with its output: python tests/saving/make_models.py
 
 Every later release must open these files. So once a format has been released, never run this for it again:
-raise the format's number, which starts a new folder.
+raise the format's number, which starts a new folder. A model with a CSV file of its own name is asked about
+those visits, and the others about visits.csv.
 """
 
 import json
@@ -12,7 +13,7 @@ import numpy as np
 from sklearn.base import clone
 
 import skadprog
-from skadprog._saving import FORMAT
+from skadprog._saving.archive import FORMAT
 from skadprog.atlas import ProgressionAtlas
 from skadprog.cohort import label_onset
 from skadprog.datasets import make_cohort

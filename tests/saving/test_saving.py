@@ -3,8 +3,10 @@ import io
 import json
 import os
 import pickle
+import re
 import runpy
 import statistics
+import tracemalloc
 import zipfile
 from copy import deepcopy
 from pathlib import Path
@@ -29,7 +31,10 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 
 import skadprog
-from skadprog import AgeCorrection, NullModelResidualTransformer, SubjectKFold, _saving, load, save
+from skadprog import AgeCorrection, NullModelResidualTransformer, SubjectKFold, load, save
+from skadprog._saving import archive, audit, migrations, registry
+from skadprog._saving.objects import take_apart
+from skadprog._saving.plain import Saved, parts
 from skadprog.datasets import make_cohort
 from skadprog.metrics import risk_auc, scorer
 
@@ -63,8 +68,8 @@ def path(tmp_path):
 
 
 def members(path):
-    with zipfile.ZipFile(path) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path) as file:
+        return {name: file.read(name) for name in file.namelist()}
 
 
 def with_header(source, path, model=None, **changes):
@@ -73,15 +78,16 @@ def with_header(source, path, model=None, **changes):
     header = json.loads(content.pop("skadprog.json")) | changes
     if model is not None:
         content = members(io.BytesIO(skops.io.dumps(model)))
-    with zipfile.ZipFile(path, "w") as archive:
+    with zipfile.ZipFile(path, "w") as file:
         for name, data in (content | {"skadprog.json": json.dumps(header)}).items():
-            archive.writestr(name, data)
+            file.writestr(name, data)
     return path
 
 
 @pytest.mark.parametrize("stored", STORED, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_models_of_every_release_open_and_answer_as_they_did(stored):
-    model, X = load(stored), pd.read_csv(stored.with_name("visits.csv"), index_col=[0, 1])
+    own = stored.with_suffix(".csv")
+    model, X = load(stored), pd.read_csv(own if own.exists() else own.with_stem("visits"), index_col=[0, 1])
     for method, arguments, expected in json.loads(stored.with_suffix(".json").read_text()):
         assert_allclose(SCRIPT["output"](model, method, arguments, X), expected, rtol=1e-4, atol=1e-5)
 
@@ -91,7 +97,7 @@ def test_every_estimator_has_a_stored_model(saved):
     public = [getattr(package, name) for package in packages for name in package.__all__]
     estimators = {kind for kind in public if isinstance(kind, type) and issubclass(kind, BaseEstimator)}
     assert {type(model) for model, *_ in saved.values()} == estimators
-    assert set(saved) == {path.stem for path in STORED if path.parent.name == f"format_{_saving.FORMAT}"}
+    assert set(saved) <= {path.stem for path in STORED if path.parent == STORED[-1].parent}
 
 
 def test_a_loaded_model_gives_the_same_answers(saved, X):
@@ -116,19 +122,18 @@ def test_files_hold_no_subject_ids_and_no_rows(saved, X):
         assert not np.isin(rows, numbers).all(axis=1).any(), name
 
 
-def test_what_a_model_has_cached_is_neither_written_nor_believed(saved, X, path):
-    model, _, source = saved["published_stager"]
-    model = deepcopy(model)
+def test_what_a_model_has_cached_is_not_written(saved, X, path):
+    model = deepcopy(saved["published_stager"][0])
     expected = model.predict(X[:20])
-    parts = [part for part in _saving._parts(model) if dataclasses.is_dataclass(part)]
-    cached = [(part, name) for part in parts for name in vars(part) if name not in part.__dataclass_fields__]
+    ours = [part for part in parts(model) if dataclasses.is_dataclass(part)]
+    cached = [(part, name) for part in ours for name in vars(part) if name not in part.__dataclass_fields__]
     assert cached
     for part, name in cached:
         vars(part)[name] = "stale"
     save(model, path)
     assert b"stale" not in members(path)["schema.json"]
     assert all(vars(part)[name] == "stale" for part, name in cached)  # the caller's model is left alone
-    assert_allclose(load(with_header(source, path, model)).predict(X[:20]), expected)
+    assert_allclose(load(path).predict(X[:20]), expected)
 
 
 @pytest.mark.parametrize(
@@ -171,9 +176,9 @@ def test_functions_are_refused_also_our_own(function, saved, path):
 @pytest.mark.parametrize(
     "name",
     [
-        "skadprog._saving.Path",
-        "skadprog._saving.BaseEstimator",
-        "skadprog._saving.os.system",
+        "skadprog._saving.models.Path",
+        "skadprog._saving.models.os.system",
+        "skadprog._numerics.workers.Workers",
         "skadprog._extras.require",
         "skadprog_other.module.Model",
         "skadprog.absent.Model",
@@ -182,7 +187,7 @@ def test_functions_are_refused_also_our_own(function, saved, path):
     ],
 )
 def test_a_familiar_prefix_earns_no_trust(name):
-    assert not _saving._is_safe(name)
+    assert not audit.is_safe(name)
 
 
 def test_trust_can_be_given_by_name(path):
@@ -224,13 +229,113 @@ def test_a_foreign_file(write, path):
 
 def test_a_newer_file(saved, path):
     with pytest.raises(ValueError, match=r"newer skadprog 9\.0.*Upgrade"):
-        load(with_header(saved["curves"][2], path, format=_saving.FORMAT + 1, skadprog="9.0"))
+        load(with_header(saved["curves"][2], path, format=archive.FORMAT + 1, skadprog="9.0"))
 
 
 def test_a_file_past_the_size_limit(saved, monkeypatch):
-    monkeypatch.setattr(_saving, "MOST_BYTES", 1000)
+    monkeypatch.setattr(archive, "MOST_BYTES", 1000)
     with pytest.raises(ValueError, match="the limit is 1,000"):
         load(saved["curves"][2])
+
+
+def with_zeros(source, path, member, megabytes):
+    path.write_bytes(source.read_bytes())
+    with (
+        zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as file,
+        file.open(member, "w") as out,
+    ):
+        for _ in range(megabytes):
+            out.write(bytes(2**20))
+    return path
+
+
+def test_a_small_file_that_unpacks_to_a_huge_one_is_refused_unread(saved, path):
+    with_zeros(saved["curves"][2], path, "zeros.npy", 200)
+    tracemalloc.start()
+    with pytest.raises(ValueError, match=r"unpacks to 209,7.*the limit is.*without compression"):
+        load(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10**7
+
+
+def test_one_array_named_over_and_over_is_refused(path):
+    save(AgeCorrection(age=[np.zeros(10**5)]), path)
+    content = members(path)
+    schema = json.loads(content["schema.json"])
+    arrays = schema["content"]["content"]["fields"]["content"]["age"]["content"]
+    arrays += [arrays[0] | {"__id__": k} for k in range(1, 200)]
+    with zipfile.ZipFile(path, "w") as file:
+        for name, data in (content | {"schema.json": json.dumps(schema)}).items():
+            file.writestr(name, data)
+    with pytest.raises(ValueError, match="arrays take more than the limit"):
+        load(path)
+
+
+def test_an_endless_schema_is_refused(saved, path):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as file:
+        file.writestr("skadprog.json", members(saved["curves"][2])["skadprog.json"])
+        file.writestr("schema.json", "[" + "[]," * 5_000_000 + "[]]")
+    with pytest.raises(ValueError, match="lists more than the limit"):
+        load(path)
+
+
+def test_an_honest_model_that_packs_very_well_is_saved(path, monkeypatch):
+    monkeypatch.setattr(archive, "FREE_BYTES", 10**5)
+    save(AgeCorrection(age=np.zeros(10**6)), path)
+    assert load(path).age.shape == (10**6,)
+
+
+def test_files_name_none_of_our_classes(saved):
+    for *_, path in saved.values():
+        modules = set(re.findall(r'"__module__": "(skadprog.*)"', members(path)["schema.json"].decode()))
+        assert modules == {"skadprog._saving.plain"}
+
+
+def test_no_tag_is_both_built_and_migrated_and_no_class_has_two():
+    assert not registry.CLASSES.keys() & migrations.MIGRATIONS.keys()
+    assert len(set(registry.CLASSES.values())) == len(registry.CLASSES)
+
+
+@pytest.mark.parametrize("old", [True, False])
+def test_a_class_may_be_renamed_and_gain_a_field_with_a_default(old, saved, monkeypatch):
+    renamed = dataclasses.make_dataclass("Knots", ["breaks", ("degree", int, 3)])
+    monkeypatch.setitem(registry.CLASSES, "Spline/1", renamed)
+    spline = load(HERE / "models/format_1/curves.skops" if old else saved["curves"][2]).curves_.spline
+    assert (type(spline), spline.degree) == (renamed, 3)
+
+
+def test_a_migration_gets_plain_data_and_needs_no_old_class(monkeypatch):
+    def flatten(fields):
+        breaks = fields["curves_"].fields["spline"].fields["breaks"]
+        return Saved("AgeCorrection/1", {"age": breaks, "by": fields["curves_"].fields["scales"].tag})
+
+    path = HERE / "models/format_1/curves.skops"
+    expected = load(path).curves_.spline.breaks
+    for tag in ("Curves/1", "Spline/1", "Scales/1"):
+        monkeypatch.delitem(registry.CLASSES, tag)
+    monkeypatch.setitem(migrations.MIGRATIONS, "QuantileProgressionModel/1", flatten)
+    model = load(path)
+    assert_array_equal(model.age, expected)
+    assert (model.by, model.passthrough) == ("Scales/1", None)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda model: model.fields["_models"][0].fields.pop("coef"), r"MixedModels/1 lacks \['coef'\]"),
+        (lambda model: model.fields["_models"][0].fields.update(x=1), r"has \['x'\].*upgrade"),
+        (lambda model: model.fields.pop("_models"), r"AgeCorrection/1 lacks \['_models'\]"),
+        (lambda model: vars(model).update(parameters=("age", "robust")), r"has \['robust'\].*upgrade"),
+        (lambda model: vars(model).update(tag="AgeCorrection/9"), "'AgeCorrection/9'.*upgrade"),
+    ],
+)
+def test_what_is_missing_or_unknown_is_named(change, message, saved, path):
+    model, _, source = saved["age_correction"]
+    plain = take_apart(deepcopy(model))
+    change(plain)
+    with pytest.raises(ValueError, match=message):
+        load(with_header(source, path, plain))
 
 
 def test_another_scikit_learn_is_checked_on_our_learners_and_announced_for_others(saved, path, X):

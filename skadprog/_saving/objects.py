@@ -1,0 +1,66 @@
+"""From our objects to plain data, and back."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import pandas as pd
+
+from skadprog._saving.migrations import migrate
+from skadprog._saving.plain import Saved, is_from, replace_parts
+from skadprog._saving.registry import CLASSES
+
+
+def take_apart(model: Any) -> Any:
+    """With a `Saved` for each object of ours. It uses up `model`."""
+    return replace_parts(model, lambda part: is_from("skadprog", part), _describe)
+
+
+def build(plain: Any) -> Any:
+    """With an object of this release for each `Saved`. It uses up `plain`."""
+    return replace_parts(plain, lambda part: isinstance(part, Saved), _build)
+
+
+def _describe(part: Any, descend: Callable) -> Saved:
+    tags = [tag for tag, cls in CLASSES.items() if cls is type(part)]
+    if not tags:
+        raise ValueError(f"{type(part).__name__} is not in skadprog's registry of saved classes")
+    if dataclasses.is_dataclass(part):  # without what it has cached
+        fields = {field.name: getattr(part, field.name) for field in dataclasses.fields(part)}
+        return Saved(tags[0], descend(fields))
+    fields = {k: v.tolist() if isinstance(v, pd.Index) else v for k, v in vars(part).items()}
+    return Saved(tags[0], descend(fields), tuple(inspect.signature(type(part)).parameters))
+
+
+def _build(saved: Saved, descend: Callable) -> Any:
+    saved = migrate(saved)
+    if saved.tag not in CLASSES:
+        raise ValueError(f"it holds a {saved.tag!r}, which this release does not know (upgrade skadprog)")
+    cls, fields = CLASSES[saved.tag], descend(dict(saved.fields))
+    parameters = inspect.signature(cls).parameters
+    defaults = {name: each.default for name, each in parameters.items() if each.default is not each.empty}
+    if dataclasses.is_dataclass(cls):
+        _compare(saved, given=fields, known=parameters, needed=parameters.keys() - defaults)
+        return cls(**fields)
+    fitted = any(name.endswith("_") for name in fields)
+    _compare(saved, given=saved.parameters, known=parameters, needed=_declared(cls) if fitted else ())
+    estimator: Any = object.__new__(cls)
+    vars(estimator).update(defaults | fields)
+    return estimator
+
+
+def _declared(cls: type) -> list[str]:
+    """The fitted attributes that an estimator's class annotates, and gives no default."""
+    ours = [base for base in cls.__mro__ if base.__module__.startswith("skadprog.")]
+    names = [name for base in ours for name in inspect.get_annotations(base)]
+    return [name for name in names if name != name.strip("_") and not hasattr(cls, name)]
+
+
+def _compare(saved: Saved, given: Iterable[str], known: Iterable[str], needed: Iterable[str]) -> None:
+    if unknown := sorted(set(given) - set(known)):
+        raise ValueError(
+            f"its {saved.tag} has {unknown}, which this release does not know (upgrade skadprog)"
+        )
+    if lacking := sorted(set(needed) - set(saved.fields)):
+        raise ValueError(f"its {saved.tag} lacks {lacking}")

@@ -1,0 +1,73 @@
+"""Our objects as plain data, and walks through a model of either kind."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Saved:
+    """One of our objects without its class. Files name this class, so it must neither move nor change."""
+
+    tag: str
+    fields: dict[str, Any]
+    parameters: tuple[str, ...] = ()  # which of the fields are arguments of an estimator
+
+
+def parts(model: Any, stop: Collection[int] = ()) -> Iterator[Any]:
+    """Every object in a model, once, in an order that files rely on. Ids in `stop` are passed over."""
+    seen, waiting = set(stop), [model]
+    while waiting:
+        part = waiting.pop()
+        if id(part) in seen or isinstance(part, type):
+            continue
+        seen.add(id(part))
+        yield part
+        if isinstance(part, list | tuple):
+            waiting.extend(part)
+        elif isinstance(part, np.ndarray):
+            waiting += list(np.asarray(part).flat) if part.dtype == object else []
+        elif isinstance(part, dict):
+            waiting += part.values()
+        else:
+            fields = part.fields if isinstance(part, Saved) else getattr(part, "__dict__", {})
+            waiting += [value for _, value in sorted(fields.items())]
+
+
+def replace_parts(model: Any, chosen: Callable[[Any], bool], convert: Callable[[Any, Callable], Any]) -> Any:
+    """Put `convert(part, descend)` in the place of each chosen part; `descend` does the same further down.
+
+    What holds a chosen part is changed in place. A part that occurs twice is converted once.
+    """
+    done: dict[int, tuple[Any, Any]] = {}  # keeps each part alive, so that its id stays its own
+
+    def descend(part: Any) -> Any:
+        if id(part) not in done:
+            done[id(part)] = part, part
+            done[id(part)] = part, convert(part, descend) if chosen(part) else _fill(part, descend)
+        return done[id(part)][1]
+
+    return descend(model)
+
+
+def is_from(package: str, part: Any) -> bool:
+    return type(part).__module__.startswith(f"{package}.")
+
+
+def _fill(part: Any, descend: Callable) -> Any:
+    if type(part) is tuple:
+        return tuple(map(descend, part))
+    if isinstance(part, list):
+        part[:] = map(descend, part)
+    elif isinstance(part, dict):
+        part.update({key: descend(value) for key, value in part.items()})
+    elif isinstance(part, np.ndarray):
+        cells = np.asarray(part)
+        for position in np.ndindex(part.shape) if part.dtype == object else ():
+            cells[position] = descend(cells[position])
+    elif hasattr(part, "__dict__") and not isinstance(part, type | ModuleType | FunctionType):
+        descend(vars(part))
+    return part
