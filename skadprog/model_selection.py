@@ -1,17 +1,20 @@
 """Cross-validation that keeps all visits of a person on one side."""
 
 from collections.abc import Iterator
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.model_selection import GroupKFold, GroupShuffleSplit, ShuffleSplit
-from sklearn.utils import check_consistent_length, check_random_state, column_or_1d
+from sklearn.model_selection import GroupKFold, GroupShuffleSplit, ShuffleSplit, check_cv, cross_validate
+from sklearn.utils import _safe_indexing, check_consistent_length, check_random_state, column_or_1d
 
-from skadprog._table.visits import subjects_of
+from skadprog._pipelines import last_step
+from skadprog._table.outcomes import outcome_columns
+from skadprog._table.visits import as_visits, subjects_of
 
-__all__ = ["SubjectKFold", "SubjectShuffleSplit"]
+__all__ = ["SubjectKFold", "SubjectShuffleSplit", "out_of_fold"]
 
 MAX_NUMBERED_CLASSES = 20  # more distinct whole numbers than this are a score or a count
 
@@ -21,7 +24,8 @@ class SubjectShuffleSplit(GroupShuffleSplit):
 
     The subjects are read from `X`, so nested searches need neither `groups` nor metadata routing. Who is
     tested does not depend on the order of the rows. People whose label changes between visits (MCI, then
-    AD) are shared out as a class of their own. With a continuous `y`, those with a known value are.
+    AD) are shared out as a class of their own. With a continuous `y`, those with a known value are. With an
+    outcome (`event` and `duration`), each event keeps its share.
 
     Parameters
     ----------
@@ -50,10 +54,15 @@ class SubjectShuffleSplit(GroupShuffleSplit):
         ----------
         X : table of visits
             Any array will do if `groups` is given.
-        y : array-like of shape (n_rows,), default=None
+        y : array-like of shape (n_rows,) or outcome, default=None
             The target, which may have gaps.
         groups : array-like of shape (n_rows,), default=None
             What to keep together in place of subjects, such as families or sites.
+
+        Returns
+        -------
+        splits : iterator of (train, test)
+            Arrays of row positions.
         """
         subject, strata = _subjects_and_strata(X, y, groups)
         n_train, n_test = self._sizes(len(strata))
@@ -101,7 +110,18 @@ class SubjectKFold(GroupKFold):
     """
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[NDArray, NDArray]]:
-        """Yield the positions of the training rows and of the test rows; see `SubjectShuffleSplit.split`."""
+        """Yield the positions of the training rows and of the test rows.
+
+        Parameters
+        ----------
+        X, y, groups
+            As in `SubjectShuffleSplit.split`.
+
+        Returns
+        -------
+        splits : iterator of (train, test)
+            Arrays of row positions.
+        """
         subject, strata = _subjects_and_strata(X, y, groups)
         if len(strata) < self.n_splits:
             raise ValueError(
@@ -116,10 +136,102 @@ class SubjectKFold(GroupKFold):
             yield np.flatnonzero(fold != k), np.flatnonzero(fold == k)
 
 
+def out_of_fold(
+    estimator: Any,
+    X: Any,
+    y: Any = None,
+    method: str = "risk",
+    *,
+    cv: Any = 5,
+    groups: Any = None,
+    params: dict[str, Any] | None = None,
+    n_jobs: int | None = None,
+    **arguments: Any,
+) -> Any:
+    """Answer for each subject with a model that was fitted without them.
+
+    This is `cross_val_predict` for any method, with arguments, and with tables as results.
+
+    Parameters
+    ----------
+    estimator : estimator, pipeline or search
+        It is cloned. `method` is called on a search's best estimator, and on a pipeline's last step.
+    X : visit table
+        The whole cohort.
+    y : array-like of shape (n_visits,) or outcome, default=None
+        As in the estimator's `fit`.
+    method : str, default="risk"
+        One that answers for each visit, such as "predict_interval", or for the times `at`, as "forecast".
+    cv : int, splitter or list of splits, default=5
+        A number means `SubjectKFold`. Each subject must be tested once.
+    groups : array-like of shape (n_visits,), default=None
+        What to keep together in place of subjects, such as families or sites.
+    params : dict, default=None
+        Passed to `fit`, such as ``{"converted": converted}``. Those with a value per visit are split too.
+    n_jobs : int, default=None
+        Folds to fit at once.
+    **arguments
+        Passed to `method`, such as ``horizon=3``.
+
+    Returns
+    -------
+    answers : Series, DataFrame or array
+        What `method` gives for all of `X`, in the same order.
+
+    Examples
+    --------
+    >>> from skadprog import TimeWarpRegressor
+    >>> from skadprog.cohort import label_onset
+    >>> from skadprog.datasets import make_cohort
+    >>> visits = make_cohort(80, random_state=0).visits
+    >>> X, (progress, converted) = visits[["MMSE"]], label_onset(visits).to_numpy().T
+    >>> risk = out_of_fold(TimeWarpRegressor(), X, progress, cv=2, params={"converted": converted}, horizon=2)
+    >>> risk.index.equals(X.index)
+    True
+    """
+    visits = as_visits(X)
+    if isinstance(cv, Integral):
+        cv, groups = SubjectKFold(cv), visits.subject if groups is None and visits.keys is None else groups
+    splits = list(check_cv(cv).split(X, y, groups))
+    tests = [np.arange(len(visits))[test] for _, test in splits]
+    if not np.array_equal(np.sort(np.concatenate(tests)), np.arange(len(visits))):
+        raise ValueError("`cv` must test each visit once. Use SubjectKFold.")
+    if any(np.isin(visits.subject[test], visits.subject[train]).any() for train, test in splits):
+        raise ValueError("`cv` puts visits of one subject on both sides of a split. Use SubjectKFold.")
+    asked = visits.future(arguments["at"])[0] if "at" in arguments else visits.subject
+    options = {"params": params or {}, "n_jobs": n_jobs, "error_score": "raise", "return_estimator": True}
+    fitted = cross_validate(estimator, X, y, cv=splits, scoring=_no_score, **options)["estimator"]
+    answers, places = [], []
+    for model, test in zip(fitted, tests, strict=True):
+        place, given = np.flatnonzero(np.isin(asked, visits.subject[test])), dict(arguments)
+        if not len(place):
+            continue
+        if isinstance(given.get("at"), pd.MultiIndex):
+            given["at"] = given["at"][place]
+        model, rows = last_step(model, _safe_indexing(X, np.sort(test)))
+        answers.append(getattr(model, method)(rows, **given))
+        places.append(place)
+    order = np.argsort(np.concatenate(places))
+    if not isinstance(answers[0], pd.Series | pd.DataFrame):
+        return np.concatenate(answers)[order]
+    table = pd.concat(answers).iloc[order]
+    # Rows of an array or a polars frame are numbered afresh in each fold.
+    renumbered = table.index.nlevels == 1 and not isinstance(X, pd.DataFrame)
+    return table.reset_index(drop=True) if renumbered else table
+
+
+def _no_score(estimator: Any, X: Any, y: Any = None) -> float:
+    return 0.0
+
+
 def _subjects_and_strata(X: Any, y: Any, groups: Any) -> tuple[NDArray, NDArray]:
     """A subject code for each row, in order of name, and for each subject a code for their set of classes."""
     check_consistent_length(X, y, groups)
     subject = _subject_codes(X, groups)
+    if (outcome := outcome_columns(y, "y")) is not None:
+        event, duration = map(np.asarray, outcome)
+        known = pd.Series(_classes(event, len(subject)) * pd.notna(duration))
+        return subject, known.groupby(subject).max().to_numpy()
     classes = _classes(y, len(subject))
     width = classes.max() + 1
     who, which = np.divmod(pd.unique(subject * width + classes), width)

@@ -2,6 +2,7 @@
 
 from skadprog.cohort._csf import csf_profile, estimate_csf_cutoffs
 from skadprog.cohort._diagnoses import diagnosis_groups, label_onset, last_diagnosis
+from skadprog.cohort._outcome import label_outcome
 from skadprog.cohort._selection import age_groups, reference_mask
 
 __all__ = [
@@ -10,6 +11,7 @@ __all__ = [
     "diagnosis_groups",
     "estimate_csf_cutoffs",
     "label_onset",
+    "label_outcome",
     "last_diagnosis",
     "reference_mask",
 ]

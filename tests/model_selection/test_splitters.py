@@ -69,6 +69,16 @@ def test_each_course_of_labels_keeps_its_share_of_subjects(splitter, y):
 
 
 @pytest.mark.parametrize("splitter", SPLITTERS)
+@pytest.mark.parametrize("structured", [False, True])
+def test_each_event_keeps_its_share_of_subjects(splitter, structured):
+    event = np.random.default_rng(0).permutation(np.repeat([0, 1, 2], [100, 12, 8])) % (3 - structured)
+    y = pd.DataFrame({"Event": event[SUBJECT], "Duration": 3 - X.index.get_level_values("time")})
+    y = np.rec.fromarrays([y["Event"] > 0, y["Duration"]]) if structured else y.mask(y["Duration"] < 0)
+    for subjects in held_out(splitter, X, y):
+        assert np.bincount(event[list(subjects)]).tolist() == (np.bincount(event) / 4).tolist()
+
+
+@pytest.mark.parametrize("splitter", SPLITTERS)
 def test_keys_in_columns_or_in_groups_give_the_same_split(splitter):
     expected = held_out(splitter, X, DX)
     assert held_out(splitter, X.reset_index(), DX) == expected

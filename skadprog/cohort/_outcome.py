@@ -1,0 +1,176 @@
+"""From a subject's status and end of follow-up to an outcome at each visit."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from skadprog._table.clock import as_clock, as_number, is_date, utc
+from skadprog._table.visits import Visits, as_visits
+
+
+def label_outcome(
+    visits: Any,
+    event: Hashable = "status",
+    end: Hashable = "futime",
+    *,
+    on: Hashable = "time",
+    onset: Any = None,
+    competing: Any = None,
+    censored: Any = None,
+) -> pd.DataFrame:
+    """Give each visit the event that ended its subject's follow-up, and the time left until then.
+
+    Parameters
+    ----------
+    visits : visit table
+        It may also have one row per person, and then needs no keys.
+    event, end : str, default="status" and "futime"
+        The columns that say how and when follow-up ended. Each holds one value per subject: on all of their
+        rows, or on some with gaps in the others.
+    on : str, default="time"
+        The clock that `end` is read on. "time" is that of the visits: a number in their unit, or a date if
+        they have dates. Otherwise name a column, such as the age at each visit or the date of entry; the
+        visits' times must then be years or dates.
+    onset : label or list of labels, default=None
+        The status that means onset. By default the status is the event already: 0 or False for censored,
+        1 or True for onset, 2 and up for competing events.
+    competing : label or list, default=None
+        With `onset`, the statuses that rule it out, such as death. They become the events 2, 3 and so on.
+        Labels in an inner list make one event.
+    censored : label or list of labels, default=None
+        With `onset`, the statuses that mean no event. It can be left out where only one status remains.
+
+    Returns
+    -------
+    outcome : DataFrame with the index of `visits`
+        ``event`` is 0 for censored, 1 for onset, and 2 and up for competing events. ``duration`` runs from
+        the visit to the end (in years where times are dates), and is negative after it. Both are NaN for a
+        subject who lacks a status or an end.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from skadprog.cohort import label_outcome
+    >>> visits = pd.DataFrame({"subject": [1, 1, 2, 3], "time": [0, 2, 0, 0], "futime": [5, 5, 3, 8]})
+    >>> visits["status"] = ["dementia", "dementia", "died", "well"]
+    >>> label_outcome(visits, onset="dementia", competing="died")
+       event  duration
+    0    1.0       5.0
+    1    1.0       3.0
+    2    2.0       3.0
+    3    0.0       8.0
+    """
+    table = as_visits(visits)
+    status, last = (_per_subject(table, *pair) for pair in ((event, "event"), (end, "end")))
+    codes = _event_codes(table, status, onset, competing, censored)
+    on_visits = isinstance(on, str) and on.lower() == "time"
+    clock = _visit_times(table) if on_visits else table.data[table.find([on], "on")[0]]
+    (now, kind), (then, end_kind) = _readings(table, clock), _readings(table, last)
+    if kind != end_kind and not np.isnan(then).all():
+        raise ValueError(
+            f"Column {last.name!r} holds {end_kind}, but {on!r} holds {kind}. Convert it, or let `on` name "
+            "the column that it can be compared with."
+        )
+    if not on_visits:
+        _check_keeps_time(table, now, on)
+    # The clock may have gaps or be rounded, so one visit per subject reads it: the nearest to the end.
+    anchor = np.lexsort((table.time, np.abs(then - now), table.subject))[table.counts.cumsum() - table.counts]
+    anchor = anchor[table.subject]
+    duration = (then - now)[anchor] + (table.time[anchor] - table.time)
+    _check_unit(table, codes, duration, last.name)
+    outcome = np.column_stack([codes, duration])
+    outcome[np.isnan(outcome).any(axis=1)] = np.nan
+    return table.table(outcome, ["event", "duration"])
+
+
+def _per_subject(table: Visits, name: Hashable, argument: str) -> pd.Series:
+    """The column, with each subject's one value on all of their rows."""
+    column = table.data[table.find([name], argument)[0]]
+    codes = pd.factorize(column)[0]
+    source = table.first.copy()  # for a subject with no value, a row that is a gap
+    source[table.subject[codes >= 0]] = np.flatnonzero(codes >= 0)
+    source = source[table.subject]
+    differs = (codes >= 0) & (codes != codes[source])
+    if differs.any():
+        row = int(np.argmax(differs))
+        raise ValueError(
+            f"Column {column.name!r} is {column.iloc[row]} for {table.describe(row)}, but "
+            f"{column.iloc[source[row]]} at another of their visits. Give one value per subject. For a "
+            "diagnosis at each visit, use label_onset."
+        )
+    return column.iloc[source]
+
+
+def _event_codes(table: Visits, status: pd.Series, onset: Any, competing: Any, censored: Any) -> NDArray:
+    rows, found = pd.factorize(status)
+    labels = found.tolist()
+    if onset is None:
+        if competing is not None or censored is not None:
+            raise ValueError("`competing` and `censored` need `onset`. Say which status means onset.")
+        meaning = {x: x for x in labels if isinstance(x, int | float) and x >= 0 and x % 1 == 0}
+    else:
+        events = [_listed(each) for each in (censored, onset, *_listed(competing))]
+        meaning = {label: code for code, each in enumerate(events) for label in each}
+        if len(meaning) < sum(map(len, events)):
+            raise ValueError("A status stands twice among `onset`, `competing` and `censored`. Give it once.")
+    others = [label for label in labels if label not in meaning]
+    if others and (onset is None or censored is not None or len(others) > 1):
+        row = int(np.argmax(rows == labels.index(others[0])))
+        raise ValueError(
+            f"Column {status.name!r} holds {others[:20]}, as for {table.describe(row)}. Say what each means "
+            "with `onset`, `competing` and `censored`, or make it NaN if it is unknown."
+        )
+    return np.array([*(meaning.get(label, 0) for label in labels), np.nan], dtype=float)[rows]
+
+
+def _listed(labels: Any) -> list:
+    return [] if labels is None else list(labels) if pd.api.types.is_list_like(labels) else [labels]
+
+
+def _visit_times(table: Visits) -> pd.Series:
+    return pd.Series(table.time if table.keys is None else table.keys.get_level_values(1), name="time")
+
+
+def _readings(table: Visits, column: pd.Series) -> tuple[NDArray, str]:
+    """A column of times as floats with gaps, and its kind. Dates and durations become years."""
+    known, values = column.notna().to_numpy(), np.full(len(column), np.nan)
+    if not known.any():
+        return values, "no value"
+    try:
+        clock = as_clock(pd.Index(column[known]))
+    except ValueError:
+        raise ValueError(
+            f"Column {column.name!r} must hold numbers or dates, but holds text. Convert it with "
+            "pandas.to_numeric or pandas.to_datetime."
+        ) from None
+    values[known] = as_number(utc(clock) - np.datetime64(0, "us") if is_date(clock) else clock)
+    kind = "dates" if is_date(clock) else "durations" if clock.dtype.kind == "m" else "numbers"
+    return table.floats_per_row(values, str(column.name)), kind
+
+
+def _check_keeps_time(table: Visits, clock: NDArray, name: Hashable) -> None:
+    rows = table.order[~np.isnan(clock[table.order])]
+    ends = pd.DataFrame({"clock": clock[rows], "time": table.time[rows]}).groupby(table.subject[rows])
+    spans = (ends.last() - ends.first())[ends.size() > 1]
+    moved, passed = spans.mean()
+    if abs(moved - passed) > max(1, passed / 5):  # ages in whole years are off by up to 1
+        raise ValueError(
+            f"Column {name!r} moves by {moved:.3g} over a subject's visits, while time moves by "
+            f"{passed:.3g}. It must be read at each visit, not at entry, and time must be years or dates."
+        )
+
+
+def _check_unit(table: Visits, event: NDArray, duration: NDArray, name: Hashable) -> None:
+    """An end in another unit lies far beyond all visits, or before those of people who had no event."""
+    last = table.last[(table.counts > 1) & ~np.isnan(event + duration)[table.last]]
+    left, followed, free = duration[last], table.elapsed[last], event[last] == 0
+    beyond = len(last) >= 5 and np.median(left) > 100 * followed.max()
+    before = free.sum() >= 5 and np.median(left[free] / followed[free]) < -0.5
+    if beyond or before:
+        raise ValueError(
+            f"Column {name!r} puts the end of follow-up {'far beyond' if beyond else 'well before'} most "
+            "subjects' last visits. Give it in the unit of the clock that `on` names."
+        )
