@@ -55,6 +55,15 @@ def read_outcome(visits: Visits, y: Any, name: str) -> tuple[NDArray, NDArray] |
     return np.where(known, event, np.nan), np.where(known, duration, np.nan)
 
 
+def time_from_onset(visits: Visits, y: Any, name: str) -> NDArray:
+    """`y` as each row's time from onset, whether it is that or an outcome. NaN where no onset was seen."""
+    outcome = read_outcome(visits, y, name)
+    if outcome is None:
+        return visits.floats_per_row(y, name)
+    event, duration = outcome
+    return np.where(event == 1, -duration, np.nan)
+
+
 def _check_one_event(visits: Visits, event: NDArray, earlier: NDArray, later: NDArray, name: str) -> None:
     changed = event[earlier] != event[later]
     if changed.any():

@@ -1,17 +1,11 @@
 """Metrics and scorers for repeated visits."""
 
 from skadprog.metrics._curves import density_area, mean_curve_error
-from skadprog.metrics._held_out import (
-    forecast_coverage,
-    forecast_error,
-    forecast_pinball_loss,
-    risk_auc,
-    risk_brier_score,
-    staging_coverage,
-    staging_error,
-)
+from skadprog.metrics._forecasts import forecast_coverage, forecast_error, forecast_pinball_loss
 from skadprog.metrics._lead_time import LeadTime, lead_time
+from skadprog.metrics._risk import risk_auc, risk_brier_score
 from skadprog.metrics._scorer import scorer
+from skadprog.metrics._staging import staging_coverage, staging_error
 
 __all__ = [
     "LeadTime",

@@ -7,17 +7,16 @@ from typing import Any
 
 import pandas as pd
 
+from skadprog._pipelines import last_step
 from skadprog._table.visits import as_visits
-from skadprog.metrics import _held_out
+from skadprog.metrics._forecasts import forecast_coverage, forecast_error, forecast_pinball_loss
+from skadprog.metrics._risk import risk_auc, risk_brier_score
+from skadprog.metrics._staging import staging_coverage, staging_error
 
-LOSSES = (
-    _held_out.staging_error,
-    _held_out.forecast_error,
-    _held_out.forecast_pinball_loss,
-    _held_out.risk_brier_score,
-)
-COVERAGES = (_held_out.staging_coverage, _held_out.forecast_coverage)
-METRICS: tuple[Callable, ...] = (*LOSSES, *COVERAGES, _held_out.risk_auc)
+LOSSES = (staging_error, forecast_error, forecast_pinball_loss, risk_brier_score)
+COVERAGES = (staging_coverage, forecast_coverage)
+FORECASTS = (forecast_error, forecast_pinball_loss, forecast_coverage)
+METRICS: dict[str, Callable] = {metric.__name__: metric for metric in (*LOSSES, *COVERAGES, risk_auc)}
 
 
 def scorer(metric: Callable, *, markers: Sequence | None = None, **arguments: Any) -> "Scorer":
@@ -36,15 +35,20 @@ def scorer(metric: Callable, *, markers: Sequence | None = None, **arguments: An
     **arguments
         Passed to `metric`, such as ``horizon=3``.
 
+    Returns
+    -------
+    scorer : callable
+        It takes (estimator, X, y), and gives a number for which greater is better.
+
     Examples
     --------
     >>> from skadprog.metrics import forecast_error, scorer, staging_error
     >>> scoring = {"staging": scorer(staging_error), "MMSE": scorer(forecast_error, markers=["MMSE"])}
     """
-    if metric not in METRICS:
-        raise ValueError(f"`metric` must be one of {[each.__name__ for each in METRICS]}; got {metric!r}.")
+    if metric not in METRICS.values():
+        raise ValueError(f"`metric` must be one of {list(METRICS)}; got {metric!r}.")
     inspect.signature(metric).bind("estimator", "X", "y", **arguments)  # fail now, not in every fold
-    if markers is not None and not metric.__name__.startswith("forecast"):
+    if markers is not None and metric not in FORECASTS:
         raise ValueError(f"`markers` chooses among forecasts, so it does not apply to {metric.__name__}.")
     return Scorer(metric.__name__, markers, arguments)
 
@@ -56,10 +60,12 @@ class Scorer:
     arguments: dict[str, Any]
 
     def __call__(self, estimator: Any, X: Any, y: Any = None) -> float:
-        metric = getattr(_held_out, self.metric)
+        metric = METRICS[self.metric]
+        if metric in FORECASTS:  # they are scored on the markers as the last step sees them
+            estimator, X = last_step(estimator, X)
         value = metric(estimator, X, y, **self.arguments)
         if isinstance(value, pd.Series):
-            visits = as_visits(_held_out.last_step(estimator, X)[1])
+            visits = as_visits(X)
             value = value.loc[visits.find(self.markers, "markers") or value.index]
             if metric in LOSSES:
                 spread = pd.DataFrame(visits.numeric(list(value.index)), columns=value.index).std()

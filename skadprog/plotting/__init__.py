@@ -4,6 +4,7 @@ from skadprog.plotting._ageing import AgeingDisplay
 from skadprog.plotting._atlas import AtlasDisplay
 from skadprog.plotting._calibration import IntervalCalibrationDisplay, RiskCalibrationDisplay
 from skadprog.plotting._curves import AbnormalityDisplay, MarkerRankingDisplay, QuantileFanDisplay
+from skadprog.plotting._effects import CovariateEffectsDisplay
 from skadprog.plotting._groups import ProgressByGroupDisplay
 from skadprog.plotting._subject import ForecastDisplay, PosteriorDisplay
 from skadprog.plotting._worm import WormDisplay
@@ -12,6 +13,7 @@ __all__ = [
     "AbnormalityDisplay",
     "AgeingDisplay",
     "AtlasDisplay",
+    "CovariateEffectsDisplay",
     "ForecastDisplay",
     "IntervalCalibrationDisplay",
     "MarkerRankingDisplay",

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from skadprog._pipelines import last_step
 from skadprog._table.visits import Visits, as_visits, check_visits
 from skadprog.normative import NormativeModel, NullModelResidualTransformer
 from skadprog.plotting._base import BLUE, FAN, GREY, INK, RED, Display, cloud, fan, label, legend
@@ -73,7 +74,14 @@ class AgeingDisplay(Display):
             Healthy people to show behind.
         **options
             `ax` and `units`, as in `plot`. Age is in years, unless `units` has another for "Age".
+
+        Returns
+        -------
+        display : object
+            It keeps the numbers and the figure.
         """
+        reference = last_step(estimator, reference)[1]
+        estimator, X = last_step(estimator, X)
         model = inner(estimator, (NormativeModel, NullModelResidualTransformer))
         visits = check_visits(model, one_subject(X, subject), reset=False)
         named = [name for name in visits.columns if str(name).lower() == "age"]

@@ -72,6 +72,11 @@ class AtlasDisplay(Display):
             Where to cut, in the images' world coordinates (mm). By default the middle.
         **options
             `ax` and `time_unit`, as in `plot`.
+
+        Returns
+        -------
+        display : object
+            It keeps the numbers and the figure.
         """
         check_is_fitted(estimator)
         check_choice(plane, "plane", list(PLANES))

@@ -7,10 +7,16 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.stats import CensoredData, ecdf
-from sklearn.utils import check_scalar
+from sklearn.utils import check_consistent_length, check_scalar
+from statsmodels.stats.proportion import proportion_confint
 
+from skadprog._numerics.survival import incidence
+from skadprog._pipelines import last_step
+from skadprog._table.clock import as_number, horizons
+from skadprog._table.outcomes import outcome_columns, time_from_onset
 from skadprog._table.visits import as_visits, check_visits
+from skadprog.metrics._risk import Verdicts, predicted_risk, read_follow_up
+from skadprog.metrics._staging import given_onset
 from skadprog.plotting._base import AS_TYPED, BLUE, GREY, Display, label, legend, line_style
 from skadprog.plotting._inputs import choose, curves_of, inner, ranked
 from skadprog.progression._base import Forecaster
@@ -55,20 +61,27 @@ class IntervalCalibrationDisplay(Display):
             Fitted, on other subjects.
         X : visit table
             With the columns seen in `fit`.
-        y : array-like of shape (n_visits,), default=None
+        y : array-like of shape (n_visits,) or outcome, default=None
             Time from onset. With it, `predict_interval` is checked too.
         markers : name or list of names, default=None
             By default the best five.
         **options
             `ax`, as in `plot`.
+
+        Returns
+        -------
+        display : object
+            It keeps the numbers and the figure.
         """
+        estimator, X = last_step(estimator, X)
         forecaster, known = inner(estimator, Forecaster), ranked(curves_of(estimator))
         visits, names = check_visits(forecaster, X, reset=False), choose(markers, known, known[:5])
         lines: dict[Any, np.ndarray] = {}
         if y is not None:
-            truth = visits.floats_per_row(y, "y")
+            truth = time_from_onset(visits, y, "y")
             if (rows := np.isin(visits.subject, visits.subject[~np.isnan(truth)])).any():
-                ends = np.stack([forecaster.predict_interval(visits.take(rows), c) for c in LEVELS], axis=2)
+                dated = visits.take(rows)
+                ends = np.stack([given_onset(forecaster.predict_interval, dated, c) for c in LEVELS], axis=2)
                 lines["Time from onset"] = _covered(truth[rows], ends[:, 0], ends[:, 1])
         if len(last := visits.last[visits.counts > 1]):
             earlier = visits.take(np.setdiff1d(np.arange(len(visits)), visits.last))
@@ -95,7 +108,8 @@ class IntervalCalibrationDisplay(Display):
 class RiskCalibrationDisplay(Display):
     """The share of people whose onset came within a horizon, against their predicted risk.
 
-    Shares are Kaplan-Meier estimates, so people who left early count for as long as they were followed.
+    Shares are Aalen-Johansen estimates: people who left early count for as long as they were followed, and
+    those with a competing event have no onset.
 
     Parameters
     ----------
@@ -103,50 +117,69 @@ class RiskCalibrationDisplay(Display):
         ``predicted`` and ``observed`` risk, the ``lower`` and ``upper`` end of its 95% interval, and ``n``.
     horizon : float
         The span of time that the risks are about.
+    slope : float, default=nan
+        The calibration slope: 1 if risks are right, less if they are too extreme, more if too timid.
+    brier : float, default=nan
+        The Brier score of these risks, weighted as in `skadprog.metrics.risk_brier_score`.
+    event : int, default=1
+        The event that the risks are about.
 
     Examples
     --------
     >>> risk, time, onset = [0.5] * 4, [1, 2, 4, 5], [True, True, False, True]
-    >>> RiskCalibrationDisplay.from_predictions(risk, time, onset, horizon=3).bins["observed"].tolist()
-    [0.5]
+    >>> display = RiskCalibrationDisplay.from_predictions(risk, time, onset, horizon=3)
+    >>> display.bins["observed"].tolist(), display.brier
+    ([0.5], 0.25)
     """
 
     bins: pd.DataFrame
     horizon: float
-    _panel_size = (3.2, 3.4)
+    slope: float = np.nan
+    brier: float = np.nan
+    event: int = 1
+    _panel_size = (3.2, 3.6)
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, X: Any, converted: ArrayLike, *, horizon: float, n_bins: int = 5, **options: Any
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any = None,
+        *,
+        horizon: float,
+        converted: Any = None,
+        event: int = 1,
+        n_bins: int = 5,
+        **options: Any,
     ) -> Self:
-        """Check the risk at each subject's first visit that was free of onset.
+        """Check the risk at each subject's first visit before any event.
 
         Parameters
         ----------
-        estimator : TimeWarpRegressor or BoostedForecaster
-            Fitted, on other subjects.
-        X : visit table
-            With the columns seen in `fit`.
-        converted : array-like of shape (n_visits,)
-            As in `fit`. Onset is dated midway between the last 0 and the first 1.
-        horizon : float
-            The span of time.
+        estimator, X, horizon, converted, event
+            As in `skadprog.metrics.risk_brier_score`.
+        y : outcome, or array-like of shape (n_visits,), default=None
+            `event` and `duration`; or the time from onset, with `converted`. `converted` may also stand
+            alone, here or by name: onset is then dated midway between the last 0 and the first 1.
         n_bins : int, default=5
             Groups by risk, even in its square root: narrow among the many at low risk.
         **options
             `ax` and `time_unit`, as in `plot`.
+
+        Returns
+        -------
+        display : object
+            It keeps the numbers and the figure.
         """
+        if converted is None and outcome_columns(y, "y") is None:
+            y, converted = None, y
         visits = as_visits(X)
-        (span,) = visits.spans(horizon, "horizon")
-        state = visits.floats_per_row(converted, "converted")
-        risk = inner(estimator, Forecaster).risk(X, span).to_numpy()
-        rows = pd.DataFrame({"time": visits.time, "risk": risk}, visits.subject).iloc[visits.order]
-        free, after = (rows[state[visits.order] == value].groupby(level=0) for value in (0, 1))
-        first, last = free.first(), free["time"].last()
-        onset = (last + after["time"].first().reindex(last.index)) / 2
-        time = onset.fillna(last) - first["time"]
+        (span,), (ended, duration) = visits.spans(horizon, "horizon"), read_follow_up(visits, y, converted)
+        rows = visits.order[duration[visits.order] > 0]
+        rows = rows[np.unique(visits.subject[rows], return_index=True)[1]]
+        risk = predicted_risk(estimator, X, span, event)[rows]
         return cls.from_predictions(
-            first["risk"], time, onset.notna(), horizon=span, n_bins=n_bins, **options
+            risk, duration[rows], ended[rows], horizon=span, event=event, n_bins=n_bins, **options
         )
 
     @classmethod
@@ -157,6 +190,7 @@ class RiskCalibrationDisplay(Display):
         onset: ArrayLike,
         *,
         horizon: float,
+        event: int = 1,
         n_bins: int = 5,
         **options: Any,
     ) -> Self:
@@ -165,46 +199,51 @@ class RiskCalibrationDisplay(Display):
         Parameters
         ----------
         risk : array-like of shape (n_subjects,)
-            The probability of onset within `horizon`.
+            The probability of the event within `horizon`.
         time : array-like of shape (n_subjects,)
-            The time until onset or, without one, until the end of follow-up.
-        onset : array-like of bool, shape (n_subjects,)
-            Whether onset was seen.
-        horizon, n_bins, **options
+            The time until the end of follow-up: an outcome's `duration`.
+        onset : array-like of shape (n_subjects,)
+            Whether onset was seen, or an outcome's `event`.
+        horizon, event, n_bins, **options
             As in `from_estimator`.
+
+        Returns
+        -------
+        display : object
+            It keeps the numbers and the figure.
         """
-        columns = {"risk": risk, "time": time, "onset": onset}
-        people = pd.DataFrame({name: np.asarray(values, dtype=float) for name, values in columns.items()})
-        if people.isna().any(axis=None) or not people["risk"].between(0, 1).all():
-            raise ValueError("Every subject needs a `time`, an `onset`, and a `risk` from 0 to 1.")
         check_scalar(n_bins, "n_bins", Integral, min_val=1)
-        bins = []
-        root = np.sqrt(people["risk"])
-        for _, group in people.groupby(np.ceil(n_bins * root / (root.max() or 1)).clip(1)):
-            seen = group["onset"] == 1
-            if not (n := (seen | (group["time"] >= horizon)).sum()):
-                continue  # nobody's outcome is known
-            share = float(ecdf(CensoredData.right_censored(group["time"], ~seen)).cdf.evaluate(horizon))
-            # Wilson's interval, on those whose outcome is known
-            centre, half = (
-                (share * n + 1.92) / (n + 3.84),
-                1.96 * np.sqrt(n * share * (1 - share) + 0.96) / (n + 3.84),
-            )
-            bins.append([group["risk"].mean(), share, centre - half, centre + half, len(group)])
-        if not bins:
+        check_scalar(event, "event", Integral, min_val=1)
+        (span,), risk = horizons(horizon, "horizon"), np.asarray(risk, dtype=float)
+        ended, duration = np.asarray(onset, dtype=float), as_number(time)
+        check_consistent_length(risk, duration, ended)
+        if not ((risk >= 0) & (risk <= 1) & (duration >= 0) & (ended >= 0) & (ended % 1 == 0)).all():
             raise ValueError(
-                f"Nobody who was free of onset had one, or was followed for {horizon:g}. Shorten `horizon`."
+                "Every subject needs a `risk` from 0 to 1, a `time` of 0 or more, and an `onset` of 0, 1, 2 "
+                "or so on. Leave out visits after an event, and those without an outcome."
             )
+        verdicts, bins = Verdicts.of(risk, ended, duration, span, event), []
+        group = np.ceil(n_bins * np.sqrt(risk / (risk.max() or 1))).clip(1)
+        for rows in group == np.unique(group)[:, None]:
+            if known := np.count_nonzero(verdicts.weight[rows]):
+                share = min(incidence(ended[rows], duration[rows], span, event), 1)
+                ends = proportion_confint(share * known, known, method="wilson")
+                bins.append([risk[rows].mean(), share, *ends, rows.sum()])
         table = pd.DataFrame(bins, columns=["predicted", "observed", "lower", "upper", "n"])
-        return cls(table, horizon).plot(**options)
+        return cls(table, span, verdicts.slope(), verdicts.brier(), event).plot(**options)
 
     def _draw(self) -> None:
         ax, percent = self.ax_, 100 * self.bins
         _diagonal(ax)
         ax.vlines(percent["predicted"], percent["lower"], percent["upper"], color=BLUE, linewidth=1)
         ax.plot(percent["predicted"], percent["observed"], "o-", color=BLUE)
-        title = f"Onset within {self.horizon:g} {self._time_unit or 'units of time'}"
-        ax.set_title(f"{title}, n = {self.bins['n'].sum():,}", fontsize="medium", **AS_TYPED)
+        what = "Onset" if self.event == 1 else f"Event {self.event}"
+        title = f"{what} within {self.horizon:g} {self._time_unit or 'units of time'}"
+        scores = {"Slope {:.2f}": self.slope, "Brier score {:.3f}": self.brier}
+        figures = ", ".join(text.format(value) for text, value in scores.items() if np.isfinite(value))
+        ax.set_title(
+            f"{title}, n = {self.bins['n'].sum():,}\n{figures}".strip(), fontsize="medium", **AS_TYPED
+        )
         label(ax, "Predicted risk (%)", "Observed, with 95% interval (%)")
 
 

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from skadprog._pipelines import last_step
+from skadprog._table.outcomes import time_from_onset
 from skadprog._table.visits import check_visits
 from skadprog.plotting._base import (
     AS_TYPED,
@@ -76,14 +78,20 @@ class QuantileFanDisplay(Display):
             For whom the fan is drawn; by default the training mean.
         **options
             `ax`, `time_unit` and `units`, as in `plot`.
+
+        Returns
+        -------
+        display : object
+            It keeps the numbers and the figure.
         """
+        estimator, X = last_step(estimator, X)
         curves, data = curves_of(estimator), None
         names = choose(markers, ranked(curves), ranked(curves)[:6])
         if (X is None) != (y is None):
             raise ValueError("To show the data, give both X and `y`, the time from onset of each visit.")
         if X is not None:
             visits = check_visits(curves, X, reset=False)
-            data = pd.DataFrame(visits.numeric(names), visits.floats_per_row(y, "y"), names)
+            data = pd.DataFrame(visits.numeric(names), time_from_onset(visits, y, "y"), names)
             data = data[data.index.notna()]
         first, last = curves.progress_range_
         quantiles = curves.quantile(np.linspace(first, last, N_STEPS), FAN, covariates)
@@ -149,6 +157,11 @@ class AbnormalityDisplay(Display):
             For whom the curves are drawn; by default the training mean.
         **options
             `ax` and `time_unit`, as in `plot`.
+
+        Returns
+        -------
+        display : object
+            It keeps the numbers and the figure.
         """
         curves = curves_of(estimator)
         names, (first, last) = choose(markers, ranked(curves), ranked(curves)), curves.progress_range_
@@ -215,6 +228,11 @@ class MarkerRankingDisplay(Display):
             By default the best twenty.
         **options
             `ax`, as in `plot`.
+
+        Returns
+        -------
+        display : object
+            It keeps the numbers and the figure.
         """
         ranking = curves_of(estimator).discriminability_
         names = choose(markers, ranking.index, ranking.index[:20])

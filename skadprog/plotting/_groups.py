@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from skadprog._pipelines import last_step
 from skadprog._table.visits import as_visits
 from skadprog.plotting._base import AS_TYPED, COLOURS, GREY, INK, Display, cloud, label, wrap
 from skadprog.plotting._inputs import stager_of
@@ -46,7 +47,13 @@ class ProgressByGroupDisplay(Display):
             A label for each visit, such as its diagnosis.
         **options
             `ax` and `time_unit`, as in `plot`.
+
+        Returns
+        -------
+        display : object
+            It keeps the numbers and the figure.
         """
+        estimator, X = last_step(estimator, X)
         return cls.from_predictions(np.asarray(stager_of(estimator).transform(X))[:, 0], groups, **options)
 
     @classmethod
@@ -59,6 +66,11 @@ class ProgressByGroupDisplay(Display):
             The progress and the label of each visit. A visit without a progress has no place.
         **options
             `ax` and `time_unit`, as in `plot`.
+
+        Returns
+        -------
+        display : object
+            It keeps the numbers and the figure.
         """
         rows = as_visits(np.empty((np.size(progress), 1)))
         values = pd.Series(rows.floats_per_row(np.asarray(progress), "progress"))

@@ -6,22 +6,23 @@ from typing import Any
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from skadprog._pipelines import last_step
 from skadprog._table.visits import Visits, as_visits, subjects_of
 from skadprog.plotting._base import MOST_PANELS
 from skadprog.progression import QuantileProgressionModel, TimeWarpRegressor
 
 
 def inner(estimator: Any, kind: Any) -> Any:
-    """The fitted estimator of this kind: `estimator` itself, or the one that it holds."""
+    """The fitted estimator of this kind: `estimator` itself, or the one that it holds or ends with."""
     check_is_fitted(estimator)
-    found = estimator
-    for attribute in ("best_estimator_", "stager_", "model_"):
+    found = last = last_step(estimator)[0]
+    for attribute in ("stager_", "model_"):
         found = found if isinstance(found, kind) else getattr(found, attribute, found)
     if not isinstance(found, kind):
         names = " or ".join(each.__name__ for each in (kind if isinstance(kind, tuple) else [kind]))
         raise ValueError(
-            f"This display needs a fitted {names}; got a {type(estimator).__name__}. Of a pipeline, give "
-            "that step, and X as the step sees it: pipeline[-1] and pipeline[:-1].transform(X)."
+            f"This display needs a fitted {names}; got a {type(last).__name__}. If a pipeline has it as an "
+            "earlier step, cut the pipeline after it, as in pipeline[:-1]."
         )
     return found
 

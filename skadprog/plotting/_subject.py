@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from skadprog._pipelines import last_step
 from skadprog._table.clock import horizons
 from skadprog._table.visits import check_visits
 from skadprog.plotting._base import BLUE, FAN, GREY, INK, RED, Display, fan, label, legend
@@ -69,7 +70,13 @@ class ForecastDisplay(Display):
             Forecast from only this many first visits, and show the others for comparison.
         **options
             `ax`, `time_unit` and `units`, as in `plot`.
+
+        Returns
+        -------
+        display : object
+            It keeps the numbers and the figure.
         """
+        estimator, X = last_step(estimator, X)
         forecaster, curves = inner(estimator, Forecaster), curves_of(estimator)
         visits = check_visits(forecaster, one_subject(X, subject), reset=False)
         if n_visits is not None and n_visits not in range(1, len(visits) + 1):
@@ -142,7 +149,13 @@ class PosteriorDisplay(Display):
             Needed if X has several.
         **options
             `ax` and `time_unit`, as in `plot`.
+
+        Returns
+        -------
+        display : object
+            It keeps the numbers and the figure.
         """
+        estimator, X = last_step(estimator, X)
         visits = one_subject(X, subject)
         weights = stager_of(estimator).posterior(visits).iloc[-1].unstack("start")
         return cls(weights, float(np.ptp(visits.time))).plot(**options)

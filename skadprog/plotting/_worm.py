@@ -8,7 +8,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv, ndtri
 
+from skadprog._pipelines import last_step
 from skadprog._table.bounds import read_bounds
+from skadprog._table.outcomes import time_from_onset
 from skadprog._table.visits import as_visits, check_visits
 from skadprog.normative import NormativeModel
 from skadprog.plotting._base import AS_TYPED, BLUE, GREY, Display, label, legend, wrap
@@ -53,13 +55,19 @@ class WormDisplay(Display):
             Fitted.
         X : visit table
             With the columns seen in `fit`. For a `NormativeModel`, healthy people only.
-        y : array-like of shape (n_visits,), default=None
+        y : array-like of shape (n_visits,) or outcome, default=None
             Time from onset, for progression curves.
         markers : name or list of names, default=None
             By default the first six that have values.
         **options
             `ax`, as in `plot`.
+
+        Returns
+        -------
+        display : object
+            It keeps the numbers and the figure.
         """
+        estimator, X = last_step(estimator, X)
         model = inner(estimator, (QuantileProgressionModel, NormativeModel))
         if isinstance(model, NormativeModel) != (y is None):
             raise ValueError(
@@ -72,6 +80,7 @@ class WormDisplay(Display):
             share = model.centiles(X).to_numpy() / 100
             tied = 2 * np.where(values <= floor, share, 1 - share)
         else:
+            y = time_from_onset(visits, y, "y")
             share, tied = model.cdf(X, y).to_numpy(), np.exp(model.logpdf(X, y).to_numpy().clip(max=0))
         draw = tied * rng.random(share.shape)
         share = np.select([values <= floor, values >= ceiling], [draw, 1 - draw], share)
@@ -89,6 +98,11 @@ class WormDisplay(Display):
             With NaN for gaps.
         **options
             `ax`, as in `plot`.
+
+        Returns
+        -------
+        display : object
+            It keeps the numbers and the figure.
         """
         table = as_visits(pd.DataFrame(zscores))
         z = pd.DataFrame(table.numeric(table.columns), columns=table.columns).dropna(axis=1, how="all")

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from skadprog import AgeCorrection, QuantileProgressionModel, SubjectKFold, TimeWarpRegressor, metrics
 from skadprog.cohort import label_onset
@@ -36,6 +37,26 @@ def test_staging_metrics_skip_unknown_progress():
     assert metrics.staging_coverage(Simple(), X, Y) == 0.5
     assert metrics.scorer(metrics.staging_error)(Simple(), X, Y) == -1
     assert metrics.scorer(metrics.staging_coverage, coverage=0.8)(Simple(), X, Y) == pytest.approx(-0.3)
+
+
+def test_staging_metrics_ask_about_seen_onsets_and_take_an_outcome():
+    class Cautious:
+        def predict(self, X, onset_seen=False):
+            return np.full(len(X), 0 if onset_seen else -9)
+
+        def predict_interval(self, X, coverage, onset_seen=False):
+            return self.predict(X, onset_seen)[:, None] + [-1, 0]
+
+    outcome = pd.DataFrame({"event": [1] * 4 + [2] * 4, "duration": [2, 1, 0, -1, 9, 8, 7, 6]})
+    assert metrics.staging_error(Cautious(), X, outcome) == 1
+    assert metrics.staging_coverage(Cautious(), X, outcome) == 0.5
+
+
+def test_a_forecast_scorer_transforms_once():
+    calls = []
+    pipeline = make_pipeline(FunctionTransformer(lambda X: calls.append(X) or 2 * X), Simple())
+    assert metrics.scorer(metrics.forecast_error)(pipeline, X) == pytest.approx(-6 / (2 * X["score"]).std())
+    assert len(calls) == 1
 
 
 def test_forecast_metrics_hold_out_later_visits():
@@ -87,11 +108,7 @@ def test_scorers_work_in_a_search_over_a_pipeline(cohort):
         (lambda: metrics.staging_error(Simple(), X, Y * np.nan), "no known progress"),
         (lambda: metrics.forecast_error(Simple(), X, n_visits=4), "No subject has a later visit"),
         (lambda: metrics.forecast_error(Simple(), X, n_visits=0), "1 or more"),
-        (
-            lambda: metrics.risk_auc(Simple(), X.assign(risk=0), Y, horizon=9, converted=Y > 0),
-            "with and without",
-        ),
-        (lambda: metrics.risk_auc(Simple(), X, Y * np.nan, horizon=9, converted=Y > 9), "shorter horizon"),
+        (lambda: metrics.risk_auc(Simple(), X.assign(risk=0), Y, horizon=9, converted=Y > 0), "show is 3"),
         (lambda: metrics.scorer(metrics.staging_error, markers=["a"]), "does not apply"),
         (lambda: metrics.scorer(len), "`metric` must be one of"),
     ],

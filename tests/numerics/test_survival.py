@@ -1,23 +1,21 @@
 import numpy as np
-from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+import pytest
+from numpy.testing import assert_allclose
+from statsmodels.duration.survfunc import CumIncidenceRight
 
-from skadprog._numerics.staging.onsets import Onsets
-from skadprog._numerics.staging.records import Records
-from skadprog._numerics.staging.survival import outcomes_at
+from skadprog._numerics.survival import censoring_weights, incidence, longest_horizon
 
 
-def test_weights_invert_the_kaplan_meier_estimate_of_staying(rng):
-    end, kind = rng.integers(1, 9, 60).astype(float), np.arange(60) % 3  # dated, bracketed, left the study
-    after, by = np.choose(kind, [-np.inf, end - 0.5, end]), np.where(kind == 1, end + 0.5, np.inf)
-    records = Records(None, None, np.tile([0.0, 2], 60), np.full(60, 2))
-    outcome, weight = outcomes_at(records, Onsets(np.where(kind == 0, end, np.nan), after, by, end), 4.0)
+def test_those_who_stay_share_the_weight_of_one_who_leaves():
+    event, duration = np.array([1, 2, 0, 1, 0]), np.array([1.0, 2, 2, 3, 5])
+    assert_allclose(censoring_weights(event, duration, 4), [1, 1, 0, 1.5, 1.5])
+    assert_allclose(censoring_weights(event, duration, 2), 1)
+    assert (longest_horizon(event, duration), longest_horizon(event + 1, duration)) == (5, np.inf)
 
-    left, event = end.repeat(2) - records.time, kind.repeat(2) < 2
-    # An onset comes just before a departure at the same time.
-    staying = stats.ecdf(
-        stats.CensoredData.right_censored((left - 0.1 * event)[left > 0], event[left > 0])
-    ).sf
-    known = (left > 0) & (event | (left >= 4))
-    assert_array_equal(outcome[known], (event & (left <= 4))[known])
-    assert_allclose(weight, known / staying.evaluate(np.minimum(left, 4) - 0.05))
+
+@pytest.mark.parametrize("cause", [1, 2])
+def test_incidence_is_that_of_statsmodels_also_with_ties(cause, rng):
+    event, duration = rng.integers(0, 3, 200), rng.integers(1, 9, 200).astype(float)
+    expected = CumIncidenceRight(duration, event)
+    found = [incidence(event, duration, time, cause) for time in expected.times]
+    assert_allclose(found, expected.cinc[cause - 1])

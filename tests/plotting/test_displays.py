@@ -1,3 +1,4 @@
+import copy
 import io
 import sys
 
@@ -8,9 +9,11 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
-from scipy.stats import norm
+from scipy.special import expit
+from scipy.stats import binomtest, norm
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import Bunch
 
 from skadprog import (
@@ -26,6 +29,7 @@ from skadprog.plotting import (
     AbnormalityDisplay,
     AgeingDisplay,
     AtlasDisplay,
+    CovariateEffectsDisplay,
     ForecastDisplay,
     IntervalCalibrationDisplay,
     MarkerRankingDisplay,
@@ -41,6 +45,7 @@ CALLS = {
     AbnormalityDisplay: lambda s: ([s.stager], {}),
     AgeingDisplay: lambda s: ([s.norms, s.X], {"subject": s.who}),
     AtlasDisplay: lambda s: ([s.atlas], {}),
+    CovariateEffectsDisplay: lambda s: ([with_effects(s.stager)], {}),
     ForecastDisplay: lambda s: ([s.stager, s.X], {"subject": s.who, "n_visits": 3}),
     IntervalCalibrationDisplay: lambda s: ([s.stager, s.X[:150], s.y[:150]], {}),
     MarkerRankingDisplay: lambda s: ([s.stager], {}),
@@ -50,6 +55,15 @@ CALLS = {
     RiskCalibrationDisplay: lambda s: ([s.stager, s.X, s.converted], {"horizon": 3}),
     WormDisplay: lambda s: ([s.stager, s.X, s.y], {}),
 }
+
+
+def with_effects(stager):
+    columns = ["rate", "rate_lower", "rate_upper", "onset", "onset_lower", "onset_upper"]
+    stager = copy.copy(stager)
+    stager.summary = lambda coverage: pd.DataFrame(
+        [[1.5, 1.2, 1.9, 2, 2 - coverage, 3], [1, 0.8, 1.3, -1, -2, 0]], [ODD, "sex"], columns
+    )
+    return stager
 
 
 @pytest.fixture(autouse=True)
@@ -97,6 +111,33 @@ def test_displays_draw_where_told_with_labels_as_typed(kind, s):
         figure.savefig(page := io.StringIO(), format="svg")
     unnamed = kind in (AtlasDisplay, PosteriorDisplay, RiskCalibrationDisplay)
     assert ("$^y_$" if unnamed else f">{ODD}<") in page.getvalue()
+
+
+@pytest.mark.parametrize("kind", [kind for kind in CALLS if kind is not AtlasDisplay])
+def test_a_pipeline_gives_the_numbers_of_its_last_step(kind, s):
+    (model, *data), options = CALLS[kind](s)
+    plain = kind.from_estimator(model, *data, **options)
+    pipeline = make_pipeline(FunctionTransformer(np.negative).fit(s.X), model)
+    piped = kind.from_estimator(pipeline, *(-X for X in data[:1]), *data[1:], **options)
+    for name in kind.__dataclass_fields__:
+        ours, expected = getattr(piped, name), getattr(plain, name)
+        np.testing.assert_equal(*(x.to_numpy() if hasattr(x, "to_numpy") else x for x in (ours, expected)))
+
+
+@pytest.mark.parametrize("kind", [IntervalCalibrationDisplay, QuantileFanDisplay, WormDisplay])
+def test_an_outcome_stands_for_the_time_from_onset(kind, s):
+    X, y = s.X[:150], s.y[:150]
+    outcome = pd.DataFrame({"event": y.notna(), "duration": (-y).fillna(30 - X.index.to_frame()["time"])})
+    first, second = (vars(kind.from_estimator(s.stager, X, target)) for target in (y, outcome))
+    for name in kind.__dataclass_fields__:
+        pd.testing.assert_frame_equal(first[name], second[name])
+
+
+def test_effects_are_drawn_beside_their_names(s):
+    onset, rate = CovariateEffectsDisplay.from_estimator(with_effects(s.stager), coverage=0.5).axes_
+    place = dict(zip([text.get_text() for text in onset.get_yticklabels()], onset.get_yticks(), strict=True))
+    assert_allclose(onset.collections[0].get_segments()[0], [[1.5, place[ODD]], [3, place[ODD]]])
+    assert_allclose(rate.lines[-1].get_xydata(), [[1.5, place[ODD]], [1, place["sex"]]])
 
 
 def test_the_fan_is_the_models_quantiles_over_the_data(s):
@@ -211,6 +252,28 @@ def test_true_risks_lie_on_the_diagonal_despite_drop_out():
     assert_allclose(bins["observed"], bins["predicted"], atol=0.03)
 
 
+@pytest.mark.parametrize("stretch", [1, 2])
+def test_the_slope_tells_risks_that_are_too_extreme_despite_deaths(stretch):
+    rng = np.random.default_rng(0)
+    odds, (ends, leaves) = rng.normal(-1, 1, 20_000), rng.uniform(0, [[3], [8]], (2, 20_000))
+    case, risk = rng.random(20_000) < expit(odds), expit(stretch * odds)
+    event = np.where(case, 1, 2 * rng.integers(2, size=20_000))
+    ends[event == 0] = np.inf
+    display = RiskCalibrationDisplay.from_predictions(
+        risk, np.minimum(ends, leaves), event * (ends < leaves), horizon=3, n_bins=1
+    )
+    assert display.slope == pytest.approx(1 / stretch, abs=0.05)
+    assert display.brier == pytest.approx(np.mean((risk - case) ** 2), abs=0.003)
+    assert display.bins["observed"].item() == pytest.approx(case.mean(), abs=0.01)
+    assert f"Slope {display.slope:.2f}, Brier score {display.brier:.3f}" in display.ax_.get_title()
+
+
+def test_without_drop_out_the_interval_is_wilsons():
+    display = RiskCalibrationDisplay.from_predictions([0.2] * 10, [1] * 3 + [4] * 7, [1] * 10, horizon=3)
+    assert_allclose(display.bins[["lower", "upper"]].iloc[0], binomtest(3, 10).proportion_ci(method="wilson"))
+    assert np.isnan(display.slope)
+
+
 def test_risk_is_checked_once_per_subject_from_diagnoses(s):
     keys = pd.MultiIndex.from_product([range(4), [0, 2, 6]])
     converted = [0, 1, 1, 0, 0, 1, 0, 0, 0, 1, 1, 1]  # onset at 1, at 4, never, and before entry
@@ -218,6 +281,14 @@ def test_risk_is_checked_once_per_subject_from_diagnoses(s):
         s.stager, s.X[:12].set_axis(keys), converted, horizon=3, n_bins=1
     )
     assert_allclose(display.bins[["observed", "n"]], [[1 / 3, 3]])
+    ends = {"event": [1, 1, 0, 1], "duration": [1, 4, 6, -1]}
+    outcome = pd.DataFrame(ends).loc[keys.get_level_values(0)].set_axis(keys)
+    outcome["duration"] -= keys.get_level_values(1)
+    for given in {"y": outcome}, {"converted": converted}:
+        again = RiskCalibrationDisplay.from_estimator(
+            s.stager, s.X[:12].set_axis(keys), **given, horizon=3, n_bins=1
+        )
+        assert_allclose(again.bins, display.bins)
 
 
 def test_a_right_model_has_a_flat_worm_also_at_a_ceiling():
@@ -256,10 +327,13 @@ def test_atlas_slices_have_right_on_the_right_in_millimetres(s):
         (lambda s: QuantileFanDisplay.from_estimator(s.stager, markers="tau"), "'tau'.*Choose from"),
         (lambda s: QuantileFanDisplay.from_estimator(s.stager, s.X), "both X and `y`"),
         (lambda s: QuantileFanDisplay.from_estimator(s.stager, ax=Figure().subplots(2)), "3 panels"),
-        (lambda s: MarkerRankingDisplay.from_estimator(make_pipeline(s.stager)), r"pipeline\[-1\]"),
+        (lambda s: MarkerRankingDisplay.from_estimator(make_pipeline(s.norms)), "got a NormativeModel"),
+        (lambda s: CovariateEffectsDisplay(pd.DataFrame({"onset": [1]})), "lacks the columns"),
+        (lambda s: RiskCalibrationDisplay.from_estimator(s.stager, s.X, s.y, horizon=3), "`converted` is"),
+        (lambda s: RiskCalibrationDisplay.from_predictions([0.1], [-1], [1], horizon=3), "after an event"),
         (lambda s: WormDisplay.from_estimator(s.stager, s.X), "need `y`"),
         (lambda s: AtlasDisplay.from_estimator(s.atlas, 0, position=99), "from -1 to 31 mm"),
-        (lambda s: RiskCalibrationDisplay.from_predictions([0.1], [1], [0], horizon=3), "Shorten"),
+        (lambda s: RiskCalibrationDisplay.from_predictions([0.1], [1], [0], horizon=3), "show is 1"),
     ],
 )
 def test_bad_input_is_named(draw, message, s):
