@@ -1,8 +1,6 @@
 """What every benchmark needs: the data folder, a timer and tables."""
 
 import argparse
-import importlib
-import sys
 import time
 from pathlib import Path
 
@@ -10,16 +8,10 @@ import pandas as pd
 
 
 def parser(description):
-    """A command line that takes the folder with the ADNI tables, `protocol.py` and `baselines.py`."""
+    """A command line that takes the folder of data."""
     arguments = argparse.ArgumentParser(description=description)
-    arguments.add_argument("data", type=Path, help="folder with the ADNI tables and protocol.py")
+    arguments.add_argument("data", type=Path, help="a folder that holds adni/ and cohorts/")
     return arguments
-
-
-def from_folder(folder, module="protocol"):
-    sys.path.insert(0, str(Path(folder).resolve()))
-    sys.dont_write_bytecode = True
-    return importlib.import_module(module)
 
 
 def timed(function, repeats=1):

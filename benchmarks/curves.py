@@ -11,7 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from _common import from_folder, parser, show, timed
+from _common import parser, show, timed
+from protocols import adni
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score, cross_validate
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -46,16 +47,16 @@ def pinball(test, quantiles):
     return pd.DataFrame(np.maximum(Q * miss, (Q - 1) * miss).mean(axis=2), columns=test.columns).mean()
 
 
-def curves(table, protocol):
-    markers = protocol.COGNITIVE + protocol.VOLUMES + protocol.MANIFOLD
+def curves(table):
+    markers = adni.COGNITIVE + adni.VOLUMES + adni.MANIFOLD
     converters, fits, seconds = table.dropna(subset="progress"), [], []
-    for fold in range(protocol.N_FOLDS):
+    for fold in range(adni.N_FOLDS):
         train, test = (
             converters.loc[rows, ["progress", *markers]]
             for rows in (converters["fold"] != fold, converters["fold"] == fold)
         )
         theirs, converged, their_seconds = vgam(train, test)
-        model = QuantileProgressionModel(bounds=protocol.BOUNDS)
+        model = QuantileProgressionModel(bounds=adni.BOUNDS)
         with warnings.catch_warnings(action="error"):  # a marker that did not converge would warn
             seconds.append([their_seconds, timed(lambda: model.fit(train[markers], train["progress"]), 3)[1]])  # noqa: B023
         ours = model.quantile(test["progress"], Q).to_numpy().reshape(theirs.shape)
@@ -85,9 +86,9 @@ def plain_search(curves, visits, warps):
     )
 
 
-def warps(table, protocol, markers):
+def warps(table, markers):
     X = table[markers]
-    stager = TimeWarpRegressor(QuantileProgressionModel(bounds=protocol.BOUNDS), method="independent")
+    stager = TimeWarpRegressor(QuantileProgressionModel(bounds=adni.BOUNDS), method="independent")
     found, ours = timed(lambda: stager.fit(X, table["progress"]).transform(X), 3)
     grid, subjects = stager.posterior(X[:1]).columns, X.index.unique("subject")
     sample, theirs, lost = subjects[::87], 0, []
@@ -107,20 +108,21 @@ def warps(table, protocol, markers):
     show(f"Affine warps of {len(X)} visits, over {len(grid)} warps", {"": result})
 
 
-def staging(table, protocol, markers):
+def staging(table, markers):
     errors, columns = [], [*markers, "age"]
-    for fold in range(protocol.N_FOLDS):
+    for fold in range(adni.N_FOLDS):
         train, test = table[table["fold"] != fold], table[table["fold"] == fold].dropna(subset="progress")
-        stager = TimeWarpRegressor(QuantileProgressionModel(["age"], protocol.BOUNDS), method="independent")
-        errors.append(stager.fit(train[columns], train["progress"]).predict(test[columns]) - test["progress"])
+        stager = TimeWarpRegressor(QuantileProgressionModel(["age"], adni.BOUNDS), method="independent")
+        stager.fit(train[columns], train["progress"])
+        errors.append(stager.predict(test[columns], onset_seen=True) - test["progress"])
     show(
         "Staging of held-out converters",
         {"published method": {"error, years": pd.concat(errors).abs().mean()}},
     )
 
 
-def pipelines(table, protocol, markers):
-    scans = table[table["dx"] != "MCI"].dropna(subset=protocol.VOLUMES)
+def pipelines(table, markers):
+    scans = table[table["dx"] != "MCI"].dropna(subset=adni.VOLUMES)
     null = NullModelResidualTransformer(passthrough=["age"], reference_label="CN")
     splits, folds = SubjectShuffleSplit(10, test_size=0.4, random_state=0), SubjectKFold(5)
     search = GridSearchCV(make_pipeline(null, StandardScaler(), SVC()), {"svc__C": [0.3, 1, 3]}, cv=splits)
@@ -130,7 +132,7 @@ def pipelines(table, protocol, markers):
     shared = {"cv": folds, "n_jobs": 2, "error_score": "raise"}
     runs = {
         "nested search, accuracy": lambda: cross_val_score(
-            search, scans[["age", *protocol.VOLUMES]], scans["dx"], **shared
+            search, scans[["age", *adni.VOLUMES]], scans["dx"], **shared
         ),
         "null, curves, stager: R²": lambda: cross_val_score(chain, X, progress, **shared),
         "stager, classifier: accuracy": lambda: cross_validate(
@@ -150,13 +152,12 @@ def main():
     arguments = parser(__doc__)
     arguments.add_argument("--parts", nargs="*", default=["curves", "warps", "staging", "pipelines"])
     arguments = arguments.parse_args()
-    protocol = from_folder(arguments.data)
-    table, markers = protocol.load(), protocol.COGNITIVE + protocol.KEY_VOLUMES
+    table, markers = adni.load(arguments.data), adni.COGNITIVE + adni.KEY_VOLUMES
     if "curves" in arguments.parts:
-        curves(table, protocol)
+        curves(table)
     for part in (warps, staging, pipelines):
         if part.__name__ in arguments.parts:
-            part(table, protocol, markers)
+            part(table, markers)
 
 
 if __name__ == "__main__":

@@ -12,11 +12,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from _common import from_folder, parser, show
-from scipy.stats import CensoredData, ecdf
+from _common import parser, show
+from protocols import adni, adni_rivals
+from protocols.learners import REGRESSORS
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from skadprog import BoostedForecaster, QuantileProgressionModel, TimeWarpRegressor
+from skadprog._numerics.survival import censoring_weights
 
 Q, YEARS = [0.05, 0.25, 0.5, 0.75, 0.95], 3.0
 arguments = parser(__doc__)
@@ -24,13 +26,12 @@ arguments.add_argument("--parts", nargs="*", default=["accuracy", "ablation", "s
 arguments.add_argument("--leaspy")
 arguments.add_argument("--leaspy-iterations", default="3000")
 arguments = arguments.parse_args()
-protocol, baselines = from_folder(arguments.data), from_folder(arguments.data, "baselines")
-table = protocol.load()
-COLUMNS = [*baselines.MARKERS, "age"]
+table = adni.load(arguments.data)
+COLUMNS = [*adni.MARKERS, "age"]
 
 
 def stager(**settings):
-    return TimeWarpRegressor(QuantileProgressionModel(covariates=["age"], bounds=protocol.BOUNDS), **settings)
+    return TimeWarpRegressor(QuantileProgressionModel(covariates=["age"], bounds=adni.BOUNDS), **settings)
 
 
 def fit(model, train, censored=True):
@@ -39,21 +40,22 @@ def fit(model, train, censored=True):
 
 def cross_validate(trained):
     """Every task's held-out answers. `trained(train)` gives a fitted model."""
-    answers = {task: [] for task in [*protocol.TARGETS, "staging", "conversion"]}
-    for fold in range(protocol.N_FOLDS):
+    answers = {task: [] for task in [*adni.TARGETS, "staging", "conversion"]}
+    for fold in range(adni.N_FOLDS):
         train, test = table[table["fold"] != fold], table[table["fold"] == fold]
         model = trained(train)
-        for target in protocol.TARGETS:
-            past, truth = protocol.forecast_task(test, target)
+        for target in adni.TARGETS:
+            past, truth = adni.forecast_task(test, target)
             answers[target].append(model.forecast(past[COLUMNS], truth.index, Q)[target])
         converters = test.loc[test["progress"].notna(), COLUMNS]
-        answers["staging"].append(model.predict_interval(converters).assign(median=model.predict(converters)))
-        risk = model.risk(protocol.conversion_task(test, YEARS)[0][COLUMNS], YEARS)
+        ends = model.predict_interval(converters, onset_seen=True)
+        answers["staging"].append(ends.assign(median=model.predict(converters, onset_seen=True)))
+        risk = model.risk(adni.conversion_task(test, YEARS)[0][COLUMNS], YEARS)
         answers["conversion"].append(risk)
     return {task: pd.concat(parts).sort_index() for task, parts in answers.items()}
 
 
-def censoring_weights():
+def conversion_weights():
     """The task keeps every early converter, but only those others who were followed for three years.
 
     So converters are commoner in it than among patients. Inverse-probability weights undo that.
@@ -61,8 +63,8 @@ def censoring_weights():
     first = table.groupby("subject").head(1).query("dx == 'MCI'")
     followed = table.reset_index().groupby("subject")["time"].max()[first.index.get_level_values("subject")]
     end = (-first["progress"]).fillna(followed.set_axis(first.index))
-    staying = ecdf(CensoredData.right_censored(end, first["progress"].notna())).sf
-    return 1 / staying.evaluate(end[protocol.conversion_task(table, YEARS)[1].index].clip(upper=YEARS) - 1e-9)
+    weights = censoring_weights(first["progress"].notna().to_numpy(), end.to_numpy(), YEARS)
+    return pd.Series(weights, first.index)[adni.conversion_task(table, YEARS)[1].index]
 
 
 def weighted_brier(truth, answer):
@@ -88,8 +90,8 @@ def paired(metric, truth, ours, theirs):
 
 def figures(answers, learners):
     """For each row of the table: the metric, the ordinary learners' answers with the truth, and ours."""
-    rows = {target: (absolute_error, learners[target], answers[target][0.5]) for target in protocol.TARGETS}
-    risk, signed = answers["conversion"], (2 * learners["conversion"]["truth"] - 1) * censoring_weights()
+    rows = {target: (absolute_error, learners[target], answers[target][0.5]) for target in adni.TARGETS}
+    risk, signed = answers["conversion"], (2 * learners["conversion"]["truth"] - 1) * conversion_weights()
     return rows | {
         "staging, years": (absolute_error, learners["staging"], answers["staging"]["median"]),
         "conversion AUC": (roc_auc_score, learners["conversion"], risk),
@@ -99,9 +101,7 @@ def figures(answers, learners):
 
 
 def coverage(answers, learners):
-    forecast = pd.concat(
-        [answers[target].assign(truth=learners[target]["truth"]) for target in protocol.TARGETS]
-    )
+    forecast = pd.concat([answers[target].assign(truth=learners[target]["truth"]) for target in adni.TARGETS])
     truth, shares = forecast["truth"], {}
     for name, low, high in (("50%", 0.25, 0.75), ("90%", 0.05, 0.95)):
         ties_out, ties_in = (
@@ -123,7 +123,7 @@ def accuracy(models, learners):
             best = scores.idxmax() if metric is roc_auc_score else scores.idxmin()
             result.setdefault("best ordinary learner", {})[row] = f"{scores[best]:.3f} {best}"
             result.setdefault(name, {})[row] = paired(metric, others["truth"], ours, others[best])
-            gains += [1 - metric(others["truth"], ours) / scores[best]] if row in protocol.TARGETS else []
+            gains += [1 - metric(others["truth"], ours) / scores[best]] if row in adni.TARGETS else []
         result[name] |= {"mean gain in forecasts": f"{np.mean(gains):.1%}"} | coverage(answers, learners)
     show(
         "Held-out figures, with 95% intervals of the difference from the best learner",
@@ -155,12 +155,10 @@ def cpu_seconds(function):
 
 
 def speed():
-    regressors = baselines.regressors
-    baselines.regressors = lambda: {"boosting": regressors()["boosting"]}
+    boosting = {"boosting": REGRESSORS["boosting"]}
     start = time.perf_counter()
-    _, cpu = cpu_seconds(lambda: [baselines.forecast(table, target) for target in protocol.TARGETS])
-    rows = {"boosting, five targets": np.array([time.perf_counter() - start, cpu]) / protocol.N_FOLDS}
-    baselines.regressors = regressors
+    _, cpu = cpu_seconds(lambda: [adni_rivals.forecast(table, target, boosting) for target in adni.TARGETS])
+    rows = {"boosting, five targets": np.array([time.perf_counter() - start, cpu]) / adni.N_FOLDS}
     for name, model in (("TimeWarpRegressor", stager()), ("BoostedForecaster", BoostedForecaster(stager()))):
         start = time.perf_counter()
         _, cpu = cpu_seconds(lambda: fit(model, table[table["fold"] != 0]))  # noqa: B023
@@ -171,23 +169,23 @@ def speed():
 def leaspy():
     train, (past, truth) = (
         table[table["fold"] != 0],
-        protocol.forecast_task(table[table["fold"] == 0], "MMSE"),
+        adni.forecast_task(table[table["fold"] == 0], "MMSE"),
     )
     # Leaspy wants markers that rise from 0 to 1, along age.
-    values = train[baselines.MARKERS]
+    values = train[adni.MARKERS]
     low, high = values.min(), values.max()
     rises = values.corrwith(train["progress"]) > 0
     zero, one = low.where(rises, high), high.where(rises, low)
 
     def written(rows, path, markers):
-        scaled = ((rows[baselines.MARKERS] - zero) / (one - zero)).clip(0.001, 0.999)[markers]
+        scaled = ((rows[adni.MARKERS] - zero) / (one - zero)).clip(0.001, 0.999)[markers]
         keys = pd.DataFrame({"ID": rows.index.get_level_values("subject"), "TIME": rows["age"]})
         keys.join(scaled).dropna(subset=markers or None, how="all").to_csv(path, index=False)
 
     with tempfile.TemporaryDirectory() as name:
         folder, script = Path(name), Path(__file__).parent / "peers" / "leaspy_fold.py"
-        written(train, folder / "train.csv", baselines.MARKERS)
-        written(past, folder / "past.csv", baselines.MARKERS)
+        written(train, folder / "train.csv", adni.MARKERS)
+        written(past, folder / "past.csv", adni.MARKERS)
         written(table.loc[truth.index], folder / "asked.csv", [])
         subprocess.run(
             [arguments.leaspy, script, folder, arguments.leaspy_iterations],
@@ -207,8 +205,8 @@ def leaspy():
 
 
 if {"accuracy", "ablation"} & set(arguments.parts):
-    ordinary = {target: baselines.forecast(table, target) for target in protocol.TARGETS}
-    ordinary |= {"staging": baselines.staging(table), "conversion": baselines.conversion(table)}
+    ordinary = {target: adni_rivals.forecast(table, target) for target in adni.TARGETS}
+    ordinary |= {"staging": adni_rivals.staging(table), "conversion": adni_rivals.conversion(table)}
     fitted = {
         "TimeWarpRegressor": cross_validate(lambda train: fit(stager(), train)),
         "BoostedForecaster": cross_validate(lambda train: fit(BoostedForecaster(stager()), train)),

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from _common import from_folder, parser, show, timed
+from _common import parser, show, timed
 from null_models import classifier
+from protocols import adni
 from scipy.special import ndtri
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
@@ -180,9 +181,8 @@ if __name__ == "__main__":
     names = ["calibration", "diagnosis", "sites", "bands"]
     arguments.add_argument("--parts", nargs="*", choices=names, default=names)
     options = arguments.parse_args()
-    protocol = from_folder(options.data)
-    table = protocol.load().dropna(subset=["age", *protocol.VOLUMES])
-    X = table[["age", *protocol.VOLUMES]]
+    table = adni.load(options.data).dropna(subset=["age", *adni.VOLUMES])
+    X = table[["age", *adni.VOLUMES]]
     parts = {
         "calibration": partial(calibration, X, table),
         "diagnosis": partial(diagnosis, X, table),

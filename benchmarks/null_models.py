@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from _common import from_folder, parser, show, timed
+from _common import parser, show, timed
+from protocols import adni
 from sklearn.model_selection import ShuffleSplit, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -134,9 +135,8 @@ if __name__ == "__main__":
     parts = ["peers", "levels", "search", "leakage"]
     arguments.add_argument("--parts", nargs="+", choices=parts, default=parts)
     options = arguments.parse_args()
-    protocol = from_folder(options.data)
-    table = protocol.load().dropna(subset=["age", *protocol.VOLUMES])
-    X, dx = table[["age", *protocol.VOLUMES]], table["dx"]
+    table = adni.load(options.data).dropna(subset=["age", *adni.VOLUMES])
+    X, dx = table[["age", *adni.VOLUMES]], table["dx"]
     if "peers" in options.parts:
         peers(X[dx == "CN"])
     if "levels" in options.parts:

@@ -5,7 +5,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
-from _common import from_folder, parser, show
+from _common import parser, show
+from protocols import adni
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import recall_score, roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
@@ -75,7 +76,7 @@ def simulated_staging():
             stager = TimeWarpRegressor(method=method, warp="translation")
             stager.fit(train.visits[markers], train.progress)
             for kind, (X, progress) in tests.items():
-                error = (progress - stager.predict(X[markers])).abs().groupby("time").mean()
+                error = (progress - stager.predict(X[markers], onset_seen=True)).abs().groupby("time").mean()
                 rows += [[kind, name, method, n, error.iloc[n - 1]] for n in (1, 3, 5)]
     table = pd.DataFrame(rows, columns=["test", "markers", "method", "visits", "error"])
     return table.pivot_table("error", ["test", "markers"], ["method", "visits"])
@@ -101,16 +102,16 @@ def simulation():
 class Study:
     """The paper's cohorts. Converters always train; the others are held out a fold at a time."""
 
-    def __init__(self, protocol):
-        self.protocol, table = protocol, protocol.load()
+    def __init__(self, data):
+        table = adni.load(data)
         self.table = table.assign(converted=label_onset(table)["converted"])
-        image = protocol.VOLUMES + protocol.MANIFOLD
+        image = adni.VOLUMES + adni.MANIFOLD
         self.sets = {
-            "cognitive": protocol.COGNITIVE,
-            "volume": protocol.VOLUMES,
-            "manifold": protocol.MANIFOLD,
+            "cognitive": adni.COGNITIVE,
+            "volume": adni.VOLUMES,
+            "manifold": adni.MANIFOLD,
             "image": image,
-            "all": protocol.COGNITIVE + image,
+            "all": adni.COGNITIVE + image,
         }
         stable = table["progress"].isna() & (table.groupby("subject")["dx"].transform("nunique") == 1)
         rows = table[stable & table["viscode"].isin(VISITS)].dropna(subset=self.sets["all"])
@@ -121,11 +122,11 @@ class Study:
     def folds(self, markers, method):
         """Every visit as the method sees it, an unfitted stager, and masks of training and test rows."""
         table, X = self.table, self.table[["age", *markers]]
-        for fold in range(self.protocol.N_FOLDS):
+        for fold in range(adni.N_FOLDS):
             train = (table["fold"] != fold) | table["progress"].notna()
             test = ~train & table.index.isin(self.test.index)
             if method == "joint":
-                bounds = {name: pair for name, pair in self.protocol.BOUNDS.items() if name in markers}
+                bounds = {name: pair for name, pair in adni.BOUNDS.items() if name in markers}
                 yield X, TimeWarpRegressor(QuantileProgressionModel(["age"], bounds)), train, test
             else:
                 yield self.corrected(X, train), TimeWarpRegressor(**METHODS[method]), train, test
@@ -279,7 +280,7 @@ def main():
     arguments = arguments.parse_args()
     if "simulation" in arguments.only:
         simulation()
-    study = Study(from_folder(arguments.data))
+    study = Study(arguments.data)
     ours = study.groups.value_counts()
     show("Test subjects", pd.DataFrame({"published": GROUPS, "ours": ours}))
     for name, part in parts.items():

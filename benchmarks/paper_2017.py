@@ -4,7 +4,8 @@ from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
-from _common import from_folder, parser, show
+from _common import parser, show
+from protocols import adni
 from sklearn.metrics import recall_score, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -249,8 +250,8 @@ def conditions(scans, volumes):
     return pd.DataFrame({case: gain_over_raw(pd.DataFrame(rows)) for case, rows in records.items()}).T
 
 
-def on_adni(protocol):
-    visits, volumes = protocol.load(), protocol.VOLUMES
+def on_adni(data):
+    visits, volumes = adni.load(data), adni.VOLUMES
     scans = labelled(visits, volumes)
     print(f"ADNI: {len(scans)} scans of {len(scans.index.unique('subject'))} subjects")
     show("Variant markers", variant_markers(scans, volumes))
@@ -265,7 +266,7 @@ def on_adni(protocol):
     }
     show("Lead time with F2, years", pd.DataFrame(lead).T)
     show("cAD / sMCI by age", leads_by_age(results, visits, "FM"))
-    show("Closer to the paper's data", causes(scans, volumes, protocol.MANIFOLD))
+    show("Closer to the paper's data", causes(scans, volumes, adni.MANIFOLD))
     show("When do residuals help?", conditions(scans, volumes))
 
 
@@ -283,5 +284,5 @@ def on_simulated():
 
 
 if __name__ == "__main__":
-    on_adni(from_folder(parser(__doc__).parse_args().data))
+    on_adni(parser(__doc__).parse_args().data)
     on_simulated()

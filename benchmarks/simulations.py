@@ -82,7 +82,7 @@ def judge(model, stager, X, onset, truth):
         onset["progress"].notna(),
         ~X.index.get_level_values(0).duplicated("last"),
     )
-    interval, warp = model.predict_interval(X), stager.transform(X)
+    interval, warp = model.predict_interval(X, onset_seen=True), stager.transform(X)
     visit = X.groupby("subject").cumcount()
     moving = last & (visit >= 3) & (truth["group"] != "control")
 
@@ -105,7 +105,7 @@ def judge(model, stager, X, onset, truth):
     free = (onset["converted"] == 0) & (visit < 4)
     risk, event = model.risk(X, 3)[free], (-truth["progress"] / truth["rate"] <= 3)[free]
     return {
-        "staging error": (model.predict(X) - y).abs().mean(),
+        "staging error": (model.predict(X, onset_seen=True) - y).abs().mean(),
         "its 90%": y.between(interval["lower"], interval["upper"])[known].mean(),
         "r progress": warp["progress"][moving].corr(truth["progress"]),
         "r rate": warp["rate"][moving].corr(truth["rate"]),
