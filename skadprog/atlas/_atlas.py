@@ -11,10 +11,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, check_scalar
 
-from skadprog._extras import require
+from skadprog._files import replace_when_complete
 from skadprog._table.visits import as_visits
 from skadprog.atlas._deformation import MIN_SIZE, invert, register, warp
-from skadprog.atlas._images import Scan, brightness
+from skadprog.atlas._images import UNNAMED_SPACE, Scan, as_image, brightness, common_space
 
 QUIET_SECONDS = 5  # until a progress bar appears
 
@@ -54,6 +54,8 @@ class ProgressionAtlas(BaseEstimator):
         How far each voxel of the cohort's mean shape has moved at each point, in voxels.
     affine_ : ndarray of shape (4, 4)
         The images' grid.
+    space_ : dict
+        Their NIfTI codes ``sform`` and ``qform``, such as "mni", and their ``unit`` of length.
 
     References
     ----------
@@ -70,6 +72,8 @@ class ProgressionAtlas(BaseEstimator):
     >>> atlas.predict(1.5).shape, atlas.predict([-1, 1]).shape
     ((16, 16, 16), (16, 16, 16, 2))
     """
+
+    space_ = UNNAMED_SPACE  # for a saved atlas that has none
 
     def __init__(
         self,
@@ -101,6 +105,7 @@ class ProgressionAtlas(BaseEstimator):
         Returns
         -------
         self : ProgressionAtlas
+            The fitted atlas.
         """
         check_scalar(self.n_points, "n_points", Integral, min_val=2)
         check_scalar(self.n_iter, "n_iter", Integral, min_val=0)
@@ -116,21 +121,28 @@ class ProgressionAtlas(BaseEstimator):
             appearance, displacement = self._average(scans, uniform, template, step)
             template = warp(appearance[0], invert(displacement[0]))
         self.appearance_, self.displacement_ = self._average(scans, local, template, self.n_iter)
-        self.progress_, self.affine_ = points, np.array(scans[0].image.affine)
+        self.progress_, self.affine_, self.space_ = (
+            points,
+            np.array(scans[0].image.affine),
+            common_space(scans),
+        )
         return self
 
-    def predict(self, progress: ArrayLike) -> Any:
+    def predict(self, progress: ArrayLike, path: str | os.PathLike | None = None) -> Any:
         """Give the population's mean image at a progress.
 
         Parameters
         ----------
         progress : float or list of floats
             Within the range of the training images.
+        path : path, optional
+            Also write the image to this ``.nii`` or ``.nii.gz`` file, which is replaced only when complete.
 
         Returns
         -------
         image : nibabel.Nifti1Image
-            3D for one number; 4D for a list, with a volume for each entry.
+            3D for one number; 4D for a list, with a volume for each entry. It is in the space of the
+            training images.
         """
         check_is_fitted(self)
         at, (low, high) = np.asarray(progress, dtype=float), self.progress_[[0, -1]]
@@ -140,7 +152,14 @@ class ProgressionAtlas(BaseEstimator):
                 f"atlas's images; got {progress!r}."
             )
         volumes = np.stack([self._volume(point) for point in at.ravel()], axis=-1)
-        return require("nibabel", "atlas").Nifti1Image(volumes if at.ndim else volumes[..., 0], self.affine_)
+        image = as_image(volumes if at.ndim else volumes[..., 0], self.affine_, self.space_)
+        if path is not None:
+            if not os.fspath(path).lower().endswith((".nii", ".nii.gz")):
+                raise ValueError(f"`path` must end in .nii or .nii.gz; got {os.fspath(path)!r}.")
+            with replace_when_complete(path) as draft:
+                image.to_filename(draft)
+            image.set_filename(os.fspath(path))
+        return image
 
     def _volume(self, progress: float) -> NDArray:
         position = np.interp(progress, self.progress_, np.arange(len(self.progress_)))

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from skadprog._extras import require
 
+UNNAMED_SPACE = {"sform": "aligned", "qform": "unknown", "unit": "unknown"}  # as nibabel writes a new image
+
 
 @dataclass(frozen=True)
 class Scan:
@@ -48,6 +50,17 @@ class Scan:
             "template and resample them to its grid first."
         )
 
+    def space(self) -> dict[str, str]:
+        """What a NIfTI header says of the affine, where it says anything."""
+        header = self.image.header
+        if not hasattr(header, "get_xyzt_units"):
+            return {}
+        space = {form: header.get_value_label(f"{form}_code") for form in ("sform", "qform")}
+        if space["qform"] != "unknown" and not np.allclose(header.get_qform(), self.image.affine, atol=1e-3):
+            space["qform"] = "unknown"  # it leads to this scan's own space, and not to the grid
+        unit = header.get_xyzt_units()[0]
+        return space if unit == "unknown" else space | {"unit": unit}
+
     def voxels(self) -> NDArray:
         # Through `dataobj`, because `get_fdata` would keep a copy in the image.
         voxels = np.asarray(self.image.dataobj, dtype=np.float32).reshape(self.shape)
@@ -56,6 +69,24 @@ class Scan:
         if np.ptp(voxels) == 0:
             raise ValueError(f"{self.name} is blank. Replace it, or leave it out.")
         return voxels
+
+
+def common_space(scans: list[Scan]) -> dict[str, str]:
+    """The space codes and the unit of length on which the scans agree."""
+    told = [scan.space() for scan in scans]
+    labels = {name: {space[name] for space in told if name in space} for name in UNNAMED_SPACE}
+    agreed = {name: found.pop() for name, found in labels.items() if len(found) == 1}
+    if "qform" not in agreed and agreed.get("sform") == "unknown":  # one of the two must hold the affine
+        del agreed["sform"]
+    return UNNAMED_SPACE | agreed
+
+
+def as_image(voxels: NDArray, affine: NDArray, space: dict[str, str]) -> Any:
+    image = require("nibabel", "atlas").Nifti1Image(voxels, affine)
+    image.header.set_sform(affine, space["sform"])
+    image.header.set_qform(affine, space["qform"])
+    image.header.set_xyzt_units(space["unit"])
+    return image
 
 
 def brightness(voxels: NDArray) -> float:

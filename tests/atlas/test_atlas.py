@@ -176,3 +176,40 @@ def test_a_missing_extra_names_the_install_command(few, monkeypatch):
     monkeypatch.setitem(sys.modules, "dipy.align", None)
     with pytest.raises(ImportError, match=r'dipy.*pip install "\.\[atlas\]"'):
         ProgressionAtlas().fit(*few)
+
+
+def in_space(sform, qform, unit, gain=1):
+    image = nifti(gain * phantom(0))
+    image.set_sform(AFFINE, sform)
+    image.set_qform(AFFINE, qform)
+    image.header.set_xyzt_units(unit)
+    return image
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "kept"),
+    [
+        ((4, 4, "mm"), (4, 4, "mm"), (4, 4, "mm")),
+        ((0, 1, "micron"), (0, 1, "unknown"), (0, 1, "micron")),
+        ((4, 1, "mm"), (3, 0, "mm"), (2, 0, "mm")),
+        ((0, 1, "mm"), (0, 4, "mm"), (2, 0, "mm")),
+    ],
+)
+def test_the_file_keeps_the_space_and_the_unit_of_the_images(tmp_path, first, second, kept):
+    atlas = ProgressionAtlas(n_iter=0).fit([in_space(*first), in_space(*second, gain=2)], [0, 1])
+    atlas.predict([0, 1], tmp_path / "course.nii.gz")
+    image = nibabel.load(tmp_path / "course.nii.gz")
+    assert (image.header["sform_code"], image.header["qform_code"], image.header.get_xyzt_units()[0]) == kept
+    assert_allclose(image.affine, AFFINE)
+
+
+def test_a_failed_write_leaves_the_old_image(atlas, tmp_path, monkeypatch):
+    def fail(image, path):
+        path.write_text("half")
+        raise OSError("No space left")
+
+    (path := tmp_path / "onset.nii").write_text("old")
+    monkeypatch.setattr(nibabel.Nifti1Image, "to_filename", fail)
+    with pytest.raises(OSError, match="No space"):
+        atlas.predict(0, path)
+    assert path.read_text() == "old"
