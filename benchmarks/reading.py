@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from _common import show, timed
 
-from skadprog.datasets import join_visits, read_adnimerge, read_visits, select_markers
+from skadprog.datasets import join_visits, read_adnimerge, read_bids, read_visits, select_markers
 
 
 def write(path, n_rows, n_columns, names, separator=",", decimal=".", blank="", limit=None):
@@ -30,10 +30,23 @@ def write(path, n_rows, n_columns, names, separator=",", decimal=".", blank="", 
             print(separator.join([*keys, *cells]), file=file)
 
 
+def write_bids(root, n_subjects):
+    """Three sessions a participant, each participant in a file of their own."""
+    names = [f"sub-{k:05}" for k in range(n_subjects)]
+    (root / "participants.tsv").write_text("participant_id\tage\n" + "".join(f"{n}\t70\n" for n in names))
+    for k, name in enumerate(names):
+        rows = [
+            f"ses-{v}\t{np.datetime64('2005-01-01') + k + 365 * v}T09:00:00\t{30 - v}\n" for v in range(3)
+        ]
+        (root / name).mkdir()
+        (root / name / f"{name}_sessions.tsv").write_text("session_id\tacq_time\tMMSE\n" + "".join(rows))
+
+
 def main():
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--rows", type=int, default=20_000)
     arguments.add_argument("--columns", type=int, default=2_000)
+    arguments.add_argument("--participants", type=int, default=2_000)
     arguments.add_argument("--repeats", type=int, default=3)
     size = arguments.parse_args()
     warnings.simplefilter("ignore", pd.errors.DtypeWarning)
@@ -66,7 +79,10 @@ def main():
                 visits, seconds = timed(partial(read, path))
                 ours = min(ours, seconds)
             results[name] = {"pandas.read_csv (s)": pandas, "skadprog (s)": ours, "ratio": ours / pandas}
+        write_bids(Path(folder), size.participants)
+        bids = timed(partial(read_bids, folder), size.repeats)[1]
     show("Reading", pd.DataFrame(results).T, 2)
+    show("BIDS", {"ms a participant": {"read_bids": 1000 * bids / size.participants}}, 2)
     visits = visits.drop(columns="visit")
     steps = {
         "join_visits": timed(partial(join_visits, visits[["date", "dx"]], visits), size.repeats)[1],

@@ -8,8 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
-from skadprog.datasets import _cells
-from skadprog.datasets._files import Layout, Options, read_table
+from skadprog.datasets._readers import cells
+from skadprog.datasets._readers.dates import read_dates
+from skadprog.datasets._readers.files import read_table
+from skadprog.datasets._readers.layout import Layout, Options
 from skadprog.tadpole._format import CLASSES, FORECASTS, MONTHS, PROBABILITIES, TARGETS
 
 # Each outcome's column in D4, and that of its date.
@@ -86,11 +88,11 @@ def _table(source: Any, name: str, columns: list[str], settings: Options) -> pd.
     if "RID" not in source or source["RID"].isna().any():
         raise ValueError(f"Every row of `{name}` needs a subject, in the column RID.")
     table = source.reset_index(drop=True)
-    return table.reindex(columns=columns).assign(RID=_cells.numbers(table["RID"]))
+    return table.reindex(columns=columns).assign(RID=cells.numbers(table["RID"]))
 
 
 def _dates(column: pd.Series, settings: Options) -> pd.Series:
-    return _cells.dates(column, settings.dayfirst).astype("datetime64[s]")
+    return read_dates(column, settings.dayfirst).astype("datetime64[s]")
 
 
 def _match(
@@ -118,7 +120,7 @@ def _match(
         by="RID",
         direction="nearest",
     )
-    answers = np.column_stack([_cells.numbers(matched[name]) for name in columns])
+    answers = np.column_stack([cells.numbers(matched[name]) for name in columns])
     if np.isnan(answers).any():
         row, column = np.argwhere(np.isnan(answers))[0]
         raise ValueError(
@@ -146,7 +148,7 @@ def _diagnosis_scores(truth: pd.Series, weights: NDArray) -> dict[str, float]:
 def _marker_scores(name: str, truth: pd.Series, answers: NDArray) -> dict[str, float]:
     keys, actual, (best, lower, upper) = (
         [f"{name} {key}" for key in ("MAE", "WES", "CPA")],
-        _cells.numbers(truth).to_numpy(),
+        cells.numbers(truth).to_numpy(),
         answers.T,
     )
     if not len(actual):

@@ -94,16 +94,16 @@ def test_ucsf_gives_back_its_cohort(study):
     assert_array_equal(scans["ST37SV"], (500 * study.rows["ventricles"]).round())
 
 
-def test_ucsf_keeps_the_latest_run_that_passed(write):
+def test_ucsf_keeps_the_latest_run_that_did_not_fail(write):
     path = write(
         "RID,VISCODE,EXAMDATE,RUNDATE,OVERALLQC,ST10CV\n"
         "1,sc,2006-01-01,2009-05-01,Pass,2\n1,sc,2006-01-01,2008-05-01,Pass,1\n"
         "1,sc,2006-01-01,2010-05-01,Fail,3\n1,m12,2007-01-01,2010-05-01,,4\n"
     )
-    with pytest.warns(UserWarning, match="1 repeated"), pytest.warns(UserWarning, match="2 scans.*fail"):
-        assert read_ucsf_freesurfer(path)["ST10CV"].tolist() == [2]
+    with pytest.warns(UserWarning, match="1 repeated"), pytest.warns(UserWarning, match="1 scans.*fail"):
+        assert read_ucsf_freesurfer(path)["ST10CV"].tolist() == [2, 4]
     with pytest.warns(UserWarning, match="left out"):
-        assert read_ucsf_freesurfer(path, qc=["Pass", ""])["ST10CV"].tolist() == [2, 4]
+        assert read_ucsf_freesurfer(path, qc=["Pass"])["ST10CV"].tolist() == [2]
 
 
 def test_freesurfer_gives_back_its_cohort(study):
@@ -178,7 +178,7 @@ def test_nacc_codes_go_by_column(write):
     assert visits.index.tolist() == [("A", 0), ("A", 4)]
     assert visits.pop("dx").tolist() == ["impaired, not MCI", "other dementia"]
     assert list(visits) == ["date", "age", "education", "NACCMMSE", "TRAILA", "WAIS", "BPSYS"]
-    assert_array_equal(visits.iloc[:, 1:].fillna(-1), [[88, -1, -1, 95, 88, -1], [92, 12, -1, -1, -1, 120]])
+    assert_array_equal(visits.iloc[:, 1:].fillna(-1), [[88, 12, -1, 95, 88, -1], [92, 12, -1, -1, -1, 120]])
 
 
 @pytest.mark.parametrize(
@@ -188,7 +188,8 @@ def test_nacc_codes_go_by_column(write):
         (read_adnimerge, "RID,Years_bl\nabc,0\n", "'abc' in row 2.*whole number"),
         (read_ucsf_freesurfer, "RID,EXAMDATE,OVERALLQC\n1,2010-01-01,Fail\n", "No scan is left"),
         (read_oasis, "Subject ID,MR Delay,CDR\na,0,5\n", "CDR is 0, 0.5"),
-        (read_oasis, "RID,Years_bl\n1,0\n", "no header.*'MR Delay'.*has 'RID'"),
+        (read_oasis, "RID,Years_bl\n1,0\n", "no header.*'Subject ID'.*has 'RID'"),
+        (read_oasis, "OASISID,days_to_visit,MMSE\na,0,30\n", "'CDRTOT'.*read_visits"),
         (read_nacc, "NACCID,NACCMMSE\na,30\n", "NACCFDYS"),
         (read_nacc, "NACCID,NACCFDYS,NACCUDSD\na,0,4\n", "NACCALZD"),
         (read_freesurfer, "Measure:volume CSF\na 1\na 2\n", "second run"),

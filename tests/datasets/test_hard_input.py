@@ -2,6 +2,7 @@
 
 import traceback
 import warnings
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -36,6 +37,22 @@ FILES = {
         "participant_id,session_id,acq_time,age,x a,ses-M0,2010-01-13,70,1 a,ses-M12,2011-01-13,71,2",
     ),
     "long": (datasets.read_visits, "subject,time,age,dx,x a,2010-01-13,70,CN,1 a,2012-01-13,70,AD,2"),
+    "dxsum": (
+        datasets.read_adnimerge,
+        "RID,VISCODE2,EXAMDATE,DIAGNOSIS,PTGENDER,PTDOBMM,PTDOBYY 1,bl,2010-01-13,1,2,3,1940 1,m24,,3,,,",
+    ),
+    "cdisc": (
+        partial(datasets.read_visits, subject="USUBJID", time="ADY"),
+        "USUBJID,ADY,ADT,AGE,PARAMCD,AVAL,DTYPE,ANL01FL a,1,2010-01-13,70,x,1,,Y a,9,2010-01-21,70,y,2,,",
+    ),
+    "ppmi": (
+        partial(datasets.read_visits, subject="PATNO", time="EVENT_ID"),
+        "PATNO,EVENT_ID,INFODT,NP3GAIT 1,BL,02/2011,1 1,U01,05/2011,101",
+    ),
+    "redcap": (
+        partial(datasets.read_visits, subject="id", time="date", end="died", repeated="mean"),
+        "id,redcap_event_name,date,died,x a,v1_arm_1,2010-01-13,2015-01-01,1 a,v1_arm_1,,,2",
+    ),
     "wide": (datasets.read_visits, "subject,age,dx_bl,x_bl,dx_m12,x_m12 a,70,CN,1,AD,2 b,71,CN,3,,"),
 }
 CELLS = st.sampled_from(
@@ -70,7 +87,7 @@ def test_any_cells_give_a_valid_table_or_our_own_error(name, data):
         visits = read_quietly(read, table, sep=data.draw(st.sampled_from(",;\t")))
     except ValueError as error:
         origin = traceback.extract_tb(error.__traceback__)[-1]
-        if Path(origin.filename).parent != Path(datasets.__file__).parent or "raise " not in origin.line:
+        if Path(datasets.__file__).parent not in Path(origin.filename).parents or "raise " not in origin.line:
             raise
     else:
         assert 0 < len(visits) <= 2 * len(table)

@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -53,6 +54,10 @@ def expected():
         with_dates("4/3/11", "4/23/15", "1/5/12"),
         with_dates("03.04.2011", "23.04.2015", "2012-01-05"),
         with_dates("3 Apr 2011", '"April 23, 2015"', "05-Jan-12"),
+        with_dates("03apr2011", "23APR2015:00:00:00", "05jan2012"),
+        CLEAN.replace("AD,", "AD,.a"),
+        '"id" "date" "sex" "dx" "volume"\n"1" "007" 2011-04-03 "F" "MCI" 1234.5\n'
+        '"2" "007" 2015-04-23 "F" "AD" NA\n"3" "NA" 2012-01-05 "M" "CN" -0.25\n',
         with_dates("20110403", "20150423", "20120105"),
         with_dates("2011-04-03T02:00+02:00", "2015-04-23T00:00Z", "2012-01-04T19:00-05:00"),
     ],
@@ -119,7 +124,69 @@ def test_parquet_with_any_dtypes(tmp_path, expected, backend):
     assert_frame_equal(read_visits(tmp_path / "visits.parquet", time="date"), expected)
 
 
-@pytest.mark.parametrize(("suffix", "module"), [("xlsx", "openpyxl"), ("parquet", "pyarrow")])
+@pytest.mark.parametrize("suffix", ["csv.gz", "csv.zip", "csv.bz2", "csv.xz"])
+def test_compressed_text(tmp_path, expected, suffix):
+    path = tmp_path / f"visits.{suffix}"
+    expected.droplevel("time").to_csv(path, sep=";", decimal=",")
+    assert_frame_equal(read_visits(path, time="date"), expected)
+
+
+@pytest.mark.parametrize("suffix", ["dta", "sav", "xpt"])
+def test_files_of_statistics_programs(tmp_path, expected, suffix):
+    library, path = pytest.importorskip("pyreadstat"), tmp_path / f"visits.{suffix}"
+    expected["zero"] = 0.0
+    table = expected.droplevel("time").reset_index().astype({"subject": object, "sex": object, "dx": object})
+    labels = {} if suffix == "xpt" else {"variable_value_labels": {"sex": {1: "male", 2: "female"}}}
+    table = table.assign(sex=[2, 2, 1]) if labels else table
+    getattr(library, f"write_{suffix.replace('xpt', 'xport')}")(table, str(path), **labels)
+    assert_frame_equal(read_visits(path, time="date"), expected)
+
+
+def test_the_data_frame_among_the_objects_of_an_r_file(expected):
+    pytest.importorskip("rdata")
+    path = Path(__file__).with_name("visits.rda")  # from visits.R
+    visits = read_visits(path, time="date")
+    assert_frame_equal(visits[expected.columns], expected)
+    assert visits["grade"].cat.codes.tolist() == [1, 2, 0]
+    assert visits["seen"].isna().tolist() == [False, True, False]
+    assert read_visits(path, time="delay").index.equals(expected.index)
+
+
+def test_a_frame_is_read_and_left_as_it_was(expected):
+    table = expected.droplevel("time").rename(columns={"sex": "Gender"}).iloc[::-1]
+    before = table.copy()
+    visits = read_visits(table, time="date")
+    assert_frame_equal(visits, expected)
+    visits.iloc[:, -1] = 0.0
+    assert_frame_equal(table, before)
+    assert_frame_equal(read_visits(expected, unit="years"), expected)
+
+
+def test_a_polars_frame(expected):
+    polars = pytest.importorskip("polars")
+    table = polars.read_csv(CLEAN.encode(), try_parse_dates=True)
+    assert_frame_equal(read_visits(table, "id", "date"), expected)
+    graded = table.with_columns(grade=polars.col("dx").cast(polars.Enum(["CN", "MCI", "AD"])))
+    assert read_visits(graded, "id", "date")["grade"].cat.codes.tolist() == [1, 2, 0]
+
+
+def test_a_stray_cell_does_not_blow_up_a_workbook(tmp_path):
+    book, path = pytest.importorskip("openpyxl").Workbook(), tmp_path / "visits.xlsx"
+    for row in [("subject", "x"), ("a", 1)]:
+        book.active.append(row)
+    book.active["XFD900000"].number_format = "0.0"  # a format is no value
+    book.save(path)
+    assert read_visits(path)["x"].tolist() == [1]
+    book.active["XFD1048576"] = "oops"
+    book.save(path)
+    with pytest.raises(ValueError, match="row 1,048,576 and column 16,384; the limit is 50,000,000 cells"):
+        read_visits(path)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "module"),
+    [("xlsx", "openpyxl"), ("parquet", "pyarrow"), ("sav", "pyreadstat"), ("rda", "rdata")],
+)
 def test_binary_files_that_cannot_be_opened(write, monkeypatch, suffix, module):
     path = write(CLEAN, f"visits.{suffix}")
     with monkeypatch.context() as patch:
@@ -206,7 +273,6 @@ def test_codes_become_nan_only_when_named(write, missing):
     ("rows", "message", "values"),
     [
         ("a,1,<5", "limit", [1, 5]),
-        ("a,1,-999", r"missing=\[-999\]", [1, -999]),
         ("a,,2", "no time.*row 3", [1]),
         ("a,0,1", "merged", [1]),
         ("a,0,", "merged", [1]),
@@ -239,7 +305,7 @@ def test_what_is_changed_or_left_out_is_announced(write, rows, message, values):
         ("subject,time\na,2011-02-30\n", {}, "not a date"),
         ("subject,date\na,40603\n", {"time": "date"}, "not a date"),
         ("subject,t,Time\na,0,1\n", {"time": "t"}, "'Time'.*Rename"),
-        ("subject,x_m12,x_y1\na,0,1\n", {}, "same visit"),
+        ("subject,x_m12,x_1yr\na,0,1\n", {}, "same visit"),
         ("subject,x\na,1\n", {"rename": {"y": "z"}}, "`rename` names 'y'"),
         ("subject,x\na,1\n", {"missing": {"y": 9}}, "`missing` names 'y'"),
         ("subject,x\na,1\n", {"missing": [0]}, "Name its columns"),
@@ -250,3 +316,50 @@ def test_what_is_changed_or_left_out_is_announced(write, rows, message, values):
 def test_bad_input_is_refused_with_the_cause(write, text, arguments, message):
     with pytest.raises(ValueError, match=message):
         read_visits(write(text), **arguments)
+
+
+@pytest.mark.parametrize(
+    ("typed", "read"),
+    [
+        ("MCI due to Alzheimer’s disease", "MCI"),
+        ("MCI not due to AD", "MCI"),
+        ("Dementia due to AD", "AD"),
+        ("AD dementia", "AD"),
+        ("NL to MCI", "MCI"),
+        *((label, label) for label in ["converted to AD", "Dementia not due to AD", "non-AD", "AD?", "CN+"]),
+        *((label, label) for label in ["Vascular dementia", "MCI due to depression", "close to normal"]),
+    ],
+)
+def test_a_diagnosis_is_known_as_a_whole_or_stays_as_typed(write, typed, read):
+    assert read_visits(write(f"subject,dx\na,{typed}\n"))["dx"].item() == read
+
+
+@pytest.mark.parametrize(
+    ("values", "read"),
+    [
+        ([29, -999, 25], [29, np.nan, 25]),
+        ([3500, -99, -998, 3400], [3500, np.nan, np.nan, 3400]),
+        ([29, 999, -3], [29, np.nan, -3]),
+        ([*range(30), -9], [*range(30), np.nan]),
+        *((real, real) for real in ([600, 999, 20], [-80, -99, 10], [*range(-8, 30), -9], [3, -9], [999])),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Codes far from")
+def test_a_usual_code_is_missing_unless_it_may_be_a_value(values, read):
+    table = pd.DataFrame({"subject": "a", "days": range(len(values)), "x": values, "y": 0})
+    assert_array_equal(read_visits(table, time="days")["x"], read)
+    assert_array_equal(read_visits(table, time="days", missing={"x": []})["x"], values)
+
+
+def test_a_code_is_announced_but_a_time_is_none(write):
+    with pytest.warns(UserWarning, match="not measured: -999 in 'x'. Name"):
+        visits = read_visits(write("subject,days,x,y\na,0,1,0\na,999,-999,0\n"), time="days", missing=["?"])
+    assert visits.index.tolist() == [("a", 0), ("a", 999 / 365.25)]
+
+
+@pytest.mark.filterwarnings("ignore:.* rows that repeat")
+def test_repeated_numbers_can_be_averaged_but_not_diagnoses(write):
+    text = "subject,time,dx,x,y\na,0,CN,1,\na,0,CN,2,5\na,0,,6,\na,1,MCI,7,8\n"
+    assert read_visits(write(text), repeated="mean").to_numpy().tolist() == [["CN", 3, 5], ["MCI", 7, 8]]
+    with pytest.raises(ValueError, match="differ in 'dx'"):
+        read_visits(write(text + "a,1,AD,7,8\n"), repeated="mean")

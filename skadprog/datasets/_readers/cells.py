@@ -1,4 +1,4 @@
-"""Cells as people type them, turned into numbers, dates, times and labels."""
+"""Cells as people type them, turned into numbers and labels."""
 
 import inspect
 import re
@@ -8,13 +8,16 @@ from collections.abc import Callable, Collection, Iterable
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
+from string import ascii_letters
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-MISSING = frozenset({"", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "#N/A", "NULL", "null", "<NA>"})
-PER_YEAR = {"year": 1.0, "month": 12.0, "week": 365.25 / 7, "day": 365.25}
+MISSING = frozenset(
+    {"", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "#N/A", "NULL", "null", "<NA>", "#NULL!"}
+    | {".", *(f".{letter}" for letter in ascii_letters)}  # Stata's and SAS's
+)
 
 # 1,234 and 1.234: the mark may set off decimals or thousands.
 EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
@@ -23,18 +26,14 @@ NUMBER = {
     for mark, other in [(".", ","), (",", ".")]
 }
 INVISIBLE = re.compile("[\0\x1a\u200b\u200e\u200f\u2060\ufeff]")
+TIDY = re.compile(r"[0-9A-Za-z_:/-]+")  # most ids, labels and dates
 LIMIT = re.compile(r"^[<>≤≥]=? ?|(?<=\d)\+$")
-SHORT_DATE = re.compile(r"(\d\d?)[./-] ?(\d\d?)(?:[./-] ?(\d{4})|[./](\d\d))((?:[ T,].*)?)")
-PLAIN_DATE = re.compile(
-    r"\d{4}[./-]\d\d?[./-]\d.*|\d{4}-\d\d|\d{8}"  # the year first
-    r"|(?=.*[a-zA-Z]{3})(\D*\d\d?\D+\d\d.*|\D+\d{4})"  # the month by name
-)
 
 
 def announce(message: str) -> None:
     """Warn, pointing at the line that called the reader."""
     level, frame = 1, inspect.currentframe()
-    while frame and Path(frame.f_code.co_filename).parent == Path(__file__).parent:
+    while frame and Path(frame.f_code.co_filename).is_relative_to(Path(__file__).parents[2]):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, UserWarning, stacklevel=level)
 
@@ -62,6 +61,8 @@ def text(column: pd.Series, missing: Collection = MISSING) -> pd.Series:
     """Labels as text, so that 7 in one file and 7.0 in another are the same."""
 
     def label(value: Any) -> Any:
+        if isinstance(value, str) and TIDY.fullmatch(value):
+            return np.nan if value in missing else value
         value = " ".join(unicodedata.normalize("NFC", INVISIBLE.sub("", str(value))).split())
         return np.nan if value in missing else re.sub(r"^(\d+)\.0$", r"\1", value)
 
@@ -78,10 +79,13 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return marks.pop() if len(marks) == 1 else None
 
 
-def numbers_or_text(column: pd.Series, decimal: str | None, missing: Collection, limits: bool) -> pd.Series:
+def numbers_or_text(
+    column: pd.Series, decimal: str | None, missing: frozenset, limits: bool, blanks: frozenset
+) -> pd.Series:
     """A column that pandas left as text, as numbers if all its cells are.
 
     A value at a limit (>1700, 89+) is read as that limit, and announced unless the format has `limits`.
+    `blanks` are missing only in a column of text.
     """
     codes, cells = pd.factorize(column.to_numpy(dtype=object))
     values = np.array(pd.to_numeric(cells, errors="coerce"), dtype=float)
@@ -94,13 +98,13 @@ def numbers_or_text(column: pd.Series, decimal: str | None, missing: Collection,
     bare = {k: LIMIT.sub("", cell) for k, cell in typed.items() if cell not in missing}
     stray = [typed[k] for k, cell in bare.items() if not any(p.fullmatch(cell) for p in NUMBER.values())]
     if stray:
-        n_numbers = len(cells) - len(typed) + len(bare) - len(stray)
+        n_numbers = len(cells) - len(typed) + len(bare) - len(stray) - len(blanks.intersection(cells))
         if n_numbers and len(stray) <= max(n_numbers, 3):  # not for free text that has the odd number
             announce(
                 f"Column {column.name!r} stays text, and is no marker, because it holds {some(stray)} among "
                 f"its numbers. Correct the file, or pass missing={stray[:8]} if that means not measured."
             )
-        return text(column, missing)
+        return text(column, missing | blanks)
     decimal = decimal_mark(bare.values()) or decimal
     values[list(typed)] = np.nan
     values[list(bare)] = [_number(cell, decimal, column.name) for cell in bare.values()]
@@ -144,56 +148,3 @@ def numbers(column: pd.Series) -> pd.Series:
         "which is not a finite number. Correct it, or name it in `missing` if it means not measured.",
     )
     return values
-
-
-def dates(column: pd.Series, dayfirst: bool | None) -> pd.Series:
-    """Dates in any spelling. Those with a time zone become UTC."""
-    cells = text(column)
-    short = [match for cell in cells.dropna().unique() if (match := SHORT_DATE.fullmatch(cell))]
-    if dayfirst is None:
-        clues = {int(match[1]) > 12 for match in short if max(int(match[1]), int(match[2])) > 12}
-        unclear = [match[0] for match in short if int(match[1]) != int(match[2])]
-        if unclear and len(clues) != 1:
-            raise ValueError(
-                f"Column {column.name!r} has dates such as {unclear[0]!r}, and "
-                + (
-                    "some have the day first and others the month. Write them all in one way."
-                    if clues
-                    else "none tells whether the day or the month comes first. Pass dayfirst=True or False."
-                )
-            )
-        dayfirst = True in clues
-
-    def spell(cell: str) -> Any:
-        if match := SHORT_DATE.fullmatch(cell):
-            first, second, year, yy, clock = match.groups()
-            year = year or int(yy) + (1900 if int(yy) > 68 else 2000)  # the POSIX rule
-            month, day = map(int, (second, first) if dayfirst else (first, second))
-            return f"{year}-{month:02}-{day:02}{clock}" if month <= 12 else np.nan
-        return cell if PLAIN_DATE.fullmatch(cell) else np.nan
-
-    parsed = pd.to_datetime(each(cells, spell), format="mixed", errors="coerce", utc=True)
-    refuse(
-        column,
-        ~parsed.dt.year.between(1700, 2200) & cells.notna(),
-        "which is not a date. Write it as YYYY-MM-DD, check `dayfirst`, or name it in `missing`.",
-    )
-    return parsed.dt.tz_localize(None).dt.as_unit("us")
-
-
-def unit_in(name: Any) -> str | None:
-    """The unit of time that a name such as `Years_bl` or `delay (days)` gives."""
-    found = re.findall("|".join(PER_YEAR), str(name).lower())
-    return found[0] if len(set(found)) == 1 else None
-
-
-def label_years(label: Any) -> float:
-    """The time that a label such as `bl`, `m06`, `ses-M012` or `2 years` stands for; NaN for any other."""
-    label = re.sub(r"^ses-|[ _]", "", str(label).lower())
-    if label in ("bl", "baseline", "sc", "scmri"):
-        return 0.0
-    unit, count = r"(y|yrs?|years?|m|mo|months?|w|wks?|weeks?|d|days?)", r"(\d+(?:\.\d+)?)"
-    if match := re.fullmatch(f"{unit}{count}|{count}{unit}", label):
-        per_year = next(n for name, n in PER_YEAR.items() if name[0] == (match[1] or match[4])[0])
-        return float(match[2] or match[3]) / per_year
-    return np.nan

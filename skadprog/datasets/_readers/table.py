@@ -1,16 +1,20 @@
 """What all readers share: from a file's columns to the visit table."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from skadprog._table.clock import YEAR
 from skadprog._table.visits import KEYS
-from skadprog.datasets import _cells
-from skadprog.datasets._cells import PER_YEAR, announce, key, label_years, some
-from skadprog.datasets._files import Options
+from skadprog.datasets._readers import cells
+from skadprog.datasets._readers.ages import with_age_at_visit
+from skadprog.datasets._readers.cells import announce, key, some
+from skadprog.datasets._readers.dates import read_dates
+from skadprog.datasets._readers.labels import SPELLINGS, shared_spelling
+from skadprog.datasets._readers.layout import Options
+from skadprog.datasets._readers.times import Clock, elapsed, read_clock, unit_in
 
 # The columns that describe a visit and are not markers, with the other names that people give them.
 SHARED = {
@@ -21,14 +25,8 @@ SHARED = {
     "site": ("center", "centre"),
     "dx": ("diagnosis",),
 }
-SPELLINGS: dict[str, dict[str, tuple[str, ...]]] = {
-    "sex": {"F": ("f", "female", "woman"), "M": ("m", "male", "man")},
-    "dx": {
-        "CN": ("cn", "nl", "nc", "hc", "cu", "smc", "normal", "control", "healthy", "cognitivelynormal"),
-        "MCI": ("mci", "emci", "lmci", "mildcognitiveimpairment"),
-        "AD": ("ad", "dementia", "alzheimer", "alzheimers", "alzheimersdisease"),
-    },
-}
+AGE = re.compile(r"age(atvisit)?(in)?(years|yrs|months|weeks|days)?")
+LIFELONG = ("sex", "education")  # often typed at one visit only
 
 
 def with_shared_names(table: pd.DataFrame) -> pd.DataFrame:
@@ -49,36 +47,52 @@ def with_columns(table: pd.DataFrame, **columns: Any) -> pd.DataFrame:
     return pd.concat([new, table.drop(columns=taken) if len(taken) else table], axis=1)
 
 
-def elapsed(subject: pd.Series, time: pd.Series) -> pd.Series:
-    """Time since each subject's first visit. Dates give years."""
-    since = time - time.groupby(subject).transform("min")
-    return since / YEAR if since.dtype.kind == "m" else since
+def renamed(table: pd.DataFrame, rename: Mapping[str, str]) -> pd.DataFrame:
+    """The user's names for those columns that the table has, and then the shared names."""
+    columns = {key(name): name for name in table.columns}
+    if rename:
+        table = table.rename(columns={columns.get(key(old)): new for old, new in rename.items()})
+    if len(twice := table.columns[table.columns.duplicated()]):
+        raise ValueError(f"`rename` gives two columns the name {some(twice)}.")
+    return with_shared_names(table)
 
 
-def visit_times(
-    subject: pd.Series, column: pd.Series, unit: str | None, options: Options
-) -> tuple[pd.Series, pd.Series | None, bool]:
-    """Times from dates, numbers or labels; the dates, if any; and whether the times are known to be years."""
-    if column.dtype.kind == "m":
-        return column / YEAR, None, True
-    unit = _cells.unit_in(unit or column.name) or ("year" if key(column.name) == "age" else None)
-    if column.dtype.kind == "f":
-        dated = column.dropna().between(1800_00_00, 2200_00_00).all() or "date" in key(column.name)
-        if unit or not dated:
-            return _cells.numbers(column) / PER_YEAR[unit or "year"], None, unit is not None
-    labelled = _cells.each(column, label_years).astype(float)
-    first = str(column.dropna().iloc[0]) if column.notna().any() else ""
-    if labelled.notna().any() or len(re.findall(r"\d", first)) < 4:
-        bad = labelled.isna() & column.notna()
-        unknown = bad & pd.to_numeric(column, errors="coerce").isna()
-        _cells.refuse(
-            column,
-            unknown if unknown.any() else bad,
-            "which gives no time. Times must be all dates, all numbers, or all labels such as bl and m12.",
-        )
-        return labelled, None, True
-    dates = _cells.dates(column, options.dayfirst)
-    return elapsed(subject, dates), dates, True
+def timed(
+    table: pd.DataFrame,
+    subject: str,
+    time: str,
+    unit: str | None,
+    rename: Mapping[str, str],
+    options: Options,
+) -> tuple[pd.DataFrame, Clock]:
+    """The other columns by their shared names, and the times."""
+    is_age = AGE.fullmatch(key(time)) or (key(time), "age") in {
+        (key(old), new) for old, new in rename.items()
+    }
+    clock = read_clock(
+        table[subject], table[time], unit or unit_in(time) or ("year" if is_age else None), options
+    )
+    table = table.drop(columns=[subject, time])
+    if clock.dates is not None and "date" in table:
+        table = table.rename(columns={"date": "other date"})
+    return renamed(with_columns(table, date=clock.dates, age=clock.times if is_age else None), rename), clock
+
+
+def with_demographics(
+    table: pd.DataFrame, subject: pd.Series, people: pd.DataFrame, who: pd.Series
+) -> pd.DataFrame:
+    """Fill gaps with each subject's first value in a table of people."""
+    if len(absent := subject[~subject.isin(who)].dropna().unique()):
+        announce(f"`demographics` does not list {len(absent)} of the subjects: {some(absent)}.")
+    first = people.groupby(who).first().reindex(subject).set_axis(table.index)
+    own = table.reindex(columns=first.columns)
+    return with_columns(
+        table,
+        **{
+            name: own[name].astype(object).where(own[name].notna(), first[name]).infer_objects()
+            for name in first
+        },
+    )
 
 
 def spread_from_entry(
@@ -86,38 +100,28 @@ def spread_from_entry(
 ) -> pd.DataFrame:
     """Adjust the columns that a file gives `once` per subject, after they were copied to every visit."""
     if "age" in once and years is not None:
-        table = with_columns(table, age=_cells.numbers(table["age"]) + elapsed(subject, years))
+        table = with_columns(table, age=cells.numbers(table["age"]) + elapsed(subject, years))
     if subject.duplicated().any():  # it may be the first or the last: no visit can claim it
         table = table.rename(columns={name: f"subject_{name}" for name in ("dx", "date") if name in once})
     return table
 
 
-def shared_spelling(column: pd.Series, name: str) -> pd.Series:
-    """Sex or diagnosis in one spelling. A label that we do not know stays as it was first typed."""
-    known = {spelling: label for label, spellings in SPELLINGS[name].items() for spelling in spellings}
-
-    def spell(label: str) -> str:
-        now = key(re.split(r"(?i) to ", label)[-1])  # "MCI to Dementia"
-        return known[now] if now in known else typed.setdefault(label.casefold(), label)
-
-    typed: dict[str, str] = {}
-    return _cells.each(_cells.text(column), spell)
-
-
-def visit_table(table: pd.DataFrame, subject: pd.Series, time: pd.Series, options: Options) -> pd.DataFrame:
+def visit_table(
+    table: pd.DataFrame, subject: pd.Series, time: pd.Series, options: Options, in_years: bool = True
+) -> pd.DataFrame:
     """Index a table by subject and time, with the shared columns first and in one spelling."""
     shared = {}
     for name in filter(table.columns.__contains__, SHARED):
         column = table[name]
         if name == "date":
-            column = column if column.dtype == "datetime64[us]" else _cells.dates(column, options.dayfirst)
+            column = read_dates(column, options.dayfirst)
         elif name in SPELLINGS:
             column = shared_spelling(column, name)
         elif name == "age":
-            column = _cells.numbers(column)
+            column = cells.numbers(column)
         elif name == "site":
-            column = _cells.text(column)
-        shared[name] = column
+            column = cells.text(column)
+        shared[name] = _carried(column, subject) if name in LIFELONG else column
     table = with_columns(table, **shared)
     if clash := [name for name in table.columns if name.lower() in KEYS]:
         raise ValueError(f"Column {clash[0]!r} would be taken for a key of the visit table. Rename it.")
@@ -132,7 +136,15 @@ def visit_table(table: pd.DataFrame, subject: pd.Series, time: pd.Series, option
     keys = [subject[~undated].tolist(), time[~undated].to_numpy(dtype=float)]
     table = table.set_axis(pd.MultiIndex.from_arrays(keys, names=KEYS))
     _check_ids(table.index.levels[0])
-    return _sorted(_merge_repeats(table, options.repeated))
+    return with_age_at_visit(_sorted(_merge_repeats(table, options.repeated)), in_years)
+
+
+def _carried(column: pd.Series, subject: pd.Series) -> pd.Series:
+    """A subject's only value, at all of their visits."""
+    if column.notna().all():
+        return column
+    own = column.groupby(subject.to_numpy())
+    return column.mask(column.isna() & (own.transform("nunique") == 1), own.transform("first"))
 
 
 def _sorted(table: pd.DataFrame) -> pd.DataFrame:
@@ -171,16 +183,22 @@ def _merge_repeats(table: pd.DataFrame, repeated: str | None) -> pd.DataFrame:
     if not twice.any():
         return table
     groups = table[twice].groupby(level=list(KEYS))
-    measured = [name for name, dtype in table.dtypes.items() if dtype.kind == "f" or name in SHARED]
-    differ = groups.nunique()[measured] > 1  # labels such as a visit's code may differ
-    if repeated is None and differ.to_numpy().any():
+    numbers = [name for name, dtype in table.dtypes.items() if dtype.kind == "f"]
+    graded = [name for name, dtype in table.dtypes.items() if dtype.name in ("boolean", "category")]
+    # Other labels, such as a visit's code, may differ.
+    measured, averaged = {*SHARED, *numbers, *graded}, {"date", *numbers} if repeated == "mean" else set()
+    must_agree = [name for name in table.columns if name in measured and name not in averaged]
+    differ = groups.nunique()[must_agree] > 1
+    if repeated in (None, "mean") and differ.to_numpy().any():
         row, column = np.argwhere(differ.to_numpy())[0]
         raise ValueError(
             "Subject {} has several rows at time {:g}".format(*differ.index[row])
             + f", which differ in {differ.columns[column]!r}. Check the time column, correct the file, or "
-            'pass repeated="first" or "last" to say which value holds.'
+            'say which value holds: repeated="first", "last" or, for numbers, "mean".'
         )
     merged = groups.last() if repeated == "last" else groups.first()
+    if repeated == "mean":
+        merged[numbers] = groups[numbers].mean()
     announce(
         f"{twice.sum()} rows that repeat a subject and time were merged into {len(merged)} visit(s), "
         f"for subject {some(merged.index.unique(0))}."
@@ -188,24 +206,3 @@ def _merge_repeats(table: pd.DataFrame, repeated: str | None) -> pd.DataFrame:
     table = table[~table.index.duplicated()].copy()
     table.loc[merged.index] = merged
     return table
-
-
-def age_at_visit(visits: pd.DataFrame, in_years: bool = True) -> pd.DataFrame:
-    """Advance an `age` that stands still over the years: it is the age at the first visit."""
-    if "age" not in visits:
-        return visits
-    subject, time = (visits.index.to_frame()[name] for name in KEYS)
-    ages, since = visits["age"].groupby(subject), elapsed(subject, time)
-    at_entry = visits["age"].where(since == 0).groupby(subject).transform("first")
-    if ages.nunique().max() > 1 or not (since[at_entry.notna()] > 1).any():
-        return visits
-    if not in_years:
-        raise ValueError(
-            "`age` never changes within a subject, so it is the age at the first visit. To advance it, "
-            'say what the time is counted in: unit="years", "months", "weeks" or "days".'
-        )
-    announce(
-        "`age` never changes within a subject. It was taken as the age at the first visit, and advanced."
-    )
-    visits["age"] = (at_entry + since).fillna(visits["age"])
-    return visits

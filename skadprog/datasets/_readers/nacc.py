@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skadprog.datasets import _cells
-from skadprog.datasets._files import FilePath, Layout, Options, read_table
-from skadprog.datasets._table import elapsed, visit_table, with_columns
+from skadprog.datasets._readers import cells
+from skadprog.datasets._readers.dates import read_dates
+from skadprog.datasets._readers.files import read_table
+from skadprog.datasets._readers.layout import Layout, Options
+from skadprog.datasets._readers.table import visit_table, with_columns
+from skadprog.datasets._readers.times import PER_YEAR, elapsed
 
 NOT_ON_FORM = -4
 NOT_TESTED = (95, 96, 97, 98)  # a physical, cognitive or other problem, or refusal
@@ -23,16 +26,19 @@ SCORES: dict[str, Collection[float]] = {
     **dict.fromkeys(["CRAFTVRS", "CRAFTURS", "CRAFTDVR", "CRAFTDRE"], NOT_TESTED),
     **dict.fromkeys(["DIGFORCT", "DIGFORSL", "DIGBACCT", "DIGBACLS"], NOT_TESTED),
 }
+STATUS = {1: "CN", 2: "impaired, not MCI", 3: "MCI", 4: "other dementia", 8: "mild behavioural impairment"}
+NOT_CONTRIBUTING = 3
 DATE = {"VISITYR": "year", "VISITMO": "month", "VISITDAY": "day"}
 DESCRIPTIONS = {
     **dict.fromkeys([*DATE, "NACCFDYS", "NACCAGE", "SEX", "NACCSEX", "NACCADC", "NACCUDSD", "NACCALZD"], ()),
+    "NACCALZP": (),
     "EDUC": (99,),
     "NACCNE4S": (9,),
 }
 
 
 def read_nacc(
-    path: FilePath, *, extra: Mapping[str, Collection[float]] | None = None, **options: Any
+    path: Any, *, extra: Mapping[str, Collection[float]] | None = None, **options: Any
 ) -> pd.DataFrame:
     """Read a NACC Uniform Data Set (UDS) file.
 
@@ -42,7 +48,7 @@ def read_nacc(
 
     Parameters
     ----------
-    path : str or path
+    path : str, path or DataFrame
         The investigator file.
     extra : dict, optional
         Further numeric columns, each with its codes for "missing" from NACC's data dictionary, such as
@@ -54,8 +60,9 @@ def read_nacc(
     -------
     visits : DataFrame
         Indexed by ``NACCID`` and years from the first visit, with ``date``, ``age``, ``sex``, ``education``,
-        ``site``, ``dx`` and ``APOE4`` (text). Besides CN, MCI and AD, ``dx`` is ``impaired, not MCI`` or
-        ``other dementia``: dementia is AD only where ``NACCALZD`` is 1.
+        ``site``, ``dx`` and ``APOE4`` (text). Besides CN, MCI and AD, ``dx`` is ``impaired, not MCI``,
+        ``mild behavioural impairment`` or ``other dementia``. Dementia is AD where ``NACCALZD`` is 1, unless
+        ``NACCALZP`` says that Alzheimer's disease does not contribute.
 
     Examples
     --------
@@ -76,33 +83,34 @@ def read_nacc(
         list(extra),
         list(codes),
         text=["VISITDATE"],
+        clocks=["NACCFDYS"],
         use=lambda name: False,
-        codes=lambda name: [NOT_ON_FORM, *codes[name]],
+        codes=lambda name, values: [NOT_ON_FORM, *codes[name]],
     )
     table = read_table(path, layout, settings)
-    values = pd.DataFrame({name: _cells.numbers(table[name]) for name in codes if name in table}, table.index)
+    values = pd.DataFrame({name: cells.numbers(table[name]) for name in codes if name in table}, table.index)
     source = values.reindex(columns=list(DESCRIPTIONS))
 
     parts = source[list(DATE)].dropna()
     spelled = [f"{year:.0f}-{month:02.0f}-{day:02.0f}" for year, month, day in parts.to_numpy()]
     typed = table.get("VISITDATE", pd.Series(spelled, parts.index, object, "/".join(DATE)))
-    date = _cells.dates(typed.reindex(table.index), settings.dayfirst)
-    years = (source["NACCFDYS"] / _cells.PER_YEAR["day"]).fillna(elapsed(table["NACCID"], date))
+    date = read_dates(typed.reindex(table.index), settings.dayfirst)
+    years = (source["NACCFDYS"] / PER_YEAR["day"]).fillna(elapsed(table["NACCID"], date))
     if years.isna().all():
         raise ValueError("The file has no times. It needs NACCFDYS, or VISITYR, VISITMO and VISITDAY.")
     status = source["NACCUDSD"]
-    _cells.refuse(status, ~status.isin([1, 2, 3, 4, 8, 9, np.nan]), "which is no cognitive status.")
+    cells.refuse(status, ~status.isin([*STATUS, 9, np.nan]), "which is no cognitive status.")
     if (status == 4).any() and "NACCALZD" not in table:
         raise ValueError("The file has no NACCALZD, which tells AD from other dementia. Export it as well.")
-    dx = status.map({1: "CN", 2: "impaired, not MCI", 3: "MCI", 4: "other dementia"}).astype(object)
+    alzheimers = (status == 4) & (source["NACCALZD"] == 1) & (source["NACCALZP"] != NOT_CONTRIBUTING)
     described = {
         "date": date,
         "age": source["NACCAGE"],
         "sex": source["SEX"].fillna(source["NACCSEX"]).map({1: "M", 2: "F"}),
         "education": source["EDUC"],
         "site": source["NACCADC"],
-        "dx": dx.mask((status == 4) & (source["NACCALZD"] == 1), "AD"),
-        "APOE4": _cells.text(source["NACCNE4S"]),
+        "dx": status.map(STATUS).astype(object).mask(alzheimers, "AD"),
+        "APOE4": cells.text(source["NACCNE4S"]),
     }
     visits = with_columns(
         values[[name for name in scores if name in values]],

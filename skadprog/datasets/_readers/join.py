@@ -8,8 +8,8 @@ import pandas as pd
 
 from skadprog._table.clock import YEAR, horizons
 from skadprog._table.visits import KEYS, Visits, as_visits
-from skadprog.datasets._cells import announce, some
-from skadprog.datasets._table import loose_id
+from skadprog.datasets._readers.cells import announce, some
+from skadprog.datasets._readers.table import loose_id
 
 FILLED = ("age", "sex", "education", "site")
 

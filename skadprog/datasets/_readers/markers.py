@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from skadprog._table.visits import Visits, as_visits
-from skadprog.datasets._cells import announce, some
-from skadprog.datasets._table import SHARED
+from skadprog.datasets._readers.cells import announce, some
+from skadprog.datasets._readers.table import SHARED
 
 OUTCOME = re.compile(
     r"(?<![a-z])(conver(t|s)|progress(ed|or)|onset|death|died|deceased|surviv|censor|drop.?out|future|outcome"

@@ -1,0 +1,149 @@
+"""Workbooks, and the files of statistics programs."""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skadprog._extras import require
+from skadprog.datasets._readers.cells import announce, some
+from skadprog.datasets._readers.layout import HEAD, Layout, Options
+
+MOST_CELLS = 50_000_000  # of a sheet, from A1 to its last value; TADPOLE's table has 24 million
+R_UNITS = {"secs": "s", "mins": "min", "hours": "h", "days": "D", "weeks": "W"}
+
+
+def from_frame(table: pd.DataFrame, source: str, layout: Layout) -> pd.DataFrame:
+    """A frame as if it were a file: a named index is among the columns, and rows count from 1."""
+    levels = [name for name in table.index.names if name is not None and name not in table.columns]
+    table = pd.concat([table.index.to_frame(index=False)[levels], table.reset_index(drop=True)], axis=1)
+    names = layout.spell(table.columns)
+    if not layout.is_header(names):
+        raise layout.not_found(source, [names])
+    return table.set_axis(names, axis=1).set_axis(pd.RangeIndex(1, len(table) + 1))
+
+
+def read_workbook(path: Path, layout: Layout, options: Options) -> pd.DataFrame:
+    """Row by row, because pandas fills in every empty cell up to the farthest value."""
+    openpyxl = require("openpyxl", "files")
+    with _explained(path), closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+        sheets = _chosen({sheet.title: sheet for sheet in book.worksheets}, options.sheet)
+        tops = {name: dict(_filled_rows(sheet, HEAD)) for name, sheet in sheets.items()}
+        heads = {
+            name: {k: list(map(str, row.values())) for k, row in top.items()} for name, top in tops.items()
+        }
+        name, number = _one_header(heads, layout)
+        rows = {k: row for k, row in _filled_rows(sheets[name]) if k >= number}
+    used = sorted(set().union(*rows.values()))
+    header = rows.pop(number)
+    table = pd.DataFrame([list(map(row.get, used)) for row in rows.values()], list(rows), used, dtype=object)
+    table.columns = layout.spell(header.get(column, "") for column in used)
+    failed = table.isin(openpyxl.cell.cell.ERROR_CODES)
+    if len(names := table.columns[failed.any()]):
+        announce(f"Cells with an Excel error, such as #DIV/0!, were read as missing in {some(names)}.")
+    return table.mask(failed)
+
+
+def _filled_rows(sheet: Any, last: int | None = None) -> Iterator[tuple[int, dict[int, Any]]]:
+    """Each row's number and its values by column."""
+    sheet.reset_dimensions()  # else every row is as long as the longest
+    width = 0
+    for number, row in enumerate(sheet.iter_rows(max_row=last, values_only=True), 1):
+        if row and (values := {column: value for column, value in enumerate(row, 1) if value is not None}):
+            width = max(width, *values)
+            if number * width > MOST_CELLS:
+                raise ValueError(
+                    f"sheet {sheet.title!r} has values as far as row {number:,} and column {width:,}; the "
+                    f"limit is {MOST_CELLS:,} cells. Delete stray cells outside the table, or save it as CSV."
+                )
+            yield number, values
+
+
+def read_r(path: Path, layout: Layout, options: Options) -> pd.DataFrame:
+    """The data frame in an .rds file, or the one in an .rda file that has the columns."""
+    rdata = require("rdata", "files")
+    classes = {
+        **rdata.conversion.DEFAULT_CLASS_MAP,
+        "Date": lambda days, _: _since_1970(days, "D"),
+        "POSIXct": lambda seconds, _: _since_1970(seconds, "s"),
+        "difftime": lambda span, about: pd.to_timedelta(_floats(span), R_UNITS[about["units"][0]]),
+    }
+    with _explained(path), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Missing constructor")  # a tibble is read as a plain data frame
+        warnings.filterwarnings("ignore", "Unknown encoding")  # then the text is ASCII
+        if path.suffix.lower() == ".rds":
+            objects = {path.stem: rdata.read_rds(path, constructor_dict=classes)}
+        else:
+            objects = rdata.read_rda(path, constructor_dict=classes)
+        tables = {str(name): table for name, table in objects.items() if isinstance(table, pd.DataFrame)}
+        heads = {name: {1: list(map(str, table))} for name, table in _chosen(tables, options.sheet).items()}
+        name, _ = _one_header(heads, layout)
+    return from_frame(tables[name], path.name, layout)
+
+
+def _floats(values: Any) -> np.ndarray:
+    numbers: np.ndarray = np.ma.filled(np.ma.asarray(values, dtype=float), np.nan)
+    return np.where(np.isnan(numbers), np.nan, numbers)  # arithmetic on R's own NaN raises a warning
+
+
+def _since_1970(values: Any, unit: str) -> pd.DatetimeIndex:
+    return pd.to_datetime(_floats(values), unit=unit)
+
+
+def _chosen(tables: Mapping[str, Any], sheet: str | int | None) -> Mapping[str, Any]:
+    if sheet is None:
+        return tables
+    found = {
+        name: table for k, (name, table) in enumerate(tables.items()) if sheet in (name, k, k - len(tables))
+    }
+    if not found:
+        raise ValueError(f"`sheet` names {sheet!r}, but it has {some(tables)}.")
+    return found
+
+
+def _one_header(heads: Mapping[str, Mapping[int, list[str]]], layout: Layout) -> tuple[str, int]:
+    """The only table that has the columns, and the row of its header."""
+    headers = {name: [k for k, row in head.items() if layout.is_header(row)] for name, head in heads.items()}
+    found = [name for name, rows in headers.items() if rows]
+    if not found:
+        raise layout.not_found("it", [row for head in heads.values() for row in head.values()])
+    if len(found) > 1:
+        raise ValueError(f"it has several such tables. Choose one with `sheet`: {some(found)}.")
+    return found[0], headers[found[0]][0]
+
+
+def _single(module: str, read: Callable[[Any, str], pd.DataFrame]) -> Callable:
+    """The reader of a format that holds one table, from its library's call."""
+
+    def reader(path: Path, layout: Layout, options: Options) -> pd.DataFrame:
+        library = require(module, "files")
+        with _explained(path):
+            table = read(library, str(path))
+        return from_frame(table, path.name, layout)
+
+    return reader
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    path.stat()  # a file that is not there keeps its usual error
+    try:
+        yield
+    except Exception as error:  # each layer (zip, XML, Arrow, ReadStat) has errors of its own
+        raise ValueError(f"{path.name} cannot be read: {error}") from error
+
+
+READERS: dict[str, Callable[[Path, Layout, Options], pd.DataFrame]] = {
+    **dict.fromkeys([".xlsx", ".xlsm"], read_workbook),
+    **dict.fromkeys([".rda", ".rdata", ".rds"], read_r),
+    **dict.fromkeys([".parquet", ".pq"], _single("pyarrow", lambda _, path: pd.read_parquet(path))),
+    **dict.fromkeys([".sav", ".zsav"], _single("pyreadstat", lambda _, path: pd.read_spss(path))),
+    ".dta": _single("pandas", lambda _, path: pd.read_stata(path, order_categoricals=False)),
+    # pandas.read_sas gives 5e-79 for the zeros of a transport file, and leaves its dates as numbers.
+    ".xpt": _single("pyreadstat", lambda library, path: library.read_xport(path)[0]),
+    ".sas7bdat": _single("pyreadstat", lambda library, path: library.read_sas7bdat(path)[0]),
+}

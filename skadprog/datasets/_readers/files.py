@@ -1,0 +1,161 @@
+"""A file or a frame becomes a plain table here: its rows hold data, and its numbers are numbers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from skadprog.datasets._readers import cells
+from skadprog.datasets._readers.binary import READERS, from_frame
+from skadprog.datasets._readers.cells import announce, key, some
+from skadprog.datasets._readers.delimited import read_delimited
+from skadprog.datasets._readers.layout import Layout, Options
+
+SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average", "median")
+# What people type for "not measured".
+HIGH_CODES = frozenset({999, 9999, 99999})
+LOW_CODES = frozenset({-9, -77, -88, -98, -99, -777, -888, -997, -998, -999, -7777, -8888, -9999, -99999})
+USUAL_CODES = list(HIGH_CODES | LOW_CODES)
+ENOUGH = 20  # values, none of them negative, to show that a small negative number is a code
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A table as it was stored, indexed by row number."""
+
+    source: str
+    table: pd.DataFrame
+    decimal: str | None
+
+
+def read_table(source: Any, layout: Layout, options: Options) -> pd.DataFrame:
+    """The rows of a file or a frame that are not empty, indexed by their row number."""
+    return tidy(load(source, layout, options), layout, options)
+
+
+def load(source: Any, layout: Layout, options: Options) -> Cells:
+    if isinstance(source, str | PathLike):
+        path = Path(source).expanduser()
+        if read := READERS.get(path.suffix.lower()):
+            return Cells(path.name, read(path, layout, options), options.decimal)
+        return Cells(path.name, *read_delimited(path, layout, options))
+    if hasattr(source, "get_columns"):  # polars, whose `to_pandas` needs pyarrow
+        source = pd.DataFrame({column.name: _from_polars(column) for column in source.get_columns()})
+    if not isinstance(source, pd.DataFrame):
+        raise ValueError(f"Give a path, or a pandas or polars DataFrame; got a {type(source).__name__}.")
+    return Cells("The table", from_frame(source, "The table", layout), options.decimal)
+
+
+def _from_polars(column: Any) -> Any:
+    levels = getattr(column.dtype, "categories", None) if type(column.dtype).__name__ == "Enum" else None
+    return column.to_numpy() if levels is None else pd.Categorical(column.to_list(), list(levels), True)
+
+
+def tidy(stored: Cells, layout: Layout, options: Options) -> pd.DataFrame:
+    table = stored.table
+    if layout.whole and isinstance(options.missing, Mapping):
+        known = set(map(key, table.columns))
+        if absent := [name for name in options.missing if key(name) not in known]:
+            raise ValueError(f"`missing` names {some(absent)}, which {stored.source} does not have.")
+    subject = layout.subject_in(table.columns)
+    named = {*layout.required, *layout.names, *layout.text, *layout.clocks}
+    columns, coded = {}, {}
+    for name, column in table.items():
+        if name == subject:
+            columns[name] = cells.text(column, {""})
+        elif name in named or layout.use is None or layout.use(name):
+            column = _typed(column, layout, options, stored.decimal)
+            if column.dtype == float:
+                column, coded[name] = _without_codes(column.to_numpy(), name, layout, options)
+            columns[name] = column
+    if found := [f"{code:g} in {name!r}" for name, codes in coded.items() for code in codes]:
+        announce(
+            f"Codes far from a column's other values were read as not measured: {', '.join(found[:8])}"
+            f"{', ...' * (len(found) > 8)}. Name them in `missing` to confirm it. If they are real, pass "
+            f"missing={{{next(filter(coded.get, coded))!r}: []}}."
+        )
+    table = _data_rows(_without_unnamed(pd.DataFrame(columns, table.index, copy=False)), layout)
+    if len(table) == 0:
+        raise ValueError(f"{stored.source} has a header but no rows.")
+    return table
+
+
+def _typed(column: pd.Series, layout: Layout, options: Options, decimal: str | None) -> pd.Series:
+    name = str(column.name)
+    if name in layout.text:
+        return cells.text(column, options.blanks(name) | layout.blanks)
+    if column.dtype == float or column.dtype.kind in "Mm":
+        return column
+    if column.dtype.kind in "iuf":
+        return pd.Series(column.to_numpy(dtype=float, na_value=np.nan), column.index, name=name)
+    blanks = options.blanks(name)
+    if getattr(column.dtype, "ordered", False):  # grades, whose order would be lost as text
+        return column.cat.remove_categories(
+            [grade for grade in column.cat.categories if str(grade) in blanks]
+        )
+    column = column.astype(object).mask(column.isin(blanks))
+    if pd.api.types.infer_dtype(column) == "boolean":
+        return column.astype("boolean")
+    return cells.numbers_or_text(column, decimal, blanks, layout.limits, layout.blanks)
+
+
+def _without_codes(values: NDArray, name: str, layout: Layout, options: Options) -> tuple[NDArray, list]:
+    """The values with NaN for every code, and those codes that neither the format nor the user named."""
+    codes = list(layout.codes(name, values)) if layout.codes else []
+    if named := options.codes(name):
+        codes += list(pd.to_numeric(named, errors="coerce"))
+    if codes and (coded := np.isin(values, codes)).any():
+        values = np.where(coded, np.nan, values)
+    usual = [] if name in layout.clocks or options.names(name) else _usual_codes(values)
+    return (np.where(np.isin(values, usual), np.nan, values) if usual else values), usual
+
+
+def _usual_codes(values: NDArray) -> list[float]:
+    """Numbers such as -999 that lie far from all other values, or below 0 where no other does."""
+    low, high = np.fmin.reduce(values, initial=0), np.fmax.reduce(values, initial=0)
+    if low not in LOW_CODES and high not in HIGH_CODES:
+        return []
+    suspect = np.isin(values, USUAL_CODES)
+    others = values[~suspect & ~np.isnan(values)]
+    size, signed = np.abs(others).max(initial=0), (others < 0).any()
+
+    def is_code(code: float) -> bool:
+        if code > 0:
+            return 0 < size < code / 2
+        if code > -99:
+            return not signed and (len(others) >= ENOUGH or (code < -9 and 0 < size < -code / 2))
+        return not signed or size < -code / 2
+
+    return list(filter(is_code, np.unique(values[suspect]).tolist()))
+
+
+def _data_rows(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    """No empty rows, and no totals or notes under the table, which would pass as more subjects."""
+    ids = table[layout.subject_in(table.columns)]
+    filled = table.iloc[:, :20].count(axis=1)  # as a rule these settle it, which saves a pass over the rest
+    if (filled < 2).any():
+        filled = table.count(axis=1)
+    footer = ids.isin([name for name in ids.dropna().unique() if name.lower().strip(":") in SUMMARIES]) | (
+        ids.notna() & (filled == 1) & (not layout.alone)
+    )
+    if footer.any():
+        announce(f"Rows with totals, or with nothing but {ids.name!r}, were left out: {some(ids[footer])}.")
+    wanted = ~footer & (filled > 0)
+    return table if wanted.all() else table[wanted]
+
+
+def _without_unnamed(table: pd.DataFrame) -> pd.DataFrame:
+    unnamed = [name for name in table.columns if name.startswith("Unnamed: ")]
+    for name in unnamed:
+        column = table[name]
+        row_numbers = name == table.columns[0] and column.dtype.kind == "f" and column.dropna().is_unique
+        if column.notna().any() and not row_numbers:
+            announce(
+                f"A column with no name was left out; it holds {some(column.dropna())}. Name it to keep it."
+            )
+    return table.drop(columns=unnamed) if unnamed else table

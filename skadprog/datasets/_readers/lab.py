@@ -1,0 +1,134 @@
+"""Any table of visits: long, wide, or with a row per test."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from skadprog.datasets._readers import per_test
+from skadprog.datasets._readers.cells import key, some
+from skadprog.datasets._readers.events import from_ppmi, from_redcap
+from skadprog.datasets._readers.files import load, tidy
+from skadprog.datasets._readers.layout import Layout, Options
+from skadprog.datasets._readers.table import renamed, spread_from_entry, timed, visit_table, with_columns
+from skadprog.datasets._readers.times import PER_YEAR
+from skadprog.datasets._readers.wide import lengthen
+
+
+def read_visits(
+    path: Any,
+    subject: str = "subject",
+    time: str | None = None,
+    *,
+    unit: str | None = None,
+    end: str | Sequence[str] = (),
+    test: str | None = None,
+    value: str | None = None,
+    rename: Mapping[str, str] | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """Read a table with a row per visit (long), per subject (wide) or per test.
+
+    Parameters
+    ----------
+    path : str, path or DataFrame
+        A text file, which may be compressed; an Excel, Parquet, Stata, SAS, SPSS or R file; or a pandas or
+        polars frame. The separator, the decimal mark and a title above the header are found.
+    subject : str, default="subject"
+        The column of ids, which are kept as text. Names match whatever their case and punctuation.
+    time : str, optional
+        The column of times: dates, numbers, or labels such as ``bl`` and ``m12``. In a wide file it is
+        the stem of such columns: ``"date"`` for ``date_v1``, ``date_v2``. By default it is ``time``; without
+        that column, times come from names such as ``MMSE_m12``, or else everyone was seen once.
+    unit : {"years", "months", "weeks", "days"}, optional
+        What numeric times count, or what the letter in labels such as ``w4`` stands for. Times become years.
+        By default the column's name tells, as in ``months_bl``. If it does not, the numbers stay as they
+        are, unless the ages show that they are not years.
+    end : str or list of str, default=()
+        Columns on the clock of `time`, such as the day or the date when follow-up ended. They are converted
+        as the times are, ready for :func:`skadprog.cohort.label_outcome`.
+    test, value : str, optional
+        For a row per test, the columns with its name and its result. CDISC's are found without them.
+    rename : dict, optional
+        New names for columns (or stems), such as ``{"Alter": "age"}``.
+    **options
+        These are the same for every reader.
+
+        missing : list, or dict of lists by column
+            Codes for "not measured", besides empty cells, ``NA``, ``N/A``, ``NaN``, ``NULL``, Stata's
+            dots, and numbers such as -999 far from the other values. ``{"x": []}`` keeps those numbers in x.
+        dayfirst : bool
+            Whether 03/04/2011 is in April, where no date in the column tells.
+        decimal : {".", ","}
+            The decimal mark, where no number in the file tells.
+        encoding : str
+            For text that is not UTF-8.
+        sheet : str or int
+            The Excel sheet or R object, where several have the columns.
+        repeated : {"first", "last", "mean"}
+            Which value holds where rows of one subject and time disagree. By default that is an error.
+
+    Returns
+    -------
+    visits : DataFrame
+        Indexed by (subject, time) and sorted. Those of ``date``, ``age`` (at the visit), ``sex`` (F, M),
+        ``education``, ``site`` and ``dx`` (CN, MCI, AD) that the file has come first.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from tempfile import mkdtemp
+    >>> from skadprog.datasets import read_visits
+    >>> path = Path(mkdtemp()) / "clinic.csv"
+    >>> _ = path.write_text("ID;Age;MMSE_bl;MMSE_m18\\n007;71,5;29;26\\n")
+    >>> read_visits(path, subject="id").reset_index()
+      subject  time   age  MMSE
+    0     007   0.0  71.5  29.0
+    1     007   1.5  73.0  26.0
+    """
+    if unit is not None and str(unit).removesuffix("s") not in PER_YEAR:
+        raise ValueError(f"`unit` must be 'years', 'months', 'weeks' or 'days'; got {unit!r}.")
+    if (test is None) != (value is None):
+        raise ValueError("`test` and `value` go together: the columns with a test's name and its result.")
+    settings, when, rename = Options(**options), time or "time", dict(rename or {})
+    ends, results = [end] if isinstance(end, str) else list(end), [test, value] if test and value else []
+    layout = Layout(subject, [*ends, *results], text=["site"], clocks=[when, *ends])
+    table, is_cdisc = _read(path, layout, time, results, settings)
+    once = ["age"] if is_cdisc else []  # the standard's AGE is that at the start
+    if when not in table:
+        table, once = lengthen(table, subject, time, unit)
+    table = from_ppmi(from_redcap(table, subject, when), subject, when, settings)
+    if (key(subject), key(when)) == ("patno", "eventid"):
+        unit = "years"
+    elif is_cdisc and per_test.STUDY_DAY.fullmatch(key(when)):
+        unit = "days"
+        table = table.assign(**{name: per_test.from_day_one(table[name]) for name in layout.clocks})
+    if absent := [name for name in rename if key(name) not in map(key, table.columns)]:
+        raise ValueError(f"`rename` names {some(absent)}, but the file has {some(table.columns)}.")
+
+    visits, clock = timed(table.drop(columns=ends), subject, when, unit, rename, settings)
+    visits = with_columns(
+        visits, **{rename.get(name, name): clock.convert(table[name], settings) for name in ends}
+    )
+    shared = renamed(pd.DataFrame(columns=once), rename).columns.intersection(visits.columns)
+    shared = shared if clock.dates is None else shared.difference(["date"])
+    visits = spread_from_entry(visits, table[subject], clock.times if clock.in_years else None, shared)
+    return visit_table(visits, table[subject], clock.times, settings, clock.in_years)
+
+
+def _read(
+    source: Any, layout: Layout, time: str | None, results: Sequence[str], options: Options
+) -> tuple[pd.DataFrame, bool]:
+    """The table with a column per measure, and whether it came from one of CDISC's."""
+    stored = load(source, layout, options)
+    table, cdisc, when = stored.table, per_test.cdisc_columns(stored.table), time or "time"
+    if not (results or cdisc):
+        return tidy(stored, layout, options), False
+    if time and time not in table:
+        raise ValueError(f"`time` names {time!r}, but the file has the columns {some(table.columns)}.")
+    table = table if when in table else with_columns(table, time="baseline")
+    test, value = results or cdisc or ()
+    keys = layout.subject, when, test, value
+    table = per_test.widen(per_test.measurements(table, *keys) if cdisc else table, *keys)
+    return tidy(replace(stored, table=table), layout, options), bool(cdisc)

@@ -1,0 +1,36 @@
+"""Sex and diagnosis in one spelling. A label is known as a whole, or stays as it was typed."""
+
+import re
+
+import pandas as pd
+
+from skadprog.datasets._readers import cells
+
+_AD = r"(ad|alzheimers?(disease)?)"
+_MCI = r"([el]?mci|mildcognitiveimpairment)"
+# Without case, spaces, and the punctuation that changes no meaning. "AD?" and "CN+" say more than AD and CN.
+SPELLINGS = {
+    "sex": {"F": "f|female|woman", "M": "m|male|man"},
+    "dx": {
+        "CN": r"cn|nl|nc|hc|cu|smc|normal(cognition)?|healthy|(healthy|normal)?control"
+        r"|cognitively(normal|unimpaired)",
+        "MCI": rf"{_MCI}((not|(un)?likely|possibly|probably)?dueto{_AD})?",
+        "AD": rf"(probable)?{_AD}(dementia)?|dementia(dueto{_AD})?",
+    },
+}
+SILENT = re.compile(r"[\s_.,'’()]|(?<=\w)-(?=\w)")
+
+
+def known_label(label: str, name: str) -> str | None:
+    bare = SILENT.sub("", label.casefold())
+    return next((shared for shared, pattern in SPELLINGS[name].items() if re.fullmatch(pattern, bare)), None)
+
+
+def shared_spelling(column: pd.Series, name: str) -> pd.Series:
+    def spell(label: str) -> str:
+        steps = [known_label(step, name) for step in re.split(r"(?i) to ", label)]  # "MCI to Dementia"
+        shared = known_label(label, name) or (steps[-1] if all(steps) else None)
+        return shared or typed.setdefault(label.casefold(), label)
+
+    typed: dict[str, str] = {}
+    return cells.each(cells.text(column), spell)

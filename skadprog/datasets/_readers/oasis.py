@@ -1,0 +1,103 @@
+"""The Open Access Series of Imaging Studies: the table of OASIS-2, and the CDR table of OASIS-3."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skadprog.datasets._readers import cells
+from skadprog.datasets._readers.cells import some
+from skadprog.datasets._readers.files import read_table
+from skadprog.datasets._readers.layout import Layout, Options
+from skadprog.datasets._readers.table import visit_table, with_columns, with_demographics, with_shared_names
+from skadprog.datasets._readers.times import PER_YEAR
+
+MARKERS = ("MMSE", "eTIV", "nWBV", "ASF", "CDRSUM")
+DAYS = ("MR Delay", "days_to_visit")
+OTHER_NAMES = {"M/F": "Sex", "Gender": "Sex", "CDRTOT": "CDR"}
+LAYOUT = Layout(
+    "Subject ID",
+    names=[*MARKERS, *OTHER_NAMES, "Age", "age at visit", "Sex", "EDUC", "CDR", "SES"],
+    text=["MRI ID", "Hand", "OASIS_session_label", "dx1", "APOE"],
+    clocks=DAYS,
+    use=lambda name: False,
+    subject_pattern="subjectid|oasisid",
+)
+# OASIS-3's diagnoses of AD go on with what comes with it, as in "AD dem w/depresss, not contribut".
+ALZHEIMERS = re.compile(r"(ad dem|dat\b)(?!.*cannot be primary)", re.IGNORECASE)
+
+
+def read_oasis(path: Any, *, demographics: Any = None, **options: Any) -> pd.DataFrame:
+    """Read the longitudinal table of OASIS-2, or the CDR table (UDSb4) of OASIS-3.
+
+    Parameters
+    ----------
+    path : str, path or DataFrame
+        The table.
+    demographics : str, path or DataFrame, optional
+        OASIS-3's table of demographics, for sex, education and APOE.
+    **options
+        As in :func:`read_visits`.
+
+    Returns
+    -------
+    visits : DataFrame
+        Indexed by subject and years from entry, with ``age``, ``sex``, ``education`` and ``dx``: CN at a
+        ``CDR`` of 0, MCI at 0.5 and AD above. In OASIS-3 the clinician's ``dx1`` tells AD, also at 0.5,
+        from ``other dementia``. ``CDR`` is kept as text, since as a marker it would give the diagnosis
+        away. ``Group`` tells the future, and is left out.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from tempfile import mkdtemp
+    >>> from skadprog.datasets import read_oasis
+    >>> path = Path(mkdtemp()) / "oasis_longitudinal.csv"
+    >>> _ = path.write_text("Subject ID,Group,MR Delay,CDR,MMSE\\nOAS2_9001,Converted,1461,0.5,27\\n")
+    >>> read_oasis(path).reset_index()
+         subject  time   dx  CDR  MMSE
+    0  OAS2_9001   4.0  MCI  0.5  27.0
+    """
+    settings = Options(**options)
+    table, subject = _read(path, LAYOUT, settings)
+    days = next(filter(table.columns.__contains__, DAYS), None)
+    if days is None or "CDR" not in table:
+        raise ValueError(
+            f"The table needs 'MR Delay' and 'CDR', or 'days_to_visit' and 'CDRTOT'; it has {some(table)}. "
+            "Read other tables with read_visits."
+        )
+    if demographics is not None:
+        table = with_demographics(
+            table, subject, *_read(demographics, replace(LAYOUT, whole=False), settings)
+        )
+    years, sex = cells.numbers(table.pop(days)) / PER_YEAR["day"], table.get("Sex")
+    visits = with_columns(
+        table,
+        dx=_diagnosis(table),
+        Sex=None
+        if sex is None
+        else cells.each(cells.text(sex), lambda cell: {"1": "M", "2": "F"}.get(cell, cell)),
+        **{name: cells.text(table[name]) for name in ("CDR", "SES") if name in table},
+        **{name: cells.numbers(table[name]) for name in MARKERS if name in table},
+    )
+    return visit_table(with_shared_names(visits), subject, years, settings)
+
+
+def _read(source: Any, layout: Layout, options: Options) -> tuple[pd.DataFrame, pd.Series]:
+    table = read_table(source, layout, options)
+    subject = table.pop(layout.subject_in(table.columns))
+    return table.rename(columns={old: new for old, new in OTHER_NAMES.items() if new not in table}), subject
+
+
+def _diagnosis(table: pd.DataFrame) -> pd.Series:
+    cdr = cells.numbers(table["CDR"])
+    cells.refuse(cdr, ~cdr.isin([0, 0.5, 1, 2, 3, np.nan]), "but a CDR is 0, 0.5, 1, 2 or 3.")
+    dx = cdr.map({0: "CN", 0.5: "MCI", 1: "AD", 2: "AD", 3: "AD"}).astype(object)
+    if "dx1" not in table:
+        return dx
+    alzheimers = cells.each(table["dx1"], lambda label: bool(ALZHEIMERS.match(label)))
+    return dx.mask(alzheimers.isin([True]) & (cdr > 0), "AD").mask(
+        alzheimers.isin([False]) & (cdr >= 1), "other dementia"
+    )

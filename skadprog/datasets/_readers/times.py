@@ -1,0 +1,139 @@
+"""The time of a visit, from dates, numbers or labels."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skadprog._table.clock import YEAR
+from skadprog.datasets._readers import cells
+from skadprog.datasets._readers.cells import key
+from skadprog.datasets._readers.dates import read_dates
+from skadprog.datasets._readers.layout import Options
+
+PER_YEAR = {"year": 1.0, "month": 12.0, "week": 365.25 / 7, "day": 365.25}
+UNITS = {unit[0]: unit for unit in PER_YEAR}
+BASELINE = ("bl", "baseline", "sc", "scmri")
+_UNIT, _COUNT = r"(y|yrs?|years?|m|mos?|mths?|months?|w|wks?|weeks?|d|days?)", r"(\d+(?:\.\d+)?)"
+LABEL = re.compile(f"{_UNIT}{_COUNT}|{_COUNT}{_UNIT}")
+
+
+def unit_in(name: Any) -> str | None:
+    """The unit of time that a name such as `Years_bl` or `delay (days)` gives."""
+    found = re.findall(r"year|yrs?\b|month|week|(?<!birth)day", str(name).lower())
+    units = {UNITS[word[0]] for word in found}
+    return units.pop() if len(units) == 1 else None
+
+
+def read_label(label: Any) -> tuple[str, float] | None:
+    """The unit, as typed, and the count in a label such as `m06`, `ses-M012` or `2 years`."""
+    label = re.sub(r"^ses-|[ _]", "", str(label).lower())
+    if label in BASELINE:
+        return "year", 0.0
+    match = LABEL.fullmatch(label)
+    return (match[1] or match[4], float(match[2] or match[3])) if match else None
+
+
+def label_years(labels: Iterable, unit: str | None = None) -> dict[Any, float]:
+    """The times of those labels that give one.
+
+    W1, W2, W3 may be waves, and M1, M2 measurements. So a letter is a unit only if `unit` says so, or if its
+    numbers cannot be counting visits.
+    """
+    read = {label: parts for label in labels if (parts := read_label(label))}
+    months, days = ({count for word, count in read.values() if word == letter} for letter in "md")
+    letters = {
+        "m": all(count % 3 == 0 for count in months) or max(months) >= max(12, 2 * len(months)),
+        "d": max(days, default=0) >= max(28, 3 * len(days)),
+    }
+    return {
+        label: count / PER_YEAR[UNITS[word[0]]]
+        for label, (word, count) in read.items()
+        if len(word) > 1 or letters.get(word) or word == (unit or "")[:1]
+    }
+
+
+def labelled_years(column: pd.Series, unit: str | None = None) -> pd.Series:
+    """NaN for a label that gives no time."""
+    return column.astype(object).map(label_years(column.dropna().unique(), unit)).astype(float)
+
+
+def elapsed(subject: pd.Series, time: pd.Series) -> pd.Series:
+    """Time since each subject's first visit. Dates give years."""
+    since = time - time.groupby(subject).transform("min")
+    return since / YEAR if since.dtype.kind == "m" else since
+
+
+def set_by(subject: pd.Series, years: pd.Series, other: pd.Series) -> pd.Series:
+    """`years`, moved to agree with another clock at each subject's first visit that has both."""
+    order = np.argsort(years.to_numpy(), kind="stable")
+    offsets = (other - years).iloc[order].groupby(subject.to_numpy()[order]).first()
+    return years + subject.map(offsets).astype(float)
+
+
+@dataclass(frozen=True)
+class Clock:
+    """The times in a column, and how they were given."""
+
+    times: pd.Series
+    in_years: bool = True
+    dates: pd.Series | None = None
+    per_year: float | None = None  # what numbers were divided by
+
+    def convert(self, column: pd.Series, options: Options) -> pd.Series:
+        """Another column, as times on this clock."""
+        if column.dtype.kind == "m":
+            return column / YEAR
+        if column.dtype.kind != "f" and self.dates is not None:
+            return self.times + (read_dates(column, options.dayfirst) - self.dates) / YEAR
+        unit = unit_in(column.name)
+        if per_year := PER_YEAR[unit] if unit and self.in_years else self.per_year:
+            return cells.numbers(column) / per_year
+        raise ValueError(
+            f"Column {column.name!r} is not given as the times are, and its unit is unknown. Put the unit in "
+            f"its name, as in '{column.name} (days)'."
+        )
+
+
+def read_clock(subject: pd.Series, column: pd.Series, unit: str | None, options: Options) -> Clock:
+    """Times from dates, numbers or labels."""
+    if column.dtype.kind == "m":
+        return Clock(column / YEAR)
+    unit = unit_in(unit or column.name)
+    if column.dtype.kind == "f":
+        named = re.search(r"date|.dtc?$", key(column.name))
+        if unit or not (named or column.dropna().between(1800_00_00, 2200_00_00).all()):
+            per_year = PER_YEAR[unit or "year"]
+            return Clock(cells.numbers(column) / per_year, unit is not None, per_year=per_year)
+    if column.dtype.kind != "M" and not all(map(_may_be_date, column.dropna().iloc[:1])):
+        return Clock(_from_labels(column, unit))
+    dates = read_dates(column, options.dayfirst)
+    return Clock(elapsed(subject, dates), dates=dates)
+
+
+def _may_be_date(cell: Any) -> bool:
+    return not read_label(cell) and bool(re.search(r"(\d.*){4}|^\w{3}-\d\d$", str(cell)))
+
+
+def _from_labels(column: pd.Series, unit: str | None) -> pd.Series:
+    years = labelled_years(column, unit)
+    bad = years.isna() & column.notna()
+    instead = "Otherwise let `time` name a column of dates or ages."
+    for label in column[bad].unique():
+        if parts := read_label(label):
+            cells.refuse(
+                column,
+                column == label,
+                f'whose letter may stand for a unit or count visits. If it is a unit, pass unit="'
+                f'{UNITS[parts[0]]}s". {instead}',
+            )
+    unknown = bad & pd.to_numeric(column.astype(object), errors="coerce").isna()
+    cells.refuse(
+        column,
+        unknown if unknown.any() else bad,
+        f"which gives no time. Times must be all numbers, or all labels such as m12 or week 8. {instead}",
+    )
+    return years
