@@ -12,9 +12,9 @@ from sklearn.base import clone
 from sklearn.utils import check_random_state, check_scalar
 
 from skadprog._arguments import central
-from skadprog._numerics.staging.records import ranges
+from skadprog._numerics.records import ranges
 from skadprog._numerics.workers import Workers
-from skadprog._table.visits import KEYS, Visits, as_visits
+from skadprog._table.visits import KEYS, Visits, as_visits, blend
 from skadprog.normative import NormativeModel
 from skadprog.normative._roles import reference_rows
 from skadprog.progression import QuantileProgressionModel
@@ -149,15 +149,25 @@ def _bootstrap(
     # Only the rows that `fit` learns from are resampled, so every resample has as many subjects of use.
     if isinstance(model, NormativeModel):
         rows, y = reference_rows(visits, y, model.reference_label, None), None
-        visits = visits.take(rows)
-        estimate = statistic(model.set_params(reference_label=None).fit(visits))
-        axis = visits.numeric([model._roles.age])
+        estimate = statistic(model.set_params(reference_label=None).fit(visits, reference=rows))
+        columns = model._roles
+        visits = columns.drift.carry(visits).take(rows)
+        axis = columns.design(visits)[:, 0]
     else:
         estimate, y = statistic(model.fit(visits, y)), visits.floats_per_row(y, "y")
-        visits, y = visits.take(~np.isnan(y)), y[~np.isnan(y)]
+        columns, rows = model.columns_, ~np.isnan(y)
+        visits, y = columns.drift.carry(visits).take(rows), y[rows]
         axis = y
-    # Subjects are drawn from an order that row order, names and units do not change.
-    traits = np.column_stack([axis, visits.numeric(model.markers_[:15])])
+    # A pile that makes a bound is one in every resample.
+    model.set_params(
+        bounds={
+            name: tuple(pair)
+            for name, pair in zip(columns.markers, columns.bounds.T, strict=True)
+            if pair[0] < pair[1]
+        }
+    )
+    # Subjects are drawn from an order that names, units and the order of rows or columns do not change.
+    traits = np.column_stack([axis, blend(columns.values(visits))])
     subjects = np.argsort(visits.folds(visits.n_subjects, traits))
     seeds = check_random_state(random_state).randint(2**31, size=n_resamples)
     tasks = ((clone(model), visits, y, subjects, seed, statistic) for seed in seeds)
@@ -170,7 +180,14 @@ def _refit(model: Any, visits: Visits, y: Any, subjects: NDArray, seed: int, sta
     rows = visits.order[ranges(ends - counts, counts)]
     subject, time = np.repeat(np.arange(len(drawn)), counts), visits.time[rows]  # drawn twice is two people
     keys = None if visits.keys is None else pd.MultiIndex.from_arrays([subject, time], names=KEYS)
-    resample = Visits(visits.data.iloc[rows], subject, time, np.arange(len(rows)), keys, visits.is_frame)
+    resample = Visits(
+        visits.data.iloc[rows].reset_index(drop=True),
+        subject,
+        time,
+        np.arange(len(rows)),
+        keys,
+        visits.is_frame,
+    )
     try:
         return statistic(model.fit(resample, None if y is None else y[rows])).to_numpy()
     except ValueError as error:

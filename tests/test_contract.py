@@ -248,13 +248,12 @@ def test_bad_input_is_an_error_that_names_the_cause(name, table, message):
 
 
 @every_stager
-def test_a_row_without_its_covariate_is_left_out_of_fit_and_staged_at_the_mean(name):
-    lacking = np.arange(len(X)) % 9 == 4
-    gappy = X.assign(age=X["age"].mask(lacking))
-    model = fit(name, gappy)
-    same(answers(model, X), answers(fit(name, X[~lacking], PROGRESS[~lacking]), X))
-    mean = gappy["age"][PROGRESS.notna()].mean()
+def test_a_subject_without_a_covariate_is_fitted_and_staged_at_the_mean(name):
+    gappy = X.assign(age=X["age"].mask(X.index.get_level_values(0) % 9 == 4))
+    model, mean = fit(name, gappy), gappy["age"][PROGRESS.notna()].mean()
     same(answers(model, gappy), answers(model, gappy.fillna({"age": mean})))
+    without = fit(name, gappy.dropna(subset="age"), PROGRESS[gappy["age"].notna()])
+    assert np.abs(answers(model, X) - answers(without, X)).max() > 0.01
 
 
 @every_stager

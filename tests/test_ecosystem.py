@@ -361,7 +361,7 @@ def test_a_label_that_renumbering_removed_is_an_error_and_zero_keeps_its_class(t
 
 def test_a_numeric_label_picks_its_class():
     expected, bare = AgeCorrection().fit(X[ILL == 0]).transform(X), ILL.to_numpy()
-    for label, y in [(1, 1 - ILL), (1, 1 - bare), (0, bare), (True, 1 - bare), ([0, 1], 2 * bare)]:
+    for label, y in [(1, 1 - ILL), (1, list(1 - bare)), (0, bare), (True, 1 - bare), ([0, 1], 2 * bare)]:
         same(AgeCorrection(reference_label=label).fit(X, y).transform(X), expected)
 
 

@@ -266,12 +266,14 @@ def between(values, low, high):
 def fit_reference(model, case, label, caught):
     """Returns the tables, the cells that must have a result, and the markers that nothing warned of."""
     tables = case.tables("age", "group")
-    result = model.set_params(reference_label=label).fit_transform(tables[0], case.dressed["dx"])
+    result = model.set_params(reference_label=label).fit_transform(tables[0], label and case.dressed["dx"])
     warned = "".join(str(each.message) for each in caught if "NaN" in str(each.message))
     fitted = np.array([repr(name) not in warned for name in case.names])
     measured = case.plain[case.names].notna().to_numpy() & case.plain[["age"]].notna().to_numpy()
     finite(result, measured & fitted)
-    assert np.isnan(agree(model.transform, tables, measured & fitted)[~measured]).all()
+    ageless = case.plain["age"].isna().groupby("subject").transform("all").to_numpy()[:, None]
+    blank = case.plain[case.names].isna().to_numpy() | ageless
+    assert np.isnan(agree(model.transform, tables, measured & fitted)[blank]).all()
     finite(model.transform(case.strangers("age", "group")), measured & fitted)
     assert model.get_feature_names_out().tolist() == case.names
     return tables, measured & fitted, fitted

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 from typing import Any
 
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs
 from threadpoolctl import ThreadpoolController
 
 
@@ -17,16 +18,28 @@ class Workers:
 
     def map(self, function: Callable, tasks: Iterable[tuple], total: int, title: str) -> Iterator:
         """`function(*task)` for each of `total` tasks, in order."""
+        results: Iterator
         if total == 1:
             results = (_on_one_thread(function, *task) for task in tasks)
         else:
-            parallel = Parallel(self.n_jobs, return_as="generator")
-            results = parallel(delayed(_on_one_thread)(function, *task) for task in tasks)
+            results = in_order((delayed(_on_one_thread)(function, *task) for task in tasks), self.n_jobs)
         if not self.verbose:
             return results
         from tqdm.auto import tqdm
 
         return iter(tqdm(results, title, total, leave=False))
+
+
+def in_order(calls: Iterator, n_jobs: int | None, **options: Any) -> Iterator:
+    """The results of joblib's delayed `calls`, of which only a few are in memory at once."""
+    try:
+        parallel = Parallel(n_jobs, return_as="generator", **options)
+    except ValueError:  # the multiprocessing backend gives only lists
+        with Parallel(n_jobs, **options) as parallel:
+            while batch := list(islice(calls, 4 * effective_n_jobs(n_jobs))):
+                yield from parallel(batch)
+    else:
+        yield from parallel(calls)
 
 
 def one_thread() -> Any:

@@ -9,11 +9,27 @@ is migrated in turn, and a class that only its owner's migration reads needs no 
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from skadprog._saving.plain import Saved
 
 Fields = dict[str, Any]
 
-MIGRATIONS: dict[str, Callable[[Fields], Saved]] = {}
+
+def _roles(fields: Fields) -> Saved:
+    """Models of healthy ageing had a class of their own for columns, with age apart from the covariates."""
+    names, categories = (fields["covariates"].fields[key] for key in ("names", "categories"))
+    size = 1 + sum(len(categories[name][1:]) if name in categories else 1 for name in names)
+    covariates = Saved("Covariates/1", {"names": [fields["age"], *names], "categories": categories})
+    kept = {name: value for name, value in fields.items() if name != "age"}
+    return Saved(
+        "Columns/1", kept | {"covariates": covariates, "mean": np.zeros(size), "spread": np.ones(size)}
+    )
+
+
+MIGRATIONS: dict[str, Callable[[Fields], Saved]] = {
+    "Roles/1": _roles,
+}
 
 
 def migrate(saved: Saved) -> Saved:

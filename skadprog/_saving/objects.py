@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from skadprog._fitting import declared
 from skadprog._saving.migrations import migrate
 from skadprog._saving.plain import Saved, is_from, replace_parts
 from skadprog._saving.registry import CLASSES
@@ -44,17 +45,11 @@ def _build(saved: Saved, descend: Callable) -> Any:
         _compare(saved, given=fields, known=parameters, needed=parameters.keys() - defaults)
         return cls(**fields)
     fitted = any(name.endswith("_") for name in fields)
-    _compare(saved, given=saved.parameters, known=parameters, needed=_declared(cls) if fitted else ())
+    needed = [name for name in declared(cls) if fitted and not hasattr(cls, name)]
+    _compare(saved, given=saved.parameters, known=parameters, needed=needed)
     estimator: Any = object.__new__(cls)
     vars(estimator).update(defaults | fields)
     return estimator
-
-
-def _declared(cls: type) -> list[str]:
-    """The fitted attributes that an estimator's class annotates, and gives no default."""
-    ours = [base for base in cls.__mro__ if base.__module__.startswith("skadprog.")]
-    names = [name for base in ours for name in inspect.get_annotations(base)]
-    return [name for name in names if name != name.strip("_") and not hasattr(cls, name)]
 
 
 def _compare(saved: Saved, given: Iterable[str], known: Iterable[str], needed: Iterable[str]) -> None:

@@ -23,13 +23,15 @@ from skadprog._numerics.staging.joint.onset_times import OnsetTimes
 from skadprog._numerics.staging.joint.scores import NormalScores
 from skadprog._numerics.staging.runner import Runner
 from skadprog._numerics.staging.warps import WarpGrid
+from skadprog._table.columns import Columns
 from skadprog._table.covariates import Covariates
+from skadprog._table.drift import Drift
+from skadprog._table.units import Sizes
 from skadprog.atlas import ProgressionAtlas
 from skadprog.metrics._scorer import Scorer
 from skadprog.model_selection import SubjectKFold, SubjectShuffleSplit
 from skadprog.normative import AgeCorrection, NormativeModel, NullModelResidualTransformer
 from skadprog.normative._null_model import NullModel
-from skadprog.normative._roles import Roles
 from skadprog.progression import (
     BoostedForecaster,
     ProgressClassifier,
@@ -38,7 +40,6 @@ from skadprog.progression import (
 )
 from skadprog.progression._boosting.corrections import ForecastCorrection, RiskCorrection, StagingCorrection
 from skadprog.progression._boosting.stack import Stack
-from skadprog.progression._inputs import Columns
 
 CLASSES: dict[str, type] = {
     # Estimators, and what a search holds
@@ -56,7 +57,8 @@ CLASSES: dict[str, type] = {
     # Columns
     "Columns/1": Columns,
     "Covariates/1": Covariates,
-    "Roles/1": Roles,
+    "Drift/1": Drift,
+    "Sizes/1": Sizes,
     # Curves
     "Curves/1": Curves,
     "Scales/1": Scales,

@@ -5,11 +5,15 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from skadprog._numerics.scales import varies
 from skadprog._table.visits import Visits
 
+# Ties at an extreme are a pile if they are this share of the values, or so many times the next few levels.
+FEWEST_TIES, PILE, TOWER = 5, 0.05, 4
 
-def read_bounds(visits: Visits, markers: list[Hashable], bounds: Mapping | None) -> NDArray:
-    """The `bounds` argument, with infinity for an open end."""
+
+def read_bounds(visits: Visits, markers: list[Hashable], bounds: Mapping | None, grades: Mapping) -> NDArray:
+    """The `bounds` argument, with infinity for an open end. Grades lie between their first and last."""
     if not isinstance(bounds, Mapping | None):
         raise ValueError(f"`bounds` must map each marker to (floor, ceiling); got {bounds!r}.")
     limits = np.tile([[-np.inf], [np.inf]], len(markers))
@@ -24,12 +28,25 @@ def read_bounds(visits: Visits, markers: list[Hashable], bounds: Mapping | None)
                 f"for an open end; got {pair!r}."
             )
         limits[:, markers.index(name)] = np.where(np.isnan(given), [-np.inf, np.inf], given)
+    for name, known in grades.items():
+        limits[:, markers.index(name)] = 0, len(known) - 1
     return limits
 
 
-def within_bounds(visits: Visits, markers: list[Hashable], bounds: NDArray) -> NDArray:
-    """The values (rows, markers), none of which may pass a bound."""
-    values = visits.numeric(markers)
+def find_piles(values: NDArray, subject: NDArray) -> NDArray:
+    """Each marker's extremes, where the values of several subjects pile up at them; else infinity."""
+    ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
+    tied = np.array([(values == end).sum(axis=0) for end in ends])
+    piled = (tied >= FEWEST_TIES) & varies(*ends)
+    for side, k in np.argwhere(piled):
+        counts = np.unique_counts(values[~np.isnan(values[:, k]), k]).counts
+        inner = (counts[::-1] if side else counts)[1:4]
+        stands_out = tied[side, k] >= min(PILE * counts.sum(), TOWER * inner.max())
+        piled[side, k] = stands_out and len(np.unique(subject[values[:, k] == ends[side, k]])) > 2
+    return np.where(piled, ends, [[-np.inf], [np.inf]])
+
+
+def check_bounds(visits: Visits, markers: list[Hashable], values: NDArray, bounds: NDArray) -> None:
     if np.isfinite(bounds).any() and (outside := (values < bounds[0]) | (values > bounds[1])).any():
         row, marker = np.argwhere(outside)[0]
         raise ValueError(
@@ -37,4 +54,3 @@ def within_bounds(visits: Visits, markers: list[Hashable], bounds: NDArray) -> N
             f"its bounds {tuple(bounds[:, marker].tolist())}. Correct the value, make it NaN if it "
             "is a code for missing, or widen `bounds`."
         )
-    return values

@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 YEAR = pd.Timedelta(days=365.25)
+MOST_TIMES = 10_000  # visits, horizons or forecasts of one subject; daily for 27 years
 
 
 def as_clock(times: pd.Index) -> pd.Index:
@@ -42,6 +43,10 @@ def as_number(spans: Any) -> NDArray:
 def horizons(values: Any, name: str) -> NDArray:
     """One or several spans of time ahead, as numbers. Durations become years."""
     spans = pd.Index(values if pd.api.types.is_list_like(values) else [values])
+    if len(spans) > MOST_TIMES:
+        raise ValueError(
+            f"`{name}` holds {len(spans):,} spans of time; the limit is {MOST_TIMES:,}. Give fewer."
+        )
     steps = as_number(spans) if spans.dtype.kind in "iufm" else np.array([np.nan])
     if not (len(steps) and np.isfinite(steps).all() and (steps >= 0).all()):
         raise ValueError(f"`{name}` must hold finite spans of time, zero or more; got {values!r}.")

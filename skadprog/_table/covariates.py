@@ -19,7 +19,7 @@ class Covariates:
 
     @classmethod
     def learn(cls, visits: Visits, names: Sequence[Hashable]) -> "Covariates":
-        categories = {name: labels(visits.data[name]) for name in names if _is_category(visits.data[name])}
+        categories = {name: labels(visits.data[name]) for name in names if is_category(visits.data[name])}
         return cls(list(names), categories)
 
     @property
@@ -71,7 +71,7 @@ def category_codes(
     return codes
 
 
-def _is_category(column: pd.Series) -> bool:
+def is_category(column: pd.Series) -> bool:
     kind = pd.api.types.infer_dtype(column, skipna=True)
     if kind in ("mixed", "mixed-integer") and column.map(lambda value: isinstance(value, float)).any():
         return False  # numbers with stray text: `Visits.numeric` names the cell

@@ -4,7 +4,7 @@ Nothing else in the package looks at an index.
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, wraps
 from typing import Any, TypeVar
 
@@ -13,9 +13,12 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from skadprog._table.clock import YEAR, as_clock, as_number, horizons, is_date, utc
+from skadprog._numerics.scales import varies
+from skadprog._table.clock import MOST_TIMES, YEAR, as_clock, as_number, horizons, is_date, utc
+from skadprog._table.names import names_people
 
 KEYS = ("subject", "time")
+FEW_ROWS = 100
 Transformer = TypeVar("Transformer")
 
 
@@ -70,6 +73,17 @@ class Visits:
     def columns(self) -> list[Hashable]:
         return self.data.columns.tolist()
 
+    @cached_property
+    def _numbers(self) -> tuple[dict[Hashable, int], NDArray]:
+        """The places and values of all numeric columns of a small table: pandas is slow to pick a few."""
+        names = [name for name, dtype in self.data.dtypes.items() if dtype.kind in "biuf"]
+        block = (
+            self.data
+            if len(names) == self.data.shape[1]
+            else self.data.take(self.data.columns.get_indexer(names), axis=1)
+        )
+        return {name: k for k, name in enumerate(names)}, block.to_numpy(dtype=float, na_value=np.nan)
+
     def describe(self, row: int) -> str:
         """Name a row for an error message."""
         return f"row {row}" if self.keys is None else "subject {} at time {}".format(*self.keys[row])
@@ -93,13 +107,11 @@ class Visits:
 
     def numeric(self, columns: Sequence[Hashable]) -> NDArray:
         """These columns as floats of shape (rows, columns), with NaN for gaps. Never write to it."""
-        block = self.data
-        if list(columns) != self.columns:
-            block = block.take(block.columns.get_indexer(columns), axis=1)
-        if all(dtype.kind in "biuf" for dtype in set(block.dtypes)):
-            values = block.to_numpy(dtype=float, na_value=np.nan)
+        if len(self) <= FEW_ROWS and all(name in self._numbers[0] for name in columns):
+            place, numbers = self._numbers
+            values = numbers[:, [place[name] for name in columns]]
         else:
-            values = np.column_stack([self._floats(column) for _, column in block.items()])
+            values = self._picked(columns)
         if np.isinf(values).any():
             row, column = np.argwhere(np.isinf(values))[0]
             raise ValueError(
@@ -107,6 +119,14 @@ class Visits:
                 "Use NaN for a value that was not measured."
             )
         return values
+
+    def _picked(self, columns: Sequence[Hashable]) -> NDArray:
+        block = self.data
+        if list(columns) != self.columns:
+            block = block.take(block.columns.get_indexer(columns), axis=1)
+        if all(dtype.kind in "biuf" for dtype in set(block.dtypes)):
+            return block.to_numpy(dtype=float, na_value=np.nan)
+        return np.column_stack([self._floats(column) for _, column in block.items()])
 
     def _floats(self, column: pd.Series) -> NDArray:
         if column.dtype.kind in "Mmc":
@@ -121,8 +141,9 @@ class Visits:
             )
             raise ValueError(
                 f"Column {column.name!r} holds text ({column.iloc[row]!r} for {self.describe(row)}), but "
-                "must be numeric. Convert it, drop it from X, or name it in `covariates` if it is a category "
-                "(a stager takes those from its QuantileProgressionModel)."
+                "must be numeric. Convert it, make it an ordered categorical if it holds grades, drop it "
+                "from X, or name it in `covariates` if it is a category (a stager takes those from its "
+                "QuantileProgressionModel)."
             ) from None
 
     def per_row(self, values: Any, name: str) -> NDArray:
@@ -137,7 +158,8 @@ class Visits:
         if self._reorders(index, name):
             raise ValueError(
                 f"`{name}` has the visits of X in another order, but rows are matched by position. "
-                f"Put it in the order of X, with {name}.loc[X.index]."
+                f"Put it in the order of X, with {name}.loc[X.index]. If it is in that order already, "
+                f"pass {name}.to_numpy()."
             )
         array = np.asarray(values)
         if array.ndim != 1:
@@ -149,6 +171,16 @@ class Visits:
         return array
 
     def _reorders(self, index: Any, name: str) -> bool:
+        own = self.data.index
+        if isinstance(index, pd.Index) and index.nlevels == own.nlevels == 1:
+            if (
+                not self.is_frame
+                or len(index) != len(own)
+                or index.equals(own)
+                or not (own.is_unique and index.is_unique)
+            ):
+                return False
+            return bool((own.get_indexer(index) >= 0).all())
         if (
             self.keys is None
             or not isinstance(index, pd.MultiIndex)
@@ -230,6 +262,12 @@ class Visits:
         dealt = np.lexsort((signature,) if strata is None else (signature, strata))
         return np.argsort(dealt) % n_folds
 
+    def check_length(self) -> None:
+        """Models walk through a subject's visits one by one."""
+        if len(self) > MOST_TIMES and self.keys is not None:
+            remedy = "Check the column of subjects, or average the visits by day or week."
+            _limit(self.counts, self.keys.get_level_values(0)[self.last], "visits", remedy)
+
     def future(self, at: Any) -> tuple[NDArray, NDArray, pd.MultiIndex]:
         """Subject codes, times and index of the points in `at`.
 
@@ -245,6 +283,7 @@ class Visits:
             subject = labels.get_indexer(at.get_level_values(0))
             if (subject < 0).any():
                 raise ValueError(f"`at` names subject {at[np.argmin(subject)][0]}, who has no visit in X.")
+            _limit(np.bincount(subject), labels, "times in `at`", "Ask for fewer.")
             when = as_clock(at.get_level_values(1))
             if is_date(when) != is_date(clock):
                 raise ValueError("The times in `at` and in X must both be dates, or both be numbers.")
@@ -266,6 +305,13 @@ class Visits:
             time if clock.dtype.kind in "iuf" else clock[self.last[subject]] + pd.to_timedelta(steps * YEAR)
         )
         return subject, time, pd.MultiIndex.from_arrays([labels[subject], when], names=keys.names)
+
+
+def blend(values: NDArray) -> NDArray:
+    """One number per row for `Visits.folds`, which depends on neither the order nor the units of columns."""
+    table = pd.DataFrame(values)
+    ranks = table.loc[:, varies(table.min(), table.max())].rank().fillna(0).to_numpy()
+    return np.rint(np.sqrt(ranks) * 2**20).sum(axis=1)  # sums of whole numbers are exact
 
 
 def as_visits(X: Any) -> Visits:
@@ -322,6 +368,20 @@ def check_visits(estimator: Any, X: Any, *, reset: bool) -> Visits:
     visits = as_visits(X)
     if visits.data.shape[1] == 0:
         raise ValueError("X has no columns besides subject and time. Add at least one marker.")
+    visits.check_length()
+    named = visits.is_frame and hasattr(estimator, "feature_names_in_")
+    if reset or not named or visits.columns != estimator._columns:
+        _compare_columns(estimator, visits, reset)
+    if reset:
+        estimator._columns, estimator._keyed = visits.columns, visits.keys is not None
+    if visits.keys is None:
+        _refuse_half_keys(visits.index, estimator._keyed)
+    if visits.columns != estimator._columns:  # names on one side only: go by position, as scikit-learn does
+        visits = replace(visits, data=visits.data.set_axis(estimator._columns, axis=1))
+    return visits
+
+
+def _compare_columns(estimator: Any, visits: Visits, reset: bool) -> None:
     try:
         validate_data(estimator, visits.data, reset=reset, skip_check_array=True)
     except ValueError as error:
@@ -329,18 +389,25 @@ def check_visits(estimator: Any, X: Any, *, reset: bool) -> Visits:
             raise
         remedy = "Give the columns of `feature_names_in_`, in that order; a marker may be all NaN."
         raise ValueError(f"{error}{remedy}") from None
-    if reset:
-        estimator._columns, estimator._keyed = visits.columns, visits.keys is not None
-    index = visits.index
-    if visits.keys is None and (index.name == "time" or (estimator._keyed and index.dtype.kind in "fmM")):
+
+
+def _refuse_half_keys(index: pd.Index, keyed: bool) -> None:
+    """An index that holds one key without the other. `keyed` says that `fit` saw both."""
+    if not names_people(index.name) and (index.name == "time" or (keyed and index.dtype.kind in "fmM")):
         raise ValueError(
             "X is indexed by time but has no subject, so its visits would pass as separate people. "
             "To select one subject, keep the level with a list: X.loc[[subject]]."
         )
-    if visits.columns != estimator._columns:  # names on one side only: go by position, as scikit-learn does
-        data = visits.data.set_axis(estimator._columns, axis=1)
-        visits = Visits(data, visits.subject, visits.time, visits.order, visits.keys, visits.is_frame)
-    return visits
+    if not (keyed or names_people(index.name)) or not index.has_duplicates:
+        return
+    # Row numbers repeat too, in tables that were joined or resampled, but not in runs.
+    runs = 1 + np.count_nonzero(np.diff(pd.factorize(index)[0]))
+    if index.name is not None or index.dtype.kind not in "iu" or 1 < runs == index.nunique():
+        raise ValueError(
+            f"The index of X repeats {index[index.duplicated()].tolist()[0]!r}, but X has no time, so one "
+            "subject's visits would pass as separate people. Index it by subject and time. If the rows are "
+            "separate people, call X.reset_index(drop=True)."
+        )
 
 
 def feature_names(estimator: Any, columns: Sequence[Hashable], input_features: ArrayLike | None) -> NDArray:
@@ -363,6 +430,13 @@ def subjects_of(X: Any) -> NDArray | None:
     frame = _as_frame(X)
     keys = None if frame is None else _split_keys(frame)[1]
     return None if keys is None else keys.get_level_values(0).to_numpy()
+
+
+def ordered_labels(values: Any) -> list | None:
+    """The categories of pandas' ordered categorical, or of polars' Enum. None for anything else."""
+    dtype: Any = getattr(values, "dtype", None)
+    ordered = type(dtype).__name__ == "Enum" or (isinstance(dtype, pd.CategoricalDtype) and dtype.ordered)
+    return dtype.categories.to_list() if ordered else None
 
 
 def keeps_keys(cls: type[Transformer]) -> type[Transformer]:
@@ -398,9 +472,22 @@ def _as_frame(X: Any) -> pd.DataFrame | None:
         return X.to_frame()
     if _is_polars(X):
         # Column by column, because `to_pandas` needs pyarrow.
-        columns = {column.name: column.to_numpy() for column in X.get_columns()}
+        columns = {column.name: _from_polars(column) for column in X.get_columns()}
         return pd.DataFrame(columns, getattr(X, "_visit_keys", None))
     return None
+
+
+def _from_polars(column: Any) -> Any:
+    grades = ordered_labels(column)
+    return pd.Categorical(column.to_list(), grades, ordered=True) if grades else column.to_numpy()
+
+
+def _limit(counts: NDArray, subjects: pd.Index, what: str, remedy: str) -> None:
+    if counts.max(initial=0) > MOST_TIMES:
+        raise ValueError(
+            f"Subject {subjects[counts.argmax()]} has {counts.max():,} {what}; the limit is {MOST_TIMES:,}. "
+            f"{remedy}"
+        )
 
 
 def _split_keys(frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.MultiIndex | None]:

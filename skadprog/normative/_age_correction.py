@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.ageing.mixed import MixedModels, fit_mixed
+from skadprog._numerics.records import Records
+from skadprog._table.columns import Columns
 from skadprog.normative._base import ReferenceTransformer
-from skadprog.normative._roles import Roles, Sample
 
 
 class AgeCorrection(ReferenceTransformer):
@@ -20,8 +21,7 @@ class AgeCorrection(ReferenceTransformer):
     Parameters
     ----------
     age : str, int or None, default=None
-        The column with the age at each visit. By default the one called age; in an array, or a frame with
-        neither that column nor subjects, the first.
+        The column with the age at each visit. By default the one called age; in an array, the first.
     covariates : list of str or int, default=None
         Other columns to correct for, numeric or categorical.
     by : str, int or None, default=None
@@ -55,12 +55,12 @@ class AgeCorrection(ReferenceTransformer):
         self.passthrough = passthrough
         self.reference_label = reference_label
 
-    def _fit_stratum(self, sample: Sample, roles: Roles, whole: MixedModels | None = None) -> MixedModels:
-        baseline = sample.take(sample.first)  # with one visit each, the mixed model is least squares
-        return fit_mixed(baseline.design, baseline.values, baseline.counts)[0]
+    def _fit_stratum(self, sample: Records, roles: Columns, whole: MixedModels | None = None) -> MixedModels:
+        baseline = sample.select(sample.first)  # with one visit each, the mixed model is least squares
+        return fit_mixed(baseline.x.T, baseline.values.T, baseline.counts)[0]
 
-    def _apply(self, model: MixedModels, sample: Sample) -> NDArray:
-        return model.residuals(sample.design, sample.values) + model.mean[:, None]
+    def _apply(self, model: MixedModels, sample: Records) -> NDArray:
+        return model.residuals(sample.x.T, sample.values.T).T + model.mean
 
     def _unfitted(self, model: MixedModels) -> NDArray:
         return np.isnan(model.residual_var)

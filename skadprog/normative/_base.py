@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -12,8 +12,12 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from skadprog._fitting import all_or_nothing
+from skadprog._numerics.ageing.mixed import BATCH_CELLS
+from skadprog._numerics.records import Records
+from skadprog._table.columns import Columns
 from skadprog._table.visits import Visits, check_visits, feature_names, keeps_keys
-from skadprog.normative._roles import Roles, Sample, reference_rows
+from skadprog.normative._roles import age_column, one_column, reference_rows
 
 N_FOLDS = 5
 
@@ -30,35 +34,51 @@ class ReferenceTransformer(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
     by: Any
     passthrough: Any
     reference_label: Any
-    _roles: Roles
+    _roles: Columns
     _models: list
 
     @abstractmethod
-    def _fit_stratum(self, sample: Sample, roles: Roles, whole: Any = None) -> Any:
+    def _fit_stratum(self, sample: Records, roles: Columns, whole: Any = None) -> Any:
         """A model of these visits. When cross-fitting, `whole` is the model of the whole stratum."""
 
     @abstractmethod
-    def _apply(self, model: Any, sample: Sample) -> NDArray:
-        """A result of shape (outputs, visits), NaN for a marker that had too few values."""
+    def _apply(self, model: Any, sample: Records) -> NDArray:
+        """A result of shape (visits, outputs), NaN for a marker that had too few values."""
 
     @abstractmethod
     def _unfitted(self, model: Any) -> NDArray:
         """A mask of the markers that had too few values."""
 
-    def _learn_roles(self, reference: Visits) -> Roles:
-        return Roles.learn(reference, self.age, self.covariates, self.by, self.passthrough)
+    def _learn_roles(self, visits: Visits, reference: NDArray) -> Columns:
+        return self._roles_with(visits, reference, site=None, bounds=None)
+
+    def _roles_with(self, visits: Visits, reference: NDArray, site: Any, bounds: Mapping | None) -> Columns:
+        age, by, site = (
+            age_column(visits, self.age),
+            one_column(visits, self.by, "by"),
+            one_column(visits, site, "site"),
+        )
+        others = [name for name in visits.find(self.covariates, "covariates") if name not in (age, by, site)]
+        passthrough = visits.find(self.passthrough, "passthrough")
+        return Columns.learn_ageing(visits, reference, [age, *others], by, site, passthrough, bounds)
+
+    def _check(self, X: Any) -> Visits:
+        """The visits for `transform`."""
+        return check_visits(self, X, reset=False)
 
     def _outputs(self, markers: list[Hashable]) -> list[Hashable]:
         """The names of what `_apply` gives."""
         return markers
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None, reference: Any = None) -> Self:
         """Learn healthy ageing from the reference rows.
 
         Parameters
         ----------
         X : table of visits
-            Rows that lack age, a covariate or `by` are left out. Each marker uses the rows that it has.
+            Gaps in age, a covariate or `by` are filled from the subject's other visits; rows that still lack
+            one are left out. Each marker uses the rows that it has.
         y : array-like of shape (n_rows,), default=None
             Labels, among which `reference_label` is looked up.
         reference : array-like of bool, shape (n_rows,), default=None
@@ -84,14 +104,15 @@ class ReferenceTransformer(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
         Returns
         -------
         result : DataFrame or ndarray
-            A column per marker, then the `passthrough` columns. NaN where the marker, age, a covariate
-            or `by` is missing.
+            A column per marker, then the `passthrough` columns. NaN where the marker is missing, or
+            where age, a covariate or `by` is not known from any of the subject's visits.
         """
-        visits = check_visits(self, X, reset=False)
+        visits = self._check(X)
         names = self._outputs(self._roles.markers)
-        result = self._evaluate(self._apply, len(names), visits, *self._roles.read(visits))
+        result = self._evaluate(self._apply, len(names), visits, *read(self._roles, visits))
         return self._roles.output(visits, result, names)
 
+    @all_or_nothing
     def fit_transform(self, X: Any, y: Any = None, reference: Any = None) -> pd.DataFrame | NDArray:
         """Fit, then transform, with each reference subject scored by a model that has not seen them.
 
@@ -112,16 +133,15 @@ class ReferenceTransformer(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
         names = self._outputs(self._roles.markers)
         result = self._evaluate(self._apply, len(names), visits, sample, stratum)
         for code, model in enumerate([] if is_reference.all() else self._models):
-            rows = in_order(visits, stratum == code)
             fold = _folds(visits, sample, fitted[code])
             for k in range(fold.max() + 1):
                 train = fitted[code][fold[fitted[code]] != k]
                 if len(train) >= _fewest_rows(sample):
-                    part = self._fit_stratum(sample.take(train), self._roles, model)
-                    for batch in sample.batches(rows[fold[rows] == k]):
-                        values = self._apply(part, sample.take(batch))
+                    part = self._fit_stratum(sample.select(train), self._roles, model)
+                    for batch in batches(sample, (stratum == code) & (fold == k)):
+                        values, rows = self._apply(part, sample.select(batch)).T, visits.order[batch]
                         # What a fold has too few values for keeps the result of the whole.
-                        result[:, batch] = np.where(np.isnan(values), result[:, batch], values)
+                        result.T[:, rows] = np.where(np.isnan(values), result.T[:, rows], values)
         return self._roles.output(visits, result, names)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:
@@ -144,15 +164,14 @@ class ReferenceTransformer(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
         )
         return np.array(self._outputs(markers) + passthrough, dtype=object)
 
-    def _fit(self, X: Any, y: Any, reference: Any) -> tuple[Visits, Sample, NDArray, NDArray, list[NDArray]]:
+    def _fit(self, X: Any, y: Any, reference: Any) -> tuple[Visits, Records, NDArray, NDArray, list[NDArray]]:
         """Fit, and return the visits, their arrays and strata, the reference mask and each model's rows."""
         visits = check_visits(self, X, reset=True)
         is_reference = reference_rows(visits, y, self.reference_label, reference)
-        healthy = visits if is_reference.all() else visits.take(is_reference)
-        roles = self._learn_roles(healthy)
-        sample, stratum = roles.read(visits)
-        usable = is_reference & ~np.isnan(sample.values).all(axis=0)
-        fitted = [in_order(visits, usable & (stratum == code)) for code in range(len(roles.strata))]
+        roles = self._learn_roles(visits, is_reference)
+        sample, stratum = read(roles, visits)
+        usable = is_reference[visits.order] & ~np.isnan(sample.values).all(axis=1)
+        fitted = [np.flatnonzero(usable & (stratum == code)) for code in range(len(roles.strata))]
         models = []
         for label, rows in zip(roles.strata, fitted, strict=True):
             if len(rows) < _fewest_rows(sample):
@@ -161,25 +180,25 @@ class ReferenceTransformer(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
                     f"all of {roles.needed}, and {_fewest_rows(sample)} are needed. "
                     "Widen the reference, fill in the gaps, or use fewer covariates and strata."
                 )
-            models.append(self._fit_stratum(sample.take(rows), roles))
+            models.append(self._fit_stratum(sample.select(rows), roles))
             if unfitted := [roles.markers[k] for k in np.flatnonzero(self._unfitted(models[-1]))]:
                 warnings.warn(
                     f"The reference rows{roles.where(label)} have too few values of {unfitted[:20]}, or only "
                     "equal ones, so those results will be NaN. Drop those columns or widen the reference.",
-                    stacklevel=3,
+                    stacklevel=4,
                 )
         self._roles, self._models = roles, models
         return visits, sample, stratum, is_reference, fitted
 
     def _evaluate(
-        self, function: Callable, size: int, visits: Visits, sample: Sample, stratum: NDArray
+        self, function: Callable, size: int, visits: Visits, sample: Records, stratum: NDArray
     ) -> NDArray:
-        """`function(model, sample)` for every stratum, in batches: (size, rows)."""
+        """`function(model, sample)` for every stratum, in batches: (rows, size), in the order of `X`."""
         result = np.full((size, len(visits)), np.nan)
         for code, model in enumerate(self._models):
-            for batch in sample.batches(in_order(visits, stratum == code)):
-                result[:, batch] = function(model, sample.take(batch))
-        return result
+            for batch in batches(sample, stratum == code):
+                result[:, visits.order[batch]] = function(model, sample.select(batch)).T
+        return result.T
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_models")
@@ -190,19 +209,33 @@ class ReferenceTransformer(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
         return tags
 
 
-def in_order(visits: Visits, mask: NDArray) -> NDArray:
-    return visits.order[mask[visits.order]]
+def read(roles: Columns, visits: Visits) -> tuple[Records, NDArray]:
+    """The visits in `visits.order`, and each one's stratum: -1 where it lacks `by` or a needed column."""
+    values, x, (stratum, site) = roles.values(visits, clip=False), roles.design(visits), roles.groups(visits)
+    stratum, rows = np.where(np.isnan(x).any(axis=1) | (site < 0), -1, stratum), visits.order
+    if (np.diff(rows) < 0).any():
+        values, x = (array.T.take(rows, axis=1).T for array in (values, x))
+    values, x = np.asfortranarray(values), np.asfortranarray(x)  # the numerics work marker by marker
+    return Records(values, x, visits.elapsed[rows], visits.counts, site[rows]), stratum[rows]
 
 
-def _fewest_rows(sample: Sample) -> int:
+def batches(sample: Records, mask: NDArray) -> list[NDArray]:
+    """The rows in a mask, in batches of whole subjects, small enough that memory stays flat."""
+    rows = np.flatnonzero(mask)
+    first = np.flatnonzero(np.diff(sample.subject[rows], prepend=-1))
+    batch = first // max(1, BATCH_CELLS // sample.values.shape[1])
+    return np.split(rows, first[np.diff(batch, prepend=-1) > 0])[1:]
+
+
+def _fewest_rows(sample: Records) -> int:
     """One for the intercept, one per term and one for the variance."""
-    return len(sample.design) + 2
+    return sample.x.shape[1] + 2
 
 
-def _folds(visits: Visits, sample: Sample, fitted: NDArray) -> NDArray:
+def _folds(visits: Visits, sample: Records, fitted: NDArray) -> NDArray:
     """The fold of each row's subject, or -1 for subjects who have no row among `fitted`."""
-    healthy = visits.take(fitted)
-    values = np.vstack([sample.design[:1, fitted], sample.values[:7, fitted]]).T
+    healthy = visits.take(visits.order[fitted])
+    values = np.hstack([sample.x[fitted, :1], sample.values[fitted, :7]])
     fold = np.full(visits.n_subjects, -1)
-    fold[visits.subject[fitted]] = healthy.folds(N_FOLDS, values)[healthy.subject]
-    return fold[visits.subject]
+    fold[sample.subject[fitted]] = healthy.folds(N_FOLDS, values)[healthy.subject]
+    return fold[sample.subject]

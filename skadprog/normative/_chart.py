@@ -12,12 +12,12 @@ from scipy.special import ndtri
 from skadprog._files import replace_when_complete
 from skadprog._numerics.ageing.norms import Norms
 from skadprog._numerics.lms import to_lambda
-from skadprog.normative._roles import Roles
+from skadprog._table.columns import Columns
 
 MOST_ROWS = 20_000_000
 
 
-def chart(roles: Roles, models: list[Norms], age: NDArray, q: NDArray) -> pd.DataFrame:
+def chart(roles: Columns, models: list[Norms], age: NDArray, q: NDArray) -> pd.DataFrame:
     """A row per stratum, site, marker and age."""
     sites = roles.sites or [None]
     keys: dict[str, Any] = {"stratum": roles.strata, "site": sites, "marker": roles.markers, "age": age}
@@ -36,12 +36,12 @@ def write_chart(table: pd.DataFrame, path: str | PathLike) -> None:
         table.assign(**text).to_csv(draft, index=False, encoding="utf-8-sig", quoting=csv.QUOTE_NONNUMERIC)
 
 
-def _page(roles: Roles, model: Norms, age: NDArray, site: int, q: NDArray) -> pd.DataFrame:
+def _page(roles: Columns, model: Norms, age: NDArray, site: int, q: NDArray) -> pd.DataFrame:
     curves, scales = model.curves, model.curves.scales
     eta = model.eta(age, np.tile(model.x_mean, (len(age), 1)), np.full(len(age), site))
     columns = {"L": to_lambda(eta[2]), "M": eta[0], "S": np.exp(eta[1])}
     columns |= {"centre": scales.centre, "spread": scales.spread, "knee": scales.knee}
-    for name, mean, effect in zip(roles.covariates.columns, model.x_mean, curves.effects, strict=True):
+    for name, mean, effect in zip(roles.covariates.columns[1:], model.x_mean, curves.effects, strict=True):
         columns |= {f"at {name}": mean, f"M per {name}": effect}
     columns |= {f"P{100 * share:.10g}": curves.value(ndtri(share), eta) for share in q}
     return pd.DataFrame(

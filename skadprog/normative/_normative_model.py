@@ -17,13 +17,15 @@ from sklearn.utils.validation import check_is_fitted, check_scalar
 
 from skadprog._arguments import check_probabilities
 from skadprog._numerics.ageing.change import FEWEST_FOLLOWED
-from skadprog._numerics.ageing.norms import Cohort, Norms, fit_norms
+from skadprog._numerics.ageing.norms import Norms, fit_norms
+from skadprog._numerics.records import Records
 from skadprog._numerics.workers import Workers
+from skadprog._table.columns import Columns
 from skadprog._table.covariates import labels
 from skadprog._table.visits import Visits, as_visits, check_visits
-from skadprog.normative._base import ReferenceTransformer, in_order
+from skadprog.normative._base import ReferenceTransformer, read
 from skadprog.normative._chart import chart, write_chart
-from skadprog.normative._roles import Roles, Sample, reference_rows
+from skadprog.normative._roles import reference_rows
 
 
 class NormativeModel(ReferenceTransformer):
@@ -36,8 +38,7 @@ class NormativeModel(ReferenceTransformer):
     Parameters
     ----------
     age : str, int or None, default=None
-        The column with the age at each visit. By default the one called age; in an array, or a frame with
-        neither that column nor subjects, the first.
+        The column with the age at each visit. By default the one called age; in an array, the first.
     covariates : list of str or int, default=None
         Other columns that shift the markers, numeric or categorical.
     by : str, int or None, default=None
@@ -51,7 +52,8 @@ class NormativeModel(ReferenceTransformer):
         The value of `y` that marks the reference rows.
     bounds : dict, default=None
         ``{marker: (floor, ceiling)}``, with None for an open end. A value at a bound counts as "this or
-        beyond" and gets the mean z-score of the healthy people there. No quantile passes a bound.
+        beyond" and gets the mean z-score of the healthy people there. No quantile passes a bound. A pile
+        of values at an extreme is a bound without being named.
     change : bool, default=False
         Let `transform` give the `change_scores` too, as ``<marker>_change`` after the z-scores.
     smoothness : float, default=1.0
@@ -137,9 +139,10 @@ class NormativeModel(ReferenceTransformer):
             A column per marker, with mean 0 and SD 1 in healthy ageing. NaN until a subject's second value,
             and for a marker that fewer than ten reference subjects had twice.
         """
-        check_is_fitted(self)
+        visits = check_visits(self, X, reset=False)
         self._require_follow_up()
-        return self._table(lambda model, c: model.change.scores(model.zscore(c), c.time, c.counts), X)
+        self._roles.drift.check_unit(visits)
+        return self._table(lambda model, c: model.change.scores(model.zscore(c), c.time, c.counts), visits)
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log-density of the values of healthy people, for choosing `smoothness`.
@@ -189,8 +192,8 @@ class NormativeModel(ReferenceTransformer):
             raise ValueError(f"`covariates` has {unknown}, but the model takes only {names}.")
         columns = [np.broadcast_to(given.get(name, np.nan), len(ages)) for name in names]
         table = pd.DataFrame(dict(enumerate([ages, *columns])))
-        visits = replace(as_visits(table), data=table.set_axis([roles.age, *names], axis=1))
-        design, stratum, site = roles.conditions(visits)
+        visits = replace(as_visits(table), data=table.set_axis([roles.needed[0], *names], axis=1))
+        design, (stratum, site) = roles.covariates.design(visits), roles.groups(visits)
         if (stratum < 0).any():
             raise ValueError(
                 f"Each value of {roles.by!r} has its own curves. Choose one, as in "
@@ -199,7 +202,7 @@ class NormativeModel(ReferenceTransformer):
         values = np.empty((len(ages), len(roles.markers), len(q)))
         for code, model in enumerate(self._models):
             rows = stratum == code
-            eta = model.eta(ages[rows], design[1:, rows].T, site[rows])
+            eta = model.eta(ages[rows], design[rows, 1:], site[rows])
             values[rows] = model.curves.value(ndtri(q)[:, None, None], eta).transpose(1, 2, 0)
         header = pd.MultiIndex.from_product([roles.markers, q], names=["marker", "quantile"])
         return pd.DataFrame(values.reshape(len(ages), -1), pd.Index(ages, name="age"), header)
@@ -227,13 +230,14 @@ class NormativeModel(ReferenceTransformer):
             raise ValueError(
                 f"The sites {known[:20]} are known already. Give `adapt` the rows of new sites only."
             )
-        sample, stratum = replace(roles, sites=new).read(visits)
-        usable = (stratum >= 0) & ~np.isnan(sample.values).all(axis=0)
+        sample, stratum = read(replace(roles, sites=new), visits)
+        usable = (stratum >= 0) & ~np.isnan(sample.values).all(axis=1)
+        assert sample.site is not None
         empty = [label for code, label in enumerate(new) if code not in sample.site[usable]]
         if empty or not new:
             raise ValueError(f"The sites {empty} have no control with a marker and all of {roles.needed}.")
         self._models = [
-            model.adapt(_cohort(sample.take(in_order(visits, usable & (stratum == code)))), len(new))
+            model.adapt(sample.select(np.flatnonzero(usable & (stratum == code))), len(new))
             for code, model in enumerate(self._models)
         ]
         self.sites_ = roles.sites + new
@@ -299,46 +303,46 @@ class NormativeModel(ReferenceTransformer):
             message = (
                 f"The norms of {stuck[:20]} did not converge. Give their `bounds`, or raise `smoothness`."
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
         if self.change:
             self._require_follow_up()
         return fitted
 
-    def _learn_roles(self, reference: Visits) -> Roles:
-        roles = Roles.learn(
-            reference, self.age, self.covariates, self.by, self.passthrough, self.site, self.bounds
-        )
+    def _learn_roles(self, visits: Visits, reference: NDArray) -> Columns:
+        roles = self._roles_with(visits, reference, self.site, {} if self.bounds is None else self.bounds)
         names = pd.Index(self._outputs(roles.markers) + roles.passthrough)
         if names.has_duplicates:
             raise ValueError(f"Column {names[names.duplicated()][0]!r} has a change score's name. Rename it.")
         return roles
 
+    def _check(self, X: Any) -> Visits:
+        visits = super()._check(X)
+        if self.change:
+            self._roles.drift.check_unit(visits)
+        return visits
+
     def _outputs(self, markers: list[Hashable]) -> list[Hashable]:
         return [*markers, *(f"{name}_change" for name in markers)] if self.change else markers
 
-    def _fit_stratum(self, sample: Sample, roles: Roles, whole: Norms | None = None) -> Norms:
+    def _fit_stratum(self, sample: Records, roles: Columns, whole: Norms | None = None) -> Norms:
         workers = Workers(self.n_jobs, memory=get_config()["working_memory"] * 2**20)
-        return fit_norms(_cohort(sample), len(roles.sites), roles.bounds, self.smoothness, workers)
+        return fit_norms(sample, len(roles.sites), roles.bounds, self.smoothness, workers)
 
-    def _apply(self, model: Norms, sample: Sample) -> NDArray:
-        z = model.zscore(_cohort(sample))
-        return (np.hstack([z, model.change.scores(z, sample.time, sample.counts)]) if self.change else z).T
+    def _apply(self, model: Norms, sample: Records) -> NDArray:
+        z = model.zscore(sample)
+        return np.hstack([z, model.change.scores(z, sample.time, sample.counts)]) if self.change else z
 
     def _unfitted(self, model: Norms) -> NDArray:
         return ~model.fitted
 
-    def _table(self, function: Callable[[Norms, Cohort], NDArray], X: Any) -> pd.DataFrame:
+    def _table(self, function: Callable[[Norms, Records], NDArray], X: Any) -> pd.DataFrame:
         visits = check_visits(self, X, reset=False)
-        result = self._evaluate(
-            lambda model, sample: function(model, _cohort(sample)).T,
-            len(self.markers_),
-            visits,
-            *self._roles.read(visits),
-        )
-        return visits.table(result.T, self.markers_)
+        result = self._evaluate(function, len(self.markers_), visits, *read(self._roles, visits))
+        return visits.table(result, self.markers_)
 
     def _healthy(self, X: Any, y: Any) -> Visits:
         visits = check_visits(self, X, reset=False)
+        visits = self._roles.drift.carry(visits)
         return visits if y is None else visits.take(reference_rows(visits, y, self.reference_label, None))
 
     def _require_follow_up(self) -> None:
@@ -348,11 +352,6 @@ class NormativeModel(ReferenceTransformer):
                     f"Change scores need {FEWEST_FOLLOWED} or more reference subjects who were measured "
                     f"twice{self._roles.where(label)}. Fit on repeated visits, with their subjects and times."
                 )
-
-
-def _cohort(sample: Sample) -> Cohort:
-    design = sample.design
-    return Cohort(sample.values.T, design[0], design[1:].T, sample.site, sample.time, sample.counts)
 
 
 def _ages(age: ArrayLike) -> NDArray:

@@ -15,8 +15,9 @@ from skadprog._arguments import check_choice
 from skadprog._numerics.ageing.mixed import MixedModels, fit_mixed, reciprocal
 from skadprog._numerics.ageing.pls import PLS, fit_pls
 from skadprog._numerics.ageing.reml import MAX_ITER
-from skadprog.normative._base import ReferenceTransformer
-from skadprog.normative._roles import Roles, Sample
+from skadprog._numerics.records import Records
+from skadprog._table.columns import Columns
+from skadprog.normative._base import ReferenceTransformer, batches
 from skadprog.normative._summary import age_p, summarise
 
 LEVELS = ("inferred", "published", "population")
@@ -47,8 +48,8 @@ class NullModelResidualTransformer(ReferenceTransformer):
     Parameters
     ----------
     age : str, int or None, default=None
-        The column with the age at each visit, in years. By default the one called age; in an array, or a
-        frame with neither that column nor subjects, the first.
+        The column with the age at each visit, in years. By default the one called age; in an array, the
+        first.
     covariates : list of str or int, default=None
         Other columns with a fixed effect, numeric or categorical.
     by : str, int or None, default=None
@@ -56,8 +57,7 @@ class NullModelResidualTransformer(ReferenceTransformer):
     passthrough : list of str or int, default=None
         Columns to append to the output unchanged. They are not markers.
     reference_label : label or list of labels, default=None
-        The value of `y` that marks the reference rows. Stacking, and `cross_val_predict` with
-        probabilities, renumber the classes: there, code the reference as 0 and the others above it.
+        The value of `y` that marks the reference rows. It is needed where `y` holds diagnoses.
     level : {"inferred", "published", "population"}, default="inferred"
         The healthy level from which a subject is measured.
 
@@ -161,11 +161,11 @@ class NullModelResidualTransformer(ReferenceTransformer):
         self.n_components_ = np.array([model.n_components for model in self._models])
         if stuck := [self._roles.markers[k] for k in np.flatnonzero(n_iter == MAX_ITER)]:
             message = f"REML did not converge for {stuck[:20]}. Use more reference visits or a simpler model."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
         return fitted
 
-    def _fit_stratum(self, sample: Sample, roles: Roles, whole: NullModel | None = None) -> NullModel:
-        lines, levels = fit_mixed(sample.design, sample.values, sample.counts, bool(self.random_slope))
+    def _fit_stratum(self, sample: Records, roles: Columns, whole: NullModel | None = None) -> NullModel:
+        lines, levels = fit_mixed(sample.x.T, sample.values.T, sample.counts, bool(self.random_slope))
         # A fold keeps the choices of the whole, so that a column means the same thing in every row.
         if whole is None:
             variant = (np.abs(lines.coef[:, 1]) > self.min_change * lines.sd) & (age_p(lines) <= self.alpha)
@@ -177,17 +177,17 @@ class NullModelResidualTransformer(ReferenceTransformer):
         if self.level == "published":
             inputs = levels[~variant]
         else:  # learn from what `transform` will see: one noisy value, not a level shrunk over all visits
-            batches = map(sample.take, sample.batches(np.arange(len(sample.subject))))
-            inputs = np.hstack([_first_residuals(lines, ~variant, batch) for batch in batches])
+            parts = map(sample.select, batches(sample, np.ones(len(sample.time), dtype=bool)))
+            inputs = np.hstack([_first_residuals(lines, ~variant, part) for part in parts])
         per_sd = reciprocal(lines.sd)[:, None]
         n_components = None if whole is None else whole.n_components
         pls = fit_pls(inputs * per_sd[~variant], levels[variant] * per_sd[variant], n_components)
         return NullModel(lines, variant, pls if len(pls.rotations) else None)
 
-    def _apply(self, model: NullModel, sample: Sample) -> NDArray:
-        residuals = model.lines.residuals(sample.design, sample.values)
+    def _apply(self, model: NullModel, sample: Records) -> NDArray:
+        residuals = model.lines.residuals(sample.x.T, sample.values.T)
         if model.pls is None and self.level != "published":
-            return residuals
+            return residuals.T
         variant, sd = model.variant, model.lines.sd[:, None]
         first = _first_so_far(residuals[~variant], sample)
         if self.level == "published":
@@ -195,19 +195,19 @@ class NullModelResidualTransformer(ReferenceTransformer):
         if model.pls is not None:
             first *= reciprocal(sd[~variant])
             residuals[variant] -= model.pls.predict(first) * sd[variant]
-        return residuals
+        return residuals.T
 
     def _unfitted(self, model: NullModel) -> NDArray:
         return np.isnan(model.lines.residual_var)
 
 
-def _first_residuals(lines: MixedModels, markers: NDArray, sample: Sample) -> NDArray:
+def _first_residuals(lines: MixedModels, markers: NDArray, sample: Records) -> NDArray:
     """Each subject's first measured residual: (markers, subjects)."""
-    residuals = lines.residuals(sample.design, sample.values)[markers]
-    return _first_so_far(residuals, sample)[:, sample.first + sample.counts - 1]
+    residuals = lines.residuals(sample.x.T, sample.values.T)[markers]
+    return _first_so_far(residuals, sample)[:, sample.last]
 
 
-def _first_so_far(residuals: NDArray, sample: Sample) -> NDArray:
+def _first_so_far(residuals: NDArray, sample: Records) -> NDArray:
     """At each visit, the subject's first measured residual; until there is one, the population's 0."""
     first = residuals.T.copy()
     for visit in range(1, sample.counts.max()):

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from scipy.special import stdtr, stdtrit
 
 from skadprog._numerics.ageing.mixed import MixedModels, reciprocal
-from skadprog.normative._roles import Roles
+from skadprog._table.columns import Columns
 
 
 def age_p(lines: MixedModels) -> NDArray:
@@ -15,10 +15,10 @@ def age_p(lines: MixedModels) -> NDArray:
 
 
 def summarise(
-    roles: Roles, lines: MixedModels, variant: NDArray, coverage: float | None, correction: str | None
+    roles: Columns, lines: MixedModels, variant: NDArray, coverage: float | None, correction: str | None
 ) -> pd.DataFrame:
     """The rows of `NullModelResidualTransformer.summary` for one stratum."""
-    terms, p = ["intercept", "age", *roles.covariates.columns], age_p(lines)
+    terms, p = ["intercept", "age", *roles.covariates.columns[1:]], age_p(lines)
     columns = [
         *zip(terms, lines.coef.T, strict=True),
         ("age_se", lines.se[:, 1]),

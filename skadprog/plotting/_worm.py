@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from scipy.special import betaincinv, ndtri
 
 from skadprog._pipelines import last_step
-from skadprog._table.bounds import read_bounds
 from skadprog._table.outcomes import time_from_onset
 from skadprog._table.visits import as_visits, check_visits
 from skadprog.normative import NormativeModel
@@ -74,8 +73,8 @@ class WormDisplay(Display):
                 "Progression curves need `y`, the time from onset. Norms take X alone: healthy rows."
             )
         visits, rng = check_visits(model, X, reset=False), np.random.default_rng(SEED)
-        floor, ceiling = read_bounds(visits, model.markers_, model.bounds)
-        values = visits.numeric(model.markers_)
+        columns = model._roles if y is None else model.columns_
+        (floor, ceiling), values = columns.bounds, columns.values(visits)
         if y is None:  # `tied` is the share of people at the value's bound
             share = model.centiles(X).to_numpy() / 100
             tied = 2 * np.where(values <= floor, share, 1 - share)

@@ -13,12 +13,12 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
 from skadprog._arguments import central, check_probabilities
+from skadprog._fitting import all_or_nothing
+from skadprog._numerics.records import Queries, Records
 from skadprog._numerics.staging.calibration import around
-from skadprog._numerics.staging.records import Queries, Records
 from skadprog._table.visits import Visits, check_visits
 from skadprog.progression._inputs import (
     check_clock,
-    check_time_unit,
     known_conversion,
     known_progress,
     known_truth,
@@ -30,6 +30,7 @@ class Forecaster(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
 
     markers_: list
 
+    @all_or_nothing
     def fit(
         self,
         X: Any,
@@ -113,7 +114,6 @@ class Forecaster(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         return float(r2_score(truth[known], predicted[known], sample_weight=weights))
 
     def _records(self, visits: Visits, pace: NDArray | None = None) -> Records:
-        check_time_unit(visits, self._stager.follow_up_)
         return self._stager.model_.columns_.records(visits, pace)
 
     def _per_row(self, visits: Visits, answer: Callable[[Records], NDArray]) -> NDArray:

@@ -12,7 +12,11 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 
-from skadprog._table.visits import Visits, as_visits, check_visits
+from skadprog._fitting import all_or_nothing
+from skadprog._table.columns import Columns
+from skadprog._table.drift import Drift
+from skadprog._table.names import only_numbered, usual_order
+from skadprog._table.visits import Visits, as_visits, blend, check_visits, ordered_labels
 from skadprog.progression._inputs import known_conversion, known_progress
 from skadprog.progression._time_warp import TimeWarpRegressor
 
@@ -25,7 +29,8 @@ class ProgressClassifier(ClassifierMixin, BaseEstimator):
     """Diagnose each visit by where it lies in the disease.
 
     A stager estimates progress, and a logistic model of that one number gives the probability of each class.
-    So every class owns an interval of progress. The order of the classes is learned, whatever their names.
+    So every class owns an interval of progress. With `progress`, their order is learned, whatever their
+    names.
 
     Thresholds are learned on the progress of subjects whom the stager has not seen, so that a known onset
     gives a training subject no advantage. That takes 12 subjects with a known progress; with fewer, the
@@ -59,9 +64,12 @@ class ProgressClassifier(ClassifierMixin, BaseEstimator):
     ['CN', 'MCI', 'AD']
     """
 
+    _drift: Drift = Drift()
+
     def __init__(self, stager: TimeWarpRegressor | None = None) -> None:
         self.stager = stager
 
+    @all_or_nothing
     def fit(
         self, X: Any, y: ArrayLike, *, progress: ArrayLike | None = None, converted: ArrayLike | None = None
     ) -> Self:
@@ -75,8 +83,9 @@ class ProgressClassifier(ClassifierMixin, BaseEstimator):
             The diagnosis. Visits where it is missing still teach the stager.
         progress : array-like of shape (n_visits,), default=None
             Time from onset, NaN where unknown. Without it, the classes themselves are the scale: they stand
-            at 0, 1, 2 and so on in the order in which their markers line up, which may run from severe to
-            mild, and every visit is staged on its own.
+            at 0, 1, 2 and so on from mild to severe, and every visit is staged on its own. That order
+            comes from an ordered categorical, or from usual labels such as CN, MCI and AD. Numbers are put in
+            the order in which their markers line up, with the lowest before the highest.
         converted : array-like of shape (n_visits,), default=None
             As in `TimeWarpRegressor.fit`. It needs `progress`.
         """
@@ -90,17 +99,15 @@ class ProgressClassifier(ClassifierMixin, BaseEstimator):
         if len(self.classes_) < 2:
             raise ValueError(f"`y` has one class, {self.classes_.tolist()[0]!r}. A threshold needs two.")
         stager = TimeWarpRegressor() if self.stager is None else self.stager
-        numbers = visits.numeric(
-            visits.data.infer_objects().select_dtypes(["number", "bool"]).columns.tolist()
-        )
+        covariates = getattr(stager.model, "covariates", None)
+        columns = Columns.learn(visits, covariates, None, np.ones(len(visits), dtype=bool))
+        self._drift, numbers = columns.drift, columns.values(visits)
         self.timed_ = progress is not None
         if self.timed_:
             known = known_progress(self, visits, None, progress)
         else:
             known = np.full(len(visits), np.nan)
-            known[labelled] = _line_up(numbers[labelled], codes)[codes]
-        if converted is not None and not self.timed_:
-            raise ValueError("`converted` needs `progress`: without it there is no onset.")
+            known[labelled] = _ranks(visits, y, self.classes_.tolist(), numbers[labelled], codes)[codes]
         converted = known_conversion(visits, converted, known)
         self.stager_ = clone(stager).fit(self._staged(visits), known, converted)
 
@@ -138,7 +145,7 @@ class ProgressClassifier(ClassifierMixin, BaseEstimator):
 
     def _staged(self, visits: Visits) -> Visits:
         """Without time from onset, the clock says nothing about the scale, so visits stand alone."""
-        return visits if self.timed_ else as_visits(visits.data.reset_index(drop=True))
+        return visits if self.timed_ else as_visits(self._drift.carry(visits).data.reset_index(drop=True))
 
     def _progress(self, stager: TimeWarpRegressor, visits: Visits) -> NDArray:
         return np.asarray(stager.transform(self._staged(visits)))[:, 0]
@@ -167,6 +174,18 @@ def _labels(visits: Visits, y: Any) -> tuple[NDArray, NDArray]:
     return labelled, labels
 
 
+def _ranks(visits: Visits, y: Any, classes: list, values: NDArray, codes: NDArray) -> NDArray:
+    """The place of each class from mild to severe, where no progress tells."""
+    if order := ordered_labels(y) or usual_order(classes):
+        return np.argsort(np.argsort([order.index(label) for label in classes]))
+    if isinstance(classes[0], str) and not only_numbered(visits.columns):
+        raise ValueError(
+            f"The order of the classes {classes[:20]} is not known. Give `y` as an ordered categorical, from "
+            "mild to severe: pandas.Categorical(y, categories=[...], ordered=True). Or pass `progress`."
+        )
+    return _line_up(values, codes)
+
+
 def _line_up(values: NDArray, codes: NDArray) -> NDArray:
     """The rank of each class along the main axis of the classes' mean ranks in each column."""
     means = (pd.DataFrame(values).rank(pct=True) - 0.5).groupby(codes).mean()
@@ -179,7 +198,7 @@ def _folds(visits: Visits, values: NDArray, known: NDArray) -> list[NDArray]:
     """Masks of rows, with the known progress spread evenly; one mask of everyone where it is too scarce."""
     level = pd.Series(known).groupby(visits.subject).mean().rank(pct=True)
     strata = np.ceil(4 * level).fillna(0).to_numpy()
-    fold = visits.folds(N_FOLDS, values, strata)[visits.subject]
+    fold = visits.folds(N_FOLDS, blend(values)[:, None], strata)[visits.subject]
     masks = [fold == k for k in range(N_FOLDS)]
     if level.count() < FEWEST or any(pd.Series(known[~mask]).nunique() < 2 for mask in masks):
         return [np.ones(len(visits), dtype=bool)]

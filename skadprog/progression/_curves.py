@@ -15,11 +15,13 @@ from sklearn.utils import Tags, check_random_state, check_scalar, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from skadprog._arguments import check_probabilities
+from skadprog._fitting import all_or_nothing
 from skadprog._numerics.curves import Curves, fit_curves
 from skadprog._numerics.normal import expected_scores
 from skadprog._numerics.scales import censoring
+from skadprog._table.columns import Columns
 from skadprog._table.visits import Visits, as_visits, check_visits, feature_names, keeps_keys
-from skadprog.progression._inputs import Columns, known_progress, require_range
+from skadprog.progression._inputs import known_progress
 
 
 @keeps_keys
@@ -33,11 +35,12 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
     Parameters
     ----------
     covariates : list of column names, default=None
-        Columns that shift the markers, such as age or sex. Every other column is a marker. Rows that lack
-        a covariate are left out of `fit`; elsewhere the training mean stands in.
+        Columns that shift the markers, such as age or sex. Every other column is a marker. A gap is
+        filled from the subject's other visits, or else with the training mean.
     bounds : dict, default=None
         ``{marker: (floor, ceiling)}``, with None for an open end. A value at a bound counts as "this or
-        beyond", and no quantile passes a bound.
+        beyond", and no quantile passes a bound. A pile of values at an extreme is a bound without being
+        named.
     smoothness : float, default=1.0
         Larger values give straighter curves. Search it on a log scale.
     max_iter : int, default=200
@@ -84,6 +87,7 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
         self.smoothness = smoothness
         self.max_iter = max_iter
 
+    @all_or_nothing
     def fit(self, X: Any, y: ArrayLike | None = None, progress: ArrayLike | None = None) -> Self:
         """Fit every marker on the rows that it has.
 
@@ -101,9 +105,8 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
         visits = check_visits(self, X, reset=True)
         known = known_progress(self, visits, y, progress)
         self.columns_ = Columns.learn(visits, self.covariates, self.bounds, ~np.isnan(known))
-        values, x = self.columns_.values(visits), self.columns_.design(visits)
-        rows = ~np.isnan(known) & ~np.isnan(x).any(axis=1)
-        require_range(known[rows], "y, in the rows that have every covariate,")
+        values, x = self.columns_.values(visits), np.nan_to_num(self.columns_.design(visits))
+        rows = ~np.isnan(known)
         self.curves_, fit = fit_curves(
             values[rows],
             known[rows],
@@ -118,7 +121,7 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
         if not fit.converged.all():
             names = [self.markers_[k] for k in np.flatnonzero(~fit.converged)]
             message = f"The curves of {names} did not converge. Raise `max_iter` or `smoothness`."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return self
 
     @property
@@ -185,7 +188,7 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
 
     def _read(self, X: Any) -> tuple[Visits, NDArray, NDArray]:
         visits = check_visits(self, X, reset=False)
-        return visits, self.columns_.values(visits), np.nan_to_num(self.columns_.design(visits))
+        return visits, self.columns_.values(visits, clip=False), np.nan_to_num(self.columns_.design(visits))
 
     def _evaluate(self, function: Callable, X: Any, y: ArrayLike) -> pd.DataFrame:
         visits, values, x = self._read(X)
@@ -207,7 +210,7 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
             if unknown := [name for name in given if name not in names]:
                 raise ValueError(f"`covariates` has {unknown}, but the model's covariates are {names}.")
             table = pd.DataFrame(given, index=range(len(at))).reindex(columns=names)
-            x = np.nan_to_num(self.columns_.design(as_visits(table)))
+            x = np.nan_to_num(self.columns_.standardise(self.columns_.covariates.design(as_visits(table))))
         return at, self.curves_.eta(at.to_numpy(), x)
 
     def __sklearn_tags__(self) -> Tags:

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skadprog._numerics.records import Records
 from skadprog._numerics.staging.history import History
-from skadprog._numerics.staging.records import Records
+from skadprog._table.drift import Drift
+from skadprog._table.units import Sizes
 from skadprog._table.visits import as_visits
 
 
@@ -41,10 +43,13 @@ def naive_forecast(X: Any, at: Any, cohort: Any) -> pd.DataFrame:
     [22.0]
     """
     visits, others = as_visits(X), as_visits(cohort)
+    visits.check_length()
     markers = visits.columns
     if absent := [name for name in markers if name not in others.columns]:
         raise ValueError(f"`cohort` lacks the columns {absent} of X. Add them, or drop them from X.")
     values = others.numeric(markers)[others.order]
+    Sizes.learn(values).check(visits.numeric(markers), visits.subject, markers, covariates=False)
+    Drift.learn(others, []).check_unit(visits)
     times = np.where(np.isnan(values), np.nan, others.time[others.order, None])
     by_subject = pd.DataFrame(np.hstack([values, times])).groupby(others.subject[others.order])
     change, elapsed = np.split((by_subject.last() - by_subject.first()).sum().to_numpy(), 2)

@@ -13,20 +13,20 @@ from sklearn.base import TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from skadprog._arguments import check_choice
+from skadprog._numerics.records import Queries, Records
 from skadprog._numerics.scales import varies
 from skadprog._numerics.staging.independent import IndependentWarps
 from skadprog._numerics.staging.joint.answers import JointWarps
 from skadprog._numerics.staging.joint.calibrate import calibrate
 from skadprog._numerics.staging.joint.learn import learn
 from skadprog._numerics.staging.onsets import Onsets
-from skadprog._numerics.staging.records import Queries, Records
 from skadprog._numerics.staging.runner import Runner
 from skadprog._numerics.staging.warps import WarpModel, normalise, summarise
 from skadprog._numerics.workers import Workers, one_thread
 from skadprog._table.visits import Visits, check_visits, feature_names, keeps_keys
 from skadprog.progression._base import Forecaster
 from skadprog.progression._curves import QuantileProgressionModel
-from skadprog.progression._inputs import follow_up
+from skadprog.progression._inputs import training_records
 
 MOST_MARKERS = 2000
 
@@ -128,8 +128,8 @@ class TimeWarpRegressor(TransformerMixin, Forecaster):
                 f"None of the markers {self.markers_[:20]} varies among the visits with a known progress. "
                 "Add a marker that does."
             )
-        records, onsets = self.model_.columns_.training_records(visits, progress, converted)
-        self.pace_, self.follow_up_ = records.covariate_pace(), follow_up(visits)
+        records, onsets = training_records(self.model_.columns_, visits, progress, converted)
+        self.pace_ = records.covariate_pace()
         self.midway_ = self.method == "joint" and onsets.dated_midway(records)
         least, most = records.extremes()
         self.runner_ = Runner(varies(least, most) | (self.method == "independent"), least)

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from skadprog._numerics.staging.gaps import gap_costs
-from skadprog._table.visits import as_visits
-from skadprog.progression._inputs import Columns, check_clock, require_range
+from skadprog._table.columns import Columns
+from skadprog._table.visits import as_visits, blend
+from skadprog.progression._inputs import check_clock, require_range
 
 N_GAPS, N_DRAWS = 150, 200
 FEWEST = 5  # subjects at each onset
@@ -49,7 +50,7 @@ def join_onsets(
     Parameters
     ----------
     X : visit table
-        Markers and covariates. Rows that lack a covariate play no part in finding the gap.
+        Markers and covariates.
     earlier, later : array-like of shape (n_visits,)
         Time from each onset, NaN where it was not seen, as from `skadprog.cohort.label_onset`.
     covariates : list of column names, default=None
@@ -73,22 +74,23 @@ def join_onsets(
     6
     """
     visits = as_visits(X)
+    visits.check_length()
     clocks = np.array([visits.floats_per_row(earlier, "earlier"), visits.floats_per_row(later, "later")])
     for name, clock in zip(["earlier", "later"], clocks, strict=True):
         require_range(clock, name)
         check_clock(visits, clock)
     columns = Columns.learn(visits, covariates, None, ~np.isnan(clocks).all(axis=0))
-    values, x = columns.values(visits), columns.design(visits)
+    values, x = columns.values(visits), np.nan_to_num(columns.design(visits))
     # Someone with both onsets counts in both groups, so that neither loses its fastest members.
-    onset, rows = np.nonzero((~np.isnan(clocks) & ~np.isnan(x).any(axis=1))[:, visits.order])
+    onset, rows = np.nonzero(~np.isnan(clocks)[:, visits.order])
     rows = visits.order[rows]
     sizes = [len(np.unique(visits.subject[rows[onset == k]])) for k in (0, 1)]
     if min(sizes) < FEWEST:
         raise ValueError(
-            f"{sizes[0]} subjects have the earlier onset and {sizes[1]} the later one, with all covariates. "
+            f"{sizes[0]} subjects have the earlier onset and {sizes[1]} the later one. "
             f"Each needs at least {FEWEST}. Anchor the curves on one onset alone."
         )
-    place = visits.folds(visits.n_subjects, values)  # so that the draws do not depend on row order or names
+    place = visits.folds(visits.n_subjects, blend(values)[:, None])  # the draws depend on no order or name
     time, subject = clocks[onset, rows], np.unique(place[visits.subject[rows]], return_inverse=True)[1]
     n = subject.max() + 1
     draws = check_random_state(random_state).multinomial(n, np.full(n, 1 / n), N_DRAWS)

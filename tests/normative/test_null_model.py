@@ -19,7 +19,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from skadprog import AgeCorrection, NullModelResidualTransformer, SubjectKFold
 from skadprog._numerics.ageing import mixed, reml
 from skadprog.datasets import make_cohort
-from skadprog.normative import _null_model, _roles
+from skadprog.normative import _base, _null_model
 
 COHORT = make_cohort(200, max_visits=5, random_state=1)
 MARKERS, DX = COHORT.volumes, COHORT.visits["dx"]
@@ -148,8 +148,8 @@ def test_a_mask_and_a_label_select_the_rows_that_satisfy_both():
 
 
 @pytest.mark.parametrize("column", ["age", "sex", "education"])
-def test_a_row_that_lacks_a_covariate_is_left_out_and_has_no_residuals(column):
-    lacks = np.arange(len(X)) % 7 == 0
+def test_a_subject_who_lacks_a_covariate_is_left_out_and_has_no_residuals(column):
+    lacks = X.index.get_level_values(0) % 7 == 0
     table = X.assign(**{column: X[column].mask(lacks)})
     out = null().fit_transform(table, DX)
     assert out[lacks].isna().all(axis=None)
@@ -187,7 +187,7 @@ def test_a_marker_is_fitted_as_if_alone_in_any_batch(random_slope, monkeypatch):
 
 def test_batches_of_rows_keep_each_subject_whole(monkeypatch):
     expected = null(level="published").fit_transform(X, DX)
-    monkeypatch.setattr(_roles, "BATCH_CELLS", 70)
+    monkeypatch.setattr(_base, "BATCH_CELLS", 70)
     assert_frame_equal(null(level="published").fit_transform(X, DX), expected)
 
 

@@ -5,13 +5,13 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from skadprog._numerics.records import Records
 from skadprog._numerics.staging.calibration import LEVELS, QuantileMap, RiskMap
 from skadprog._numerics.staging.joint.answers import JointWarps
 from skadprog._numerics.staging.joint.calibrate import HeldOut, _risk_map, _staging_map
 from skadprog._numerics.staging.joint.model import JointModel
 from skadprog._numerics.staging.joint.onset_times import OnsetTimes
 from skadprog._numerics.staging.onsets import Onsets
-from skadprog._numerics.staging.records import Records
 from skadprog._numerics.staging.warps import WarpGrid
 
 GRID = WarpGrid(np.array([-4.0, -2]), np.array([0.5]), 0.6)  # onset is N(8, 2²) or N(4, 2²)

@@ -3,11 +3,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special, stats
 
+from skadprog._numerics.records import Records
 from skadprog._numerics.staging import warps
 from skadprog._numerics.staging.calibration import LEVELS, QuantileMap, RiskMap, beyond
 from skadprog._numerics.staging.history import History
 from skadprog._numerics.staging.onsets import Onsets
-from skadprog._numerics.staging.records import Records
 from skadprog._numerics.staging.stacking import stack_weights
 
 RECORDS = Records(

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
+from skadprog._numerics.records import Queries, Records
 from skadprog._numerics.splines import Spline
 from skadprog._numerics.staging.joint import filter as kalman
 from skadprog._numerics.staging.joint.blocks import Blocks
@@ -16,7 +17,6 @@ from skadprog._numerics.staging.joint.statistics import collect
 from skadprog._numerics.staging.joint.tempering import best_temper
 from skadprog._numerics.staging.joint.update import _covariances
 from skadprog._numerics.staging.onsets import Onsets
-from skadprog._numerics.staging.records import Queries, Records
 from skadprog._numerics.staging.warps import WarpGrid, normalise
 
 RNG = np.random.default_rng(0)

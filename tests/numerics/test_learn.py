@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from skadprog._numerics.records import Records
 from skadprog._numerics.staging.joint import calibrate, learn
 from skadprog._numerics.staging.joint.start import broad_prior
 from skadprog._numerics.staging.joint.statistics import Statistics
 from skadprog._numerics.staging.onsets import Onsets
-from skadprog._numerics.staging.records import Records
 from skadprog._numerics.workers import Workers
 
 RECORDS = Records(

@@ -7,19 +7,20 @@ from scipy import stats
 
 from skadprog._numerics import lms
 from skadprog._numerics.ageing.change import fit_change
-from skadprog._numerics.ageing.norms import STIFFNESS, Cohort, Norms, fit_norms
+from skadprog._numerics.ageing.norms import STIFFNESS, Norms, fit_norms, person_weights
 from skadprog._numerics.ageing.sites import Sites
+from skadprog._numerics.records import Records
 from skadprog._numerics.workers import Workers
 
 
 def fit(cohort, n_sites=0, smoothness=1.0):
-    bounds = np.tile([[-np.inf], [np.inf]], cohort.y.shape[1])
+    bounds = np.tile([[-np.inf], [np.inf]], cohort.values.shape[1])
     return fit_norms(cohort, n_sites, bounds, smoothness, Workers())
 
 
 def seen_once(y, age, x):
     n = len(y)
-    return Cohort(y, age, x, np.zeros(n, dtype=int), np.zeros(n), np.ones(n, dtype=int))
+    return Records(y, np.column_stack([age, x]), np.zeros(n), np.ones(n, dtype=int))
 
 
 @pytest.fixture
@@ -32,7 +33,7 @@ def norms(line):
 
 def test_every_person_counts_once_for_each_marker():
     y = np.array([[1, 1], [1, np.nan], [1, np.nan], [1, 1], [1, 1]])
-    weights = Cohort(y, None, None, None, None, np.array([2, 1, 2])).weights()
+    weights = person_weights(Records(y, None, None, np.array([2, 1, 2])))
     assert_allclose(weights.T, [[0.5, 0.5, 1, 0.5, 0.5], [1, 0, 0, 0.5, 0.5]])
 
 
@@ -57,7 +58,7 @@ def test_age_covariates_sites_and_the_course_of_scores_are_recovered(rng):
     age, x = rng.uniform(50, 70, 1200)[subject] + 8 * site + time, rng.normal(12, 3, (1200, 1))[subject]
     z = 0.8 * rng.normal(size=1200)[subject] + 0.6 * rng.normal(size=3600)
     y = 0.2 * age + 0.5 * x[:, 0] + np.array([-2, 0, 2])[site] + np.array([1.0, 2, 1.2])[site] * z
-    cohort = Cohort(y[:, None], age, x, site, time, np.full(1200, 3))
+    cohort = Records(y[:, None], np.column_stack([age, x]), time, np.full(1200, 3), site)
     norms = fit(cohort, 3)
     assert np.std(norms.zscore(cohort)[:, 0] - z) < 0.13
     assert_allclose([*norms.change.line[:, 0], norms.change.cov[0, 0]], [0, 0, 0.64], atol=0.07)
@@ -91,7 +92,7 @@ def test_the_median_is_the_penalised_least_squares_curve_for_its_spread(rng):
 def test_the_course_is_learned_from_the_widened_scores_that_a_user_gets(rng):
     time, counts = np.tile([0, 1, 2.0], 20), np.full(20, 3)
     y = rng.normal(size=(20, 1)).repeat(3, axis=0) + rng.normal(size=(60, 1))
-    cohort = Cohort(y, 70 + time, np.empty((60, 0)), np.zeros(60, dtype=int), time, counts)
+    cohort = Records(y, 70 + time[:, None], time, counts)
     norms = fit(cohort)
     assert_allclose(norms.change.noise, fit_change(norms.zscore(cohort), time, counts).noise, rtol=1e-4)
 

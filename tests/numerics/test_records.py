@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from skadprog._numerics.records import Queries, Records
 from skadprog._numerics.staging.onsets import Onsets
-from skadprog._numerics.staging.records import Queries, Records
 from skadprog._numerics.staging.runner import _chunks
 from skadprog._numerics.workers import Workers
 

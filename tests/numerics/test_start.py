@@ -3,9 +3,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from skadprog._numerics.records import Records
 from skadprog._numerics.staging.joint.start import broad_prior, clock, initial_model
 from skadprog._numerics.staging.onsets import Onsets
-from skadprog._numerics.staging.records import Records
 
 
 def start(values, affine=True):

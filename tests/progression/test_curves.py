@@ -173,7 +173,7 @@ def test_markers_that_do_not_converge_are_named():
         ({"bounds": (0, 30)}, P, "must map each marker"),
         ({"bounds": {"flat": (0, 1)}, "covariates": "flat"}, P, "is a covariate"),
         ({"covariates": list(TRUTH)}, P, "at least one marker"),
-        ({"covariates": "flat"}, np.where(X["flat"].isna(), P, np.nan), "all of the covariates"),
+        ({"covariates": "flat"}, np.where(X["flat"].isna(), P, np.nan), "has the covariates"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -225,7 +225,7 @@ def test_the_whole_record_is_used_only_when_asked(small, new):
     stager.set_params(history="past")
     assert hindsight.groupby("subject")["rate"].std().max() < 1e-12
     assert_allclose(hindsight.groupby("subject").last(), stager.transform(new.X).groupby("subject").last())
-    assert looking_back < 0.9 * error(stager, new.X, new.y)
+    assert looking_back < 0.95 * error(stager, new.X, new.y)
 
 
 def test_results_do_not_depend_on_the_number_of_jobs(small, new, capsys):

@@ -147,7 +147,7 @@ def test_what_a_model_has_cached_is_not_written(saved, X, path):
     ids=lambda steps: type(steps[-1]).__name__,
 )
 def test_searches_over_pipelines(steps, X, visits, path):
-    pipeline = make_pipeline(NullModelResidualTransformer(), SimpleImputer(), *steps)
+    pipeline = make_pipeline(NullModelResidualTransformer(reference_label="CN"), SimpleImputer(), *steps)
     grid, scoring = {"nullmodelresidualtransformer__min_change": range(1, 2)}, ["accuracy", "f1_macro"]
     search = GridSearchCV(pipeline, grid, scoring=scoring, refit="accuracy", cv=SubjectKFold(2))
     save(search.fit(X, visits["dx"]), path)

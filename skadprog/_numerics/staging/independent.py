@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
 from skadprog._numerics.curves import Curves
+from skadprog._numerics.records import Queries, Records, ranges
 from skadprog._numerics.staging import warps
 from skadprog._numerics.staging.calibration import around
 from skadprog._numerics.staging.onsets import Onsets
-from skadprog._numerics.staging.records import Queries, Records, ranges
 from skadprog._numerics.staging.warps import WarpGrid
 
 STARTS = 161

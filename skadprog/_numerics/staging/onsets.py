@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from skadprog._numerics.staging.records import Records
+from skadprog._numerics.records import Records
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from skadprog._numerics.staging.records import Queries, Records
+from skadprog._numerics.records import Queries, Records
 from skadprog._numerics.workers import Workers
 
 CHUNK = 400  # subjects in one task, at most

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from skadprog._numerics.records import Records
 from skadprog._numerics.staging.onsets import Onsets
-from skadprog._numerics.staging.records import Records
 
 
 def outcomes_at(records: Records, onsets: Onsets, horizon: float) -> tuple[NDArray, NDArray]:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from skadprog._numerics.staging.records import Queries, Records, ranges
+from skadprog._numerics.records import Queries, Records, ranges
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logit
 
+from skadprog._numerics.records import Queries, Records
 from skadprog._numerics.staging.history import History
 from skadprog._numerics.staging.joint.answers import JointWarps
 from skadprog._numerics.staging.joint.model import Prediction
-from skadprog._numerics.staging.records import Queries, Records
 
 HORIZON = 1.5  # timescales; the horizon at which risk is learned
 

@@ -6,12 +6,12 @@ from scipy.special import expit, logit
 from sklearn.base import clone
 from sklearn.utils import gen_batches
 
+from skadprog._numerics.records import Queries, Records
 from skadprog._numerics.staging.joint.answers import JointWarps
 from skadprog._numerics.staging.joint.forecast_map import ForecastMap
 from skadprog._numerics.staging.joint.labels import guess_unlabelled
 from skadprog._numerics.staging.joint.model import Prediction
 from skadprog._numerics.staging.onsets import Onsets
-from skadprog._numerics.staging.records import Queries, Records
 from skadprog._numerics.staging.warps import normalise
 from skadprog._table.visits import Visits
 from skadprog.progression._base import Forecaster

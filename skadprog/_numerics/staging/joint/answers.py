@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
+from skadprog._numerics.records import Queries, Records
 from skadprog._numerics.staging import warps
 from skadprog._numerics.staging.calibration import QuantileMap, RiskMap
 from skadprog._numerics.staging.joint.forecast_map import ForecastMap
 from skadprog._numerics.staging.joint.model import JointModel
 from skadprog._numerics.staging.joint.onset_times import OnsetTimes
-from skadprog._numerics.staging.records import Queries, Records
 from skadprog._numerics.staging.warps import WarpGrid, normalise
 
 

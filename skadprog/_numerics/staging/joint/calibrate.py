@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from skadprog._numerics.records import Queries, Records
 from skadprog._numerics.staging.calibration import QuantileMap, RiskMap
 from skadprog._numerics.staging.joint.answers import JointWarps
 from skadprog._numerics.staging.joint.forecast_map import ForecastMap
@@ -14,7 +15,6 @@ from skadprog._numerics.staging.joint.learn import Learned
 from skadprog._numerics.staging.joint.model import JointModel, Prediction
 from skadprog._numerics.staging.joint.onset_times import OnsetTimes
 from skadprog._numerics.staging.onsets import Onsets
-from skadprog._numerics.staging.records import Queries, Records
 from skadprog._numerics.staging.warps import WarpGrid, normalise, risk
 from skadprog._numerics.workers import Workers
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.normal import even_draws
+from skadprog._numerics.records import Records
 from skadprog._numerics.staging.joint.labels import log_labels
 from skadprog._numerics.staging.joint.model import JointModel
 from skadprog._numerics.staging.joint.start import broad_prior, clock, initial_model
@@ -15,7 +16,6 @@ from skadprog._numerics.staging.joint.statistics import Statistics, collect
 from skadprog._numerics.staging.joint.tempering import best_temper
 from skadprog._numerics.staging.joint.update import update
 from skadprog._numerics.staging.onsets import Onsets
-from skadprog._numerics.staging.records import Records
 from skadprog._numerics.workers import Workers
 
 WARM_UP = 2  # rounds on converters alone, whose place in the disease is known

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from skadprog._numerics.records import Queries, Records
 from skadprog._numerics.staging.joint.blocks import Blocks
 from skadprog._numerics.staging.joint.filter import Cells, Dynamics, Step, run_filter
 from skadprog._numerics.staging.joint.scores import NormalScores
-from skadprog._numerics.staging.records import Queries, Records
 from skadprog._numerics.staging.warps import WarpGrid, normalise
 
 BATCH = 36  # subjects × blocks filtered together: enough to hide numpy's overhead, few enough for the cache

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from skadprog._numerics.records import Records
 from skadprog._numerics.splines import Spline
 from skadprog._numerics.staging.joint.blocks import Blocks
 from skadprog._numerics.staging.joint.filter import Dynamics
@@ -11,7 +12,6 @@ from skadprog._numerics.staging.joint.scores import NormalScores
 from skadprog._numerics.staging.joint.tempering import initial_temper
 from skadprog._numerics.staging.joint.update import flat_prior
 from skadprog._numerics.staging.onsets import Onsets
-from skadprog._numerics.staging.records import Records
 from skadprog._numerics.staging.warps import WarpGrid
 
 STARTS, SEGMENTS = 30, 8

@@ -5,11 +5,11 @@ from dataclasses import dataclass, fields
 import numpy as np
 from numpy.typing import NDArray
 
+from skadprog._numerics.records import Records
 from skadprog._numerics.staging.joint.filter import Step
 from skadprog._numerics.staging.joint.labels import log_labels, within_follow_up
 from skadprog._numerics.staging.joint.model import JointModel
 from skadprog._numerics.staging.onsets import Onsets
-from skadprog._numerics.staging.records import Records
 from skadprog._numerics.staging.warps import normalise
 
 

@@ -1,4 +1,4 @@
-"""Visits sorted by subject and time, and the walk through them that every warp model takes."""
+"""Visits sorted by subject and time, as every model takes them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,9 +13,10 @@ from skadprog._numerics.normal import even_draws
 @dataclass(frozen=True)
 class Records:
     values: NDArray  # (rows, markers)
-    x: NDArray  # (rows, covariates), standardised
+    x: NDArray  # (rows, covariates)
     time: NDArray  # since the subject's first visit
     counts: NDArray  # rows per subject
+    site: NDArray | None = None  # per row, for the models that know sites
 
     @cached_property
     def last(self) -> NDArray:
@@ -38,7 +39,16 @@ class Records:
 
     def take(self, subjects: NDArray) -> "Records":
         rows = self.rows_of(subjects)
-        return Records(self.values[rows], self.x[rows], self.time[rows], self.counts[subjects])
+        site = None if self.site is None else self.site[rows]
+        return Records(self.values[rows], self.x[rows], self.time[rows], self.counts[subjects], site)
+
+    def select(self, rows: NDArray) -> "Records":
+        """These rows, which must be in order. Each column is contiguous, for work marker by marker."""
+        if len(rows) == len(self.time):
+            return self
+        counts = np.unique_counts(self.subject[rows]).counts
+        values, x = (array.T.take(rows, axis=1).T for array in (self.values, self.x))
+        return Records(values, x, self.time[rows], counts, None if self.site is None else self.site[rows])
 
     def latest(self, subjects: NDArray, time: NDArray) -> NDArray:
         """For each subject and time, the row of their last visit by then, or −1."""

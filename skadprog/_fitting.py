@@ -1,0 +1,37 @@
+"""A fit that does not finish leaves nothing behind."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+Method = TypeVar("Method", bound=Callable)
+SEEN = ("_columns", "_keyed")  # what `check_visits` notes of the table
+
+
+def all_or_nothing(fit: Method) -> Method:
+    """If `fit` fails or is interrupted, the estimator is unfitted: never half old and half new."""
+
+    @wraps(fit)
+    def wrapped(self: Any, *args: Any, **kwargs: Any) -> Any:
+        try:
+            _forget(self)
+            return fit(self, *args, **kwargs)
+        except BaseException:
+            _forget(self)
+            raise
+
+    return cast(Method, wrapped)
+
+
+def declared(cls: type) -> list[str]:
+    """The fitted attributes that our classes annotate. A private one is known only that way."""
+    ours = [base for base in cls.__mro__ if base.__module__.startswith("skadprog.")]
+    return [name for base in ours for name in inspect.get_annotations(base) if name != name.strip("_")]
+
+
+def _forget(estimator: Any) -> None:
+    private = {*SEEN, *declared(type(estimator))}
+    for name in list(vars(estimator)):
+        if name in private or (name.endswith("_") and not name.startswith("__")):
+            delattr(estimator, name)

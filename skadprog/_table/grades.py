@@ -1,0 +1,31 @@
+"""Ordered labels, such as none, mild and severe, as positions from 0."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from skadprog._table.visits import Visits, ordered_labels
+
+
+def grades_of(column: pd.Series) -> list | None:
+    """The labels of an ordered categorical or a yes/no column, in order. None for any other."""
+    if grades := ordered_labels(column):
+        return grades
+    labels = column.dtype.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
+    return [False, True] if pd.api.types.infer_dtype(labels, skipna=True) == "boolean" else None
+
+
+def grade_codes(visits: Visits, name: Hashable, grades: list) -> NDArray:
+    """Each row's position in `grades`, found by its label; NaN where it has none."""
+    codes, seen = pd.factorize(visits.data[name])
+    position = {label: k for k, label in enumerate(grades)}
+    for code, label in enumerate(seen.tolist()):
+        if label not in position:
+            raise ValueError(
+                f"Column {name!r} is {label!r} for {visits.describe(int(np.argmax(codes == code)))}, which "
+                f"is not among its grades in `fit`, {grades[:20]}. Recode it, or make it NaN if it is "
+                "unknown."
+            )
+    return np.array([position[label] for label in seen.tolist()] + [np.nan])[codes]
