@@ -1,4 +1,4 @@
-"""Hard input gives a right, finite answer or a clear error of ours.
+"""Hard input gives a right, finite answer, or a clear error of ours where the data call for that one.
 
 ``HYPOTHESIS_PROFILE=long`` runs 10,000 cases. The readers have a sweep of their own.
 """
@@ -222,8 +222,11 @@ def raised_by_us(error):
 
 
 @contextmanager
-def refusable(case):
-    """Let our own errors and warnings pass, but none for the ordinary case. Yields the warnings."""
+def refusable(case, expected):
+    """Let an error of ours pass if its message is among those `expected`. Yields the warnings.
+
+    `expected` maps the start of a message to whether the data give a reason for it.
+    """
     with warnings.catch_warnings(record=True) as caught:
         if case != Case():
             warnings.filterwarnings("always", "The (curves|norms) of|REML did not", ConvergenceWarning)
@@ -231,9 +234,67 @@ def refusable(case):
         try:
             yield caught
         except ValueError as error:
-            if case == Case() or not raised_by_us(error):
+            reasons = [text for text, due in expected.items() if due and re.search(text, str(error))]
+            if not (reasons and raised_by_us(error)):
                 raise
-            event("refused: " + re.sub(r"\d+|\[.*", "", str(error))[:40])
+            event(f"refused: {reasons[0]}")
+
+
+OTHER_UNIT = "Give it in the unit of `fit`"
+OTHER_CLOCK = "the unit of `fit`; dates count as years"
+
+
+def with_strangers(case):
+    """Only for `Case.strangers`: by chance, all values of a column may be too large or too small."""
+    return refusable(case, {OTHER_UNIT: True, OTHER_CLOCK: True})
+
+
+def followed(table):
+    """Per column, the number of subjects with two values."""
+    return (table.notna().groupby("subject").sum() > 1).sum()
+
+
+def flat(table):
+    """Whether no column varies by more than rounding."""
+    return not (table.max() - table.min() > 1e-11 * table.abs().max()).any()
+
+
+def age_refusals(case):
+    ages = case.plain["age"].groupby("subject").count()
+    return {"'age' is given for one visit of each subject": ages.max() == 1 and case.max_visits > 1}
+
+
+def reference_refusals(case, role, label):
+    table = case.plain
+    healthy = table if label is None else table[table["dx"].isin(np.ravel(label))]
+    usable = healthy.dropna(subset="age").dropna(subset=case.names, how="all")
+    strata = (
+        [usable[usable["group"] == group] for group in set(healthy["group"])] if "by" in role else [usable]
+    )
+    return age_refusals(case) | {
+        "There are no reference rows": healthy.empty,
+        "Too few reference rows": any(len(rows) < 4 for rows in strata),
+        "which `fit` did not see": set(healthy["group"]) != {"a", *table["group"]},
+        "Change scores need": any(
+            (followed(rows[case.names]) < 10).all()
+            or flat(rows[case.names].loc[:, followed(rows[case.names]) >= 10])
+            for rows in strata
+        ),
+    }
+
+
+def progress_refusals(case, names=()):
+    known = case.plain.dropna(subset="progress")
+    ages = case.plain["age"].groupby("subject").transform("count")[case.plain["progress"].notna()]
+    wrong = known["converted"] != (known["progress"] >= 0)
+    return (age_refusals(case) if names else {}) | {
+        "There is no known progress": known.empty,
+        "has one value": known["progress"].nunique() == 1,
+        "has the covariates": bool(names) and (known["age"].isna().all() or not ages.any()),
+        "None of the markers": flat(known[case.names]),
+        "No row has both a marker and a known progress": known[case.names].isna().all(axis=None),
+        "`converted` contradicts": wrong.mean() > 0.5,
+    }
 
 
 def finite(result, where=True):
@@ -274,7 +335,8 @@ def fit_reference(model, case, label, caught):
     ageless = case.plain["age"].isna().groupby("subject").transform("all").to_numpy()[:, None]
     blank = case.plain[case.names].isna().to_numpy() | ageless
     assert np.isnan(agree(model.transform, tables, measured & fitted)[blank]).all()
-    finite(model.transform(case.strangers("age", "group")), measured & fitted)
+    with with_strangers(case):
+        finite(model.transform(case.strangers("age", "group")), measured & fitted)
     assert model.get_feature_names_out().tolist() == case.names
     return tables, measured & fitted, fitted
 
@@ -301,7 +363,7 @@ NEARLY_COLLINEAR = Case(  # age and group, with a marker that leaves no noise
 @example(NEARLY_COLLINEAR, {"covariates": ["group"]}, "CN", "inferred", False)
 def test_null_model(case, role, label, level, random_slope):
     model = NullModelResidualTransformer(**role, level=level, random_slope=random_slope)
-    with refusable(case) as caught:
+    with refusable(case, reference_refusals(case, role, label)) as caught:
         fitted = fit_reference(model, case, label, caught)[2]
         summary = model.summary(coverage=0.9, correction="fdr_bh")
         variances = summary[["subject_var", "residual_var"]]
@@ -314,7 +376,7 @@ def test_null_model(case, role, label, level, random_slope):
 @given(cases, roles, labels)
 @example(Case(), {"by": "group"}, None)
 def test_age_correction(case, role, label):
-    with refusable(case) as caught:
+    with refusable(case, reference_refusals(case, role, label)) as caught:
         fit_reference(AgeCorrection(**role), case, label, caught)
 
 
@@ -323,7 +385,7 @@ def test_age_correction(case, role, label):
 @example(Case(), {"site": "group"}, None)
 def test_normative_model(case, role, label):
     model = NormativeModel(**role, bounds=case.bounds)
-    with refusable(case) as caught:
+    with refusable(case, reference_refusals(case, role, label)) as caught:
         (X, plain), cells, fitted = fit_reference(model, case, label, caught)
         between(agree(model.centiles, (X, plain), cells), 0, 100)
         ordered(model.quantile([0, 70, 1e9], [0.01, 0.5, 0.99], {"group": "a"}), case, fitted)
@@ -349,8 +411,8 @@ def curves_of(case, names):
 def test_curves(case, names):
     tables, y = case.tables(*names), case.dressed["progress"]
     measured, known = case.plain[case.names].notna().to_numpy(), case.plain[["progress"]].notna().to_numpy()
-    learned = (measured & known)[case.plain[list(names)].notna().all(axis=1)].any(axis=0)
-    with refusable(case):
+    learned = (measured & known).any(axis=0)
+    with refusable(case, progress_refusals(case, names)):
         model = curves_of(case, names).fit(tables[0], y)
         between(
             agree(model.transform, tables, measured),
@@ -358,8 +420,10 @@ def test_curves(case, names):
         )
         for method in (model.zscore, model.logpdf, model.cdf):
             finite(method(tables[0], y), measured & known)
-            finite(method(case.strangers(*names), y.array), measured & known)
-        finite(model.transform(case.strangers(*names)), measured)
+            with with_strangers(case):
+                finite(method(case.strangers(*names), y.array), measured & known)
+        with with_strangers(case):
+            finite(model.transform(case.strangers(*names)), measured)
         between(model.cdf(tables[0], y), 0, 1)
         ordered(model.quantile([-1e9, 0, 1e9], [0.01, 0.5, 0.99]), case, learned)
         finite(model.sample([-3, 0, 50], random_state=0), learned)
@@ -372,20 +436,28 @@ def check_forecaster(model, case, names):
     tables, y = case.tables(*names), case.dressed["progress"]
     model.fit(tables[0], y, converted=case.dressed["converted"] if case.seed % 2 else None)
     agree(model.predict, tables)
-    X, ahead = tables[0] if case.seed % 3 else case.strangers(*names), case.year * np.array([0, 1, 100])
+    finite(model.score(tables[0], y))
+    if case.seed % 3:
+        check_answers(model, case, tables[0])
+    else:
+        with with_strangers(case):
+            check_answers(model, case, case.strangers(*names))
+
+
+def check_answers(model, case, X):
+    ahead = case.year * np.array([0, 1, 100])
     interval, risk = model.predict_interval(X), model.risk(X, ahead)
     finite(np.hstack([interval, risk]))
     assert (interval["lower"] <= interval["upper"]).all()
     between(risk, 0, 1)
     between(np.diff(risk), -1e-9, 1)
-    learned = case.plain.dropna(subset=list(names))[case.names].notna().any()
+    learned = case.plain[case.names].notna().any()
     if getattr(model, "method", None) == "independent":  # it learns from known progress alone
-        learned = case.plain.dropna(subset=[*names, "progress"])[case.names].notna().any()
+        learned = case.plain.dropna(subset="progress")[case.names].notna().any()
     ordered(model.forecast(X, ahead), case, learned)
     if hasattr(model, "posterior"):
         finite(model.transform(X))
         assert_allclose(model.posterior(X).sum(axis=1), 1, rtol=1e-5)
-    finite(model.score(tables[0], y))
 
 
 warps = one_of(["affine", "translation"])
@@ -395,7 +467,7 @@ warps = one_of(["affine", "translation"])
 @given(cases, covariates, warps, one_of(["past", "all"]))
 @example(Case(), ("age", "group"), "affine", "past")
 def test_independent_stager(case, names, warp, history):
-    with refusable(case):
+    with refusable(case, progress_refusals(case, names)):
         check_forecaster(TimeWarpRegressor(curves_of(case, names), warp, "independent", history), case, names)
 
 
@@ -403,7 +475,7 @@ def test_independent_stager(case, names, warp, history):
 @given(cases, covariates, warps, one_of(["past", "all"]))
 @example(Case(), ("age", "group"), "affine", "past")
 def test_joint_stager(case, names, warp, history):
-    with refusable(case):
+    with refusable(case, progress_refusals(case, names)):
         check_forecaster(TimeWarpRegressor(curves_of(case, names), warp, "joint", history), case, names)
 
 
@@ -411,7 +483,7 @@ def test_joint_stager(case, names, warp, history):
 @given(cases, covariates)
 @example(Case(), ("age", "group"))
 def test_boosted_forecaster(case, names):
-    with refusable(case):
+    with refusable(case, progress_refusals(case, names)):
         check_forecaster(BoostedForecaster(TimeWarpRegressor(curves_of(case, names))), case, names)
 
 
@@ -421,7 +493,20 @@ def test_boosted_forecaster(case, names):
 def test_classifier(case, names, timed):
     tables, dx = case.tables(*names), case.dressed["dx"]
     model = ProgressClassifier(TimeWarpRegressor(curves_of(case, names)))
-    with refusable(case):
+    labelled = case.plain.dropna(subset="dx")
+    untimed = {
+        "None of the markers": flat(labelled[case.names]),
+        "has the covariates": bool(names) and labelled["age"].isna().all(),
+    }
+    expected = progress_refusals(case, names) if timed else untimed | (age_refusals(case) if names else {})
+    expected |= {"`y` has one class": dx.nunique() == 1, "`y` is missing in every row": labelled.empty}
+    if timed:  # the stager of a fold learns from two thirds of the subjects
+        known = case.plain.dropna(subset="progress")[case.names]
+        usual = (
+            known.ne(known.mode().iloc[0]) & known.notna() if known.notna().any(axis=None) else known.notna()
+        )
+        expected["None of the markers"] |= usual.any(axis=1).groupby("subject").any().sum() < 4
+    with refusable(case, expected):
         model.fit(tables[0], dx, progress=case.dressed["progress"] if timed else None)
         assert_allclose(agree(model.predict_proba, tables).sum(axis=1), 1)
         assert set(model.predict(tables[0])) <= set(dx.dropna())
@@ -435,7 +520,7 @@ def test_classifier(case, names, timed):
 def test_splitters(case, partition, n_splits, target):
     splitter = SubjectKFold(n_splits) if partition else SubjectShuffleSplit(n_splits, random_state=0)
     subject = case.plain.index.get_level_values(0)
-    with refusable(case):
+    with refusable(case, {"Cannot (make|split)": case.n_subjects < (n_splits if partition else 2)}):
         splits = list(splitter.split(case.dressed, target and case.dressed[target]))
         assert len(splits) == n_splits
         for train, test in splits:
@@ -462,7 +547,17 @@ COHORT_FUNCTIONS = {
 @given(cases, one_of(COHORT_FUNCTIONS))
 @example(Case(), "onset")
 def test_cohort_functions(case, name):
-    with refusable(case):
+    table, ages = case.plain, case.plain["age"].dropna()
+    complete = table.dropna(subset=["m0", "age"]).index.get_level_values(0).nunique()
+    expected = {
+        "a concentration is positive": (table["m0"] <= 0).any() and name == "cut-offs",
+        "Estimating cut-offs takes": complete < 30,
+        "does not have two modes": name == "cut-offs",  # nothing here is drawn with two
+        "No diagnosis is": "CN" not in set(table["dx"].dropna()),
+        "The age is": not ages.between(1, 130).all(),
+        "The median abeta is": not 10 < ages.median() < 500,
+    }
+    with refusable(case, expected):
         results = [COHORT_FUNCTIONS[name](table) for table in (case.dressed, case.plain)]
         dressed, plain = (pd.DataFrame(result).astype(object) for result in results)
         assert_array_equal(dressed.where(dressed.notna(), None), plain.where(plain.notna(), None))
@@ -473,10 +568,13 @@ def test_cohort_functions(case, name):
 @example(Case())
 def test_naive_forecast_and_joined_onsets(case):
     (X, plain), y = case.tables(), case.plain["progress"].to_numpy()
-    with refusable(case):
+    with refusable(case, {"Nobody in `cohort` had": not followed(plain).all()}):
         had = plain.notna().groupby("subject", sort=False).any()
         finite(naive_forecast(X, [1], X), had)
-    with refusable(case):
+    converters = case.plain["progress"].dropna().index.get_level_values(0).nunique()
+    ordinary = (case.markers[0][0], case.gaps, case.far, case.spacing) == ("plain", 0, 0, "uneven")
+    unclear = {"Each needs at least": converters < 5, "no clear gap": converters < 20 or not ordinary}
+    with refusable(case, progress_refusals(case) | unclear):
         timeline = join_onsets(X, y + 3 * case.year, y)
         assert 0 <= timeline.interval[0] <= timeline.gap <= timeline.interval[1]
         finite(timeline.progress, ~np.isnan(y))
@@ -497,7 +595,23 @@ SCORED = ["staging_error", "staging_coverage", "forecast_error", "forecast_pinba
 @example(Case(n_subjects=6, max_visits=2, markers=(("empty", 0),)), "forecast_coverage")
 def test_metrics_of_hard_held_out_subjects(case, name):
     stager, metric, y = ordinary_stager(len(case.markers)), getattr(metrics, name), case.dressed["progress"]
-    with refusable(case):
+    later = case.plain.sort_index()[case.names]
+    visit = later.groupby("subject").cumcount()
+    later = later[visit >= visit.groupby("subject").transform("size") / 2]
+    waiting, time = case.plain["converted"] == 0, case.plain.index.to_frame()["time"]
+    ahead, until = time.groupby("subject").transform("max") - time, -case.plain["progress"]
+    expected = progress_refusals(case) | {
+        OTHER_UNIT: any(
+            power or shape in ("skewed", "outlier", "duplicate") for shape, power in case.markers
+        ),
+        OTHER_CLOCK: case.clock in UNITS or case.spacing == "wild",
+        "No subject has a later visit": later.empty,
+        "the longest that this follow-up can show": np.fmax(ahead, until)[waiting].max() <= 2,
+        "An AUC needs": not (until.between(0, 2, "neither").any() and (until > 2).any()),
+        "no risk to check": not (waiting & (ahead > 0)).any() and not (until > 0).any(),
+        "has later values to score": not (later.notna().any() & (case.plain[case.names].std() > 0)).any(),
+    }
+    with refusable(case, expected):
         if name in ("density_area", "mean_curve_error"):
             curves = curves_of(case, ()).fit(case.tables()[0], y)
             learned = case.plain.dropna(subset="progress")[case.names].notna().any()

@@ -33,11 +33,18 @@ def read_bounds(visits: Visits, markers: list[Hashable], bounds: Mapping | None,
     return limits
 
 
-def find_piles(values: NDArray, subject: NDArray) -> NDArray:
-    """Each marker's extremes, where the values of several subjects pile up at them; else infinity."""
+def find_piles(values: NDArray, subject: NDArray, keep_scale: bool) -> NDArray:
+    """Each marker's extremes, where the values of several subjects pile up at them; else infinity.
+
+    Two bounds with nothing between leave no scale by which to judge a value beyond them. With `keep_scale`,
+    such a marker has a bound at its commoner value only.
+    """
     ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
     tied = np.array([(values == end).sum(axis=0) for end in ends])
     piled = (tied >= FEWEST_TIES) & varies(*ends)
+    if keep_scale:
+        two_levels = np.flatnonzero(tied.sum(axis=0) == (~np.isnan(values)).sum(axis=0))
+        piled[np.where(tied[0] < tied[1], 0, 1)[two_levels], two_levels] = False
     for side, k in np.argwhere(piled):
         counts = np.unique_counts(values[~np.isnan(values[:, k]), k]).counts
         inner = (counts[::-1] if side else counts)[1:4]

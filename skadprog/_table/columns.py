@@ -1,7 +1,8 @@
 """The role of each column of a visit table, and the arrays that the numerics take."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -55,7 +56,8 @@ class Columns:
             )
         mean, spread = np.nanmean(design, axis=0), np.nanstd(design, axis=0)
         spread[spread <= 1e-12 * np.abs(mean)] = np.inf  # a constant covariate has no effect to learn
-        return cls([], np.empty((2, 0)), coding, mean, spread, drift=drift)._with_markers(visits, bounds)
+        columns = cls([], np.empty((2, 0)), coding, mean, spread, drift=drift)
+        return columns._with_markers(visits, bounds, partial(find_piles, keep_scale=False))
 
     @classmethod
     def learn_ageing(
@@ -89,11 +91,11 @@ class Columns:
         size, sites = len(coding.columns), [] if site is None else labels(healthy.data[site])
         columns = cls([], np.empty((2, 0)), coding, np.zeros(size), np.ones(size), drift=drift)
         columns = replace(columns, by=by, strata=strata, site=site, sites=sites, passthrough=passthrough)
-        return replace(columns, from_array=not visits.is_frame)._with_markers(
-            visits, bounds, bounds is not None
-        )
+        # Patients may lie far beyond all that the reference shows.
+        find = None if bounds is None else partial(find_piles, keep_scale=True)
+        return replace(columns, from_array=not visits.is_frame)._with_markers(visits, bounds, find)
 
-    def _with_markers(self, visits: Visits, bounds: Mapping | None, find: bool = True) -> "Columns":
+    def _with_markers(self, visits: Visits, bounds: Mapping | None, find: Callable | None) -> "Columns":
         """Every column that has no role yet is a marker."""
         taken = {*self.covariates.names, self.by, self.site, *self.passthrough}
         markers = [name for name in visits.columns if name not in taken]
@@ -102,7 +104,7 @@ class Columns:
         columns = replace(self, markers=markers, grades={k: v for k, v in found.items() if v is not None})
         values, given = columns._numbers(visits), read_bounds(visits, markers, bounds, columns.grades)
         refuse_ids(visits, markers, values)
-        limits = np.where(np.isinf(given), find_piles(values, visits.subject), given) if find else given
+        limits = np.where(np.isinf(given), find(values, visits.subject), given) if find else given
         columns = replace(columns, bounds=limits, piled=limits != given, marker_sizes=Sizes.learn(values))
         return replace(columns, covariate_sizes=Sizes.learn(self.covariates.design(visits)))
 

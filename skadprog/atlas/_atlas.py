@@ -6,12 +6,14 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from joblib import delayed
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
-from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, check_scalar
 
 from skadprog._files import replace_when_complete
+from skadprog._fitting import all_or_nothing
+from skadprog._numerics.workers import in_order
 from skadprog._table.visits import as_visits
 from skadprog.atlas._deformation import MIN_SIZE, invert, register, warp
 from skadprog.atlas._images import UNNAMED_SPACE, Scan, as_image, brightness, common_space
@@ -92,6 +94,7 @@ class ProgressionAtlas(BaseEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @all_or_nothing
     def fit(self, X: Sequence, y: ArrayLike) -> Self:
         """Build the atlas. Images are read as needed, so memory does not grow with their number.
 
@@ -178,9 +181,8 @@ class ProgressionAtlas(BaseEstimator):
         appearance = np.zeros((len(weights), *scans[0].shape), dtype=np.float32)
         displacement = np.zeros((*appearance.shape, 3), dtype=np.float32)
         # Workers that only read would outrun the sums, and their images would pile up.
-        aligned = Parallel(1 if template is None else self.n_jobs, return_as="generator", batch_size=1)(
-            delayed(_align)(scan, template) for scan in scans
-        )
+        calls = (delayed(_align)(scan, template) for scan in scans)
+        aligned = in_order(calls, 1 if template is None else self.n_jobs, batch_size=1)
         title = f"Round {step} of {self.n_iter}" if step else "Reading"
         bar = tqdm(aligned, title, len(scans), unit="image", delay=QUIET_SECONDS, disable=not self.verbose)
         levels = []

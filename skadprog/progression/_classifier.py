@@ -88,6 +88,11 @@ class ProgressClassifier(ClassifierMixin, BaseEstimator):
             the order in which their markers line up, with the lowest before the highest.
         converted : array-like of shape (n_visits,), default=None
             As in `TimeWarpRegressor.fit`. It needs `progress`.
+
+        Returns
+        -------
+        self : object
+            The fitted classifier.
         """
         if not isinstance(self.stager, TimeWarpRegressor | None):
             raise ValueError(f"`stager` must be a TimeWarpRegressor or None; got {self.stager!r}.")
@@ -126,19 +131,56 @@ class ProgressClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: Any) -> NDArray:
-        """The probability of each of `classes_` at each visit, for a cohort with the training set's mix."""
+        """The probability of each of `classes_` at each visit, for a cohort with the training set's mix.
+
+        Parameters
+        ----------
+        X : visit table
+            With the columns seen in `fit`.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_visits, n_classes)
+            Each row sums to 1.
+        """
         visits = check_visits(self, X, reset=False)
         return softmax(
             np.outer(self._progress(self.stager_, visits), self.slopes_) + self.intercepts_, axis=1
         )
 
     def predict(self, X: Any) -> NDArray:
-        """The most probable class at each visit."""
+        """The most probable class at each visit.
+
+        Parameters
+        ----------
+        X : visit table
+            With the columns seen in `fit`.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_visits,)
+            Taken from `classes_`.
+        """
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Accuracy over the visits that have a diagnosis."""
+        """Accuracy over the visits that have a diagnosis.
+
+        Parameters
+        ----------
+        X : visit table
+            With the columns seen in `fit`.
+        y : array-like of shape (n_visits,)
+            The diagnosis, or NaN.
+        sample_weight : array-like of shape (n_visits,), default=None
+            The weight of each visit.
+
+        Returns
+        -------
+        accuracy : float
+            From 0 to 1.
+        """
         labelled, labels = _labels(as_visits(X), y)
         weights = None if sample_weight is None else np.asarray(sample_weight)[labelled]
         return float(accuracy_score(labels, self.predict(X)[labelled], sample_weight=weights))

@@ -73,6 +73,9 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
     array([29., 25.])
     >>> curves.discriminability_.index[0]
     'MMSE'
+    >>> simulated = curves.sample([-5, 0, 2], random_state=0)
+    >>> curves.zscore(simulated.reset_index(drop=True), [-5, 0, 2]).shape
+    (3, 2)
     """
 
     def __init__(
@@ -99,6 +102,11 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
             Time from onset. Rows with NaN are left out.
         progress : array-like of shape (n_visits,), default=None
             Takes the place of `y`, in a pipeline whose `y` is a diagnosis.
+
+        Returns
+        -------
+        self : object
+            The fitted model.
         """
         check_scalar(self.smoothness, "smoothness", Real, min_val=0, include_boundaries="neither")
         check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
@@ -131,10 +139,21 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
         return ranking.sort_values(ascending=False, kind="stable").rename_axis("marker")
 
     def quantile(self, progress: ArrayLike, q: ArrayLike, covariates: Any = None) -> pd.DataFrame:
-        """The population's quantiles: a row per progress value, columns (marker, q).
+        """The population's quantiles.
 
-        `covariates` maps each covariate to one value, or to one per progress value. The training mean stands
-        in for any that is left out.
+        Parameters
+        ----------
+        progress : float or array-like
+            Times from onset.
+        q : float or array-like
+            Probabilities, such as 0.5 for the median.
+        covariates : dict, default=None
+            One value of each covariate, or one per progress value. The training mean stands in for the rest.
+
+        Returns
+        -------
+        quantiles : DataFrame
+            A row per progress value, with columns (marker, quantile).
         """
         at, eta = self._at(progress, covariates)
         q = check_probabilities(q, "q")
@@ -143,28 +162,94 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
         return pd.DataFrame(values.transpose(1, 2, 0).reshape(len(at), -1), at, columns)
 
     def sample(self, progress: ArrayLike, covariates: Any = None, random_state: Any = None) -> pd.DataFrame:
-        """Simulate one visit at each progress value. Markers and visits are drawn independently."""
+        """Simulate one visit at each progress value. Markers and visits are drawn independently.
+
+        Parameters
+        ----------
+        progress : float or array-like
+            Times from onset.
+        covariates : dict, default=None
+            One value of each covariate, or one per progress value. The training mean stands in for the rest.
+        random_state : int, RandomState or None, default=None
+            Seed.
+
+        Returns
+        -------
+        visits : DataFrame
+            A row per progress value, and a column per marker.
+        """
         at, eta = self._at(progress, covariates)
         z = check_random_state(random_state).standard_normal(eta[0].shape)
         return pd.DataFrame(self.curves_.value(z, eta), at, self.markers_)
 
     def cdf(self, X: Any, y: ArrayLike) -> pd.DataFrame:
-        """The share of the population at progress `y` with a value no higher than each one in `X`."""
+        """The share of the population at progress `y` with a value no higher than each one in `X`.
+
+        Parameters
+        ----------
+        X : visit table
+            With the columns seen in `fit`.
+        y : array-like of shape (n_visits,)
+            The progress at each visit. Where it is NaN, so is the result.
+
+        Returns
+        -------
+        shares : DataFrame
+            A column per marker, with the index of `X`.
+        """
         return self._evaluate(Curves.cdf, X, y)
 
     def zscore(self, X: Any, y: ArrayLike) -> pd.DataFrame:
         """The normal score of each value in `X` among the population at progress `y`.
 
         A value at a bound gets the mean score of the people there.
+
+        Parameters
+        ----------
+        X : visit table
+            With the columns seen in `fit`.
+        y : array-like of shape (n_visits,)
+            The progress at each visit. Where it is NaN, so is the result.
+
+        Returns
+        -------
+        scores : DataFrame
+            A column per marker, with the index of `X`.
         """
         return self._evaluate(_zscore, X, y)
 
     def logpdf(self, X: Any, y: ArrayLike) -> pd.DataFrame:
-        """The log-density of each value in `X` at progress `y`; at a bound, the log-probability."""
+        """The log-density of each value in `X` at progress `y`; at a bound, the log-probability.
+
+        Parameters
+        ----------
+        X : visit table
+            With the columns seen in `fit`.
+        y : array-like of shape (n_visits,)
+            The progress at each visit. Where it is NaN, so is the result.
+
+        Returns
+        -------
+        densities : DataFrame
+            A column per marker, with the index of `X`.
+        """
         return self._evaluate(Curves.logpdf, X, y)
 
     def score(self, X: Any, y: ArrayLike) -> float:
-        """The mean log-density of the measured values whose progress is known."""
+        """The mean log-density of the measured values whose progress is known.
+
+        Parameters
+        ----------
+        X : visit table
+            With the columns seen in `fit`.
+        y : array-like of shape (n_visits,)
+            The progress at each visit, or NaN.
+
+        Returns
+        -------
+        score : float
+            Higher is better.
+        """
         densities = self.logpdf(X, y).to_numpy()
         if np.isnan(densities).all():
             raise ValueError("No row has both a marker and a known progress, so there is nothing to score.")
@@ -174,6 +259,16 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
         """For each value, the progress at which it is the median: all markers on one time scale.
 
         Results stay within `progress_range_`, and gaps stay NaN.
+
+        Parameters
+        ----------
+        X : visit table
+            With the columns seen in `fit`.
+
+        Returns
+        -------
+        progress : DataFrame or ndarray
+            A column per marker.
         """
         visits, values, x = self._read(X)
         pointed = np.empty_like(values)
@@ -182,7 +277,18 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
         return visits.like_input(pointed, self.markers_)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:
-        """The names of the markers."""
+        """The names of the markers.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            The names of the columns of `X`.
+
+        Returns
+        -------
+        names : ndarray of str
+            One for each column that `transform` gives.
+        """
         check_is_fitted(self)
         return feature_names(self, self.markers_, input_features)
 
