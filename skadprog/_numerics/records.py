@@ -71,8 +71,8 @@ class Records:
         rows = np.where(past, rows, 0)
         return np.where(past, self.time - (self.time[rows] + self.time[rows + past]) / 2, since)
 
-    def worth(self, n_observations: int) -> float:
-        """What one of so many observations counts for, if each subject is worth two independent ones."""
+    def effective_weight(self, n_observations: int) -> float:
+        """What one of so many observations counts for, if each subject counts as two independent ones."""
         return min(2 * len(self.counts) / max(n_observations, 1), 1)
 
     def covariate_pace(self) -> NDArray:

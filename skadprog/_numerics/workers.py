@@ -43,8 +43,8 @@ def in_order(calls: Iterator, n_jobs: int | None, **options: Any) -> Iterator:
 
 
 def one_thread() -> Any:
-    """A context for many small matrix products, which BLAS threads only slow down."""
-    return _controller().limit(limits=1, user_api="blas")
+    """A context for small products and trees. Threads slow them down, most of all on a busy machine."""
+    return _controller().limit(limits=1)
 
 
 @cache

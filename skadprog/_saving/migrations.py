@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from skadprog._saving.joint_model import boosted_forecaster, time_warp_regressor
 from skadprog._saving.plain import Saved
 
 Fields = dict[str, Any]
@@ -28,7 +29,9 @@ def _roles(fields: Fields) -> Saved:
 
 
 MIGRATIONS: dict[str, Callable[[Fields], Saved]] = {
+    "BoostedForecaster/1": boosted_forecaster,
     "Roles/1": _roles,
+    "TimeWarpRegressor/1": time_warp_regressor,
 }
 
 

@@ -9,20 +9,26 @@ from skadprog._numerics.ageing.mixed import MixedModels
 from skadprog._numerics.ageing.norms import Norms
 from skadprog._numerics.ageing.pls import PLS
 from skadprog._numerics.ageing.sites import Sites
+from skadprog._numerics.calibration.calibrated import Calibrated
+from skadprog._numerics.calibration.forecasts import ForecastMap, Shift
+from skadprog._numerics.calibration.hazards import Hazards
+from skadprog._numerics.calibration.onset_times import OnsetTimes
+from skadprog._numerics.calibration.quantiles import QuantileMap
+from skadprog._numerics.calibration.stager import Stager
+from skadprog._numerics.calibration.threshold import Threshold
+from skadprog._numerics.course.covariances import Covariances
+from skadprog._numerics.course.dynamics import Dynamics
+from skadprog._numerics.course.events import Events
+from skadprog._numerics.course.factors import Factors
+from skadprog._numerics.course.markers import Markers
+from skadprog._numerics.course.model import Course
+from skadprog._numerics.course.prior import Prior
+from skadprog._numerics.course.states import States
 from skadprog._numerics.curves import Curves
+from skadprog._numerics.independent import IndependentWarps
+from skadprog._numerics.runner import Runner
 from skadprog._numerics.scales import Scales
 from skadprog._numerics.splines import Spline
-from skadprog._numerics.staging.calibration import QuantileMap, RiskMap
-from skadprog._numerics.staging.independent import IndependentWarps
-from skadprog._numerics.staging.joint.answers import JointWarps
-from skadprog._numerics.staging.joint.blocks import Blocks
-from skadprog._numerics.staging.joint.filter import Dynamics
-from skadprog._numerics.staging.joint.forecast_map import ForecastMap
-from skadprog._numerics.staging.joint.model import JointModel
-from skadprog._numerics.staging.joint.onset_times import OnsetTimes
-from skadprog._numerics.staging.joint.scores import NormalScores
-from skadprog._numerics.staging.runner import Runner
-from skadprog._numerics.staging.warps import WarpGrid
 from skadprog._table.columns import Columns
 from skadprog._table.covariates import Covariates
 from skadprog._table.drift import Drift
@@ -38,13 +44,14 @@ from skadprog.progression import (
     QuantileProgressionModel,
     TimeWarpRegressor,
 )
+from skadprog.progression._boosting.boosted import Boosted
 from skadprog.progression._boosting.corrections import ForecastCorrection, RiskCorrection, StagingCorrection
 from skadprog.progression._boosting.stack import Stack
 
 CLASSES: dict[str, type] = {
     # Estimators, and what a search holds
     "AgeCorrection/1": AgeCorrection,
-    "BoostedForecaster/1": BoostedForecaster,
+    "BoostedForecaster/2": BoostedForecaster,
     "NormativeModel/1": NormativeModel,
     "NullModelResidualTransformer/1": NullModelResidualTransformer,
     "ProgressClassifier/1": ProgressClassifier,
@@ -53,7 +60,7 @@ CLASSES: dict[str, type] = {
     "Scorer/1": Scorer,
     "SubjectKFold/1": SubjectKFold,
     "SubjectShuffleSplit/1": SubjectShuffleSplit,
-    "TimeWarpRegressor/1": TimeWarpRegressor,
+    "TimeWarpRegressor/2": TimeWarpRegressor,
     # Columns
     "Columns/1": Columns,
     "Covariates/1": Covariates,
@@ -70,21 +77,29 @@ CLASSES: dict[str, type] = {
     "NullModel/1": NullModel,
     "PLS/1": PLS,
     "Sites/1": Sites,
-    # Staging
-    "Blocks/1": Blocks,
-    "Dynamics/1": Dynamics,
-    "ForecastMap/1": ForecastMap,
+    # The course of the disease
+    "Course/1": Course,
+    "Covariances/1": Covariances,
+    "Dynamics/2": Dynamics,
+    "Events/1": Events,
+    "Factors/1": Factors,
     "IndependentWarps/1": IndependentWarps,
-    "JointModel/1": JointModel,
-    "JointWarps/1": JointWarps,
-    "NormalScores/1": NormalScores,
-    "OnsetTimes/1": OnsetTimes,
-    "QuantileMap/1": QuantileMap,
-    "RiskMap/1": RiskMap,
+    "Markers/1": Markers,
+    "Prior/1": Prior,
     "Runner/1": Runner,
-    "WarpGrid/1": WarpGrid,
+    "WarpGrid/1": States,
+    # Its calibration
+    "Calibrated/1": Calibrated,
+    "ForecastMap/2": ForecastMap,
+    "Hazards/1": Hazards,
+    "OnsetTimes/2": OnsetTimes,
+    "QuantileMap/1": QuantileMap,
+    "Shift/1": Shift,
+    "Stager/1": Stager,
+    "Threshold/1": Threshold,
     # Boosting
-    "ForecastCorrection/1": ForecastCorrection,
+    "Boosted/1": Boosted,
+    "ForecastCorrection/2": ForecastCorrection,
     "RiskCorrection/1": RiskCorrection,
     "Stack/1": Stack,
     "StagingCorrection/1": StagingCorrection,

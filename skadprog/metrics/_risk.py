@@ -11,8 +11,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.utils import check_scalar
 
+from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
-from skadprog._numerics.staging.onsets import Onsets
 from skadprog._numerics.survival import censoring_weights, longest_horizon
 from skadprog._pipelines import last_step
 from skadprog._table.outcomes import read_outcome

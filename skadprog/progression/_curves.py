@@ -20,8 +20,8 @@ from skadprog._numerics.curves import Curves, fit_curves
 from skadprog._numerics.normal import expected_scores
 from skadprog._numerics.scales import censoring
 from skadprog._table.columns import Columns
-from skadprog._table.visits import Visits, as_visits, check_visits, feature_names, keeps_keys
-from skadprog.progression._inputs import known_progress
+from skadprog._table.visits import Visits, check_visits, feature_names, keeps_keys
+from skadprog.progression._inputs import known_progress, points_of
 
 
 @keeps_keys
@@ -306,17 +306,7 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
 
     def _at(self, progress: ArrayLike, covariates: Any) -> tuple[pd.Index, list[NDArray]]:
         check_is_fitted(self)
-        at = pd.Index(np.atleast_1d(np.asarray(progress, dtype=float)), name="progress")
-        if not np.isfinite(at).all():
-            raise ValueError("`progress` must be finite. Drop its missing values.")
-        x = None
-        if covariates is not None:
-            names = self.columns_.covariates.names
-            given = {name: np.broadcast_to(value, len(at)) for name, value in dict(covariates).items()}
-            if unknown := [name for name in given if name not in names]:
-                raise ValueError(f"`covariates` has {unknown}, but the model's covariates are {names}.")
-            table = pd.DataFrame(given, index=range(len(at))).reindex(columns=names)
-            x = np.nan_to_num(self.columns_.standardise(self.columns_.covariates.design(as_visits(table))))
+        at, x = points_of(self.columns_, progress, covariates)
         return at, self.curves_.eta(at.to_numpy(), x)
 
     def __sklearn_tags__(self) -> Tags:

@@ -1,53 +1,100 @@
 """What the progression estimators learn from: the visits, their progress and their onsets."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
-from skadprog._numerics.staging.onsets import Onsets
 from skadprog._table.columns import Columns
 from skadprog._table.lost_keys import refuse_records
+from skadprog._table.outcomes import outcome_columns, read_outcome, time_from_onset
 from skadprog._table.visits import Visits, as_visits, blend
 
 
-def training_records(
-    columns: Columns, visits: Visits, progress: NDArray, converted: NDArray
-) -> tuple[Records, Onsets]:
-    """All visits, and what is known of their subjects' onsets.
+@dataclass(frozen=True)
+class Labels:
+    """What `fit` is told of each visit."""
 
-    Subjects come in an order that does not depend on the order of rows or columns, on names or on units.
-    """
-    records = columns.records(visits)
-    progress, converted = progress[visits.order], converted[visits.order]
-    clocks = (np.column_stack([records.time, progress]) / np.nanstd(progress)).round(6)
-    traits = np.column_stack([clocks, converted, blend(np.hstack([records.values, records.x.round(6)]))])
-    subjects = np.argsort(visits.folds(visits.n_subjects, traits[np.argsort(visits.order)]))
-    return records.take(subjects), Onsets.of(records, progress, converted).take(subjects)
+    progress: NDArray
+    converted: NDArray
+    outcome: tuple[NDArray, NDArray] | None = None
+
+    @classmethod
+    def read(cls, visits: Visits, y: Any, converted: Any, name: str = "y") -> "Labels":
+        """`y` may be None, for no onsets."""
+        outcome = read_outcome(visits, y, name)
+        progress = np.full(len(visits), np.nan) if y is None else _progress(visits, y, name)
+        check_clock(visits, progress)
+        return cls(progress, known_conversion(visits, converted, progress), outcome)
+
+    def training_records(self, columns: Columns, visits: Visits) -> tuple[Records, Onsets]:
+        """All visits, and what is known of their subjects' onsets.
+
+        Subjects come in an order that does not depend on the order of rows or columns, on names or on units.
+        """
+        records = columns.records(visits)
+        progress, converted = self.progress[visits.order], self.converted[visits.order]
+        onsets, clocks = Onsets.of(records, progress, converted), np.column_stack([records.time, progress])
+        if self.outcome is not None:
+            event, duration = (values[visits.order] for values in self.outcome)
+            onsets, clocks = (
+                onsets.with_outcomes(records, event, duration),
+                np.column_stack([clocks, duration]),
+            )
+        clocks = (clocks / (np.nanstd(clocks) or 1)).round(6)
+        traits = np.column_stack([clocks, converted, blend(np.hstack([records.values, records.x.round(6)]))])
+        subjects = np.argsort(visits.folds(visits.n_subjects, traits[np.argsort(visits.order)]))
+        return records.take(subjects), onsets.take(subjects)
 
 
-def known_progress(estimator: Any, visits: Visits, y: Any, progress: Any) -> NDArray:
-    """The progress of each row for `fit`: `progress` if it is given, else `y`."""
+def target(estimator: Any, y: Any, progress: Any) -> tuple[Any, str]:
+    """What `fit` learns from, and its name: `progress` if it is given, else `y`."""
     if y is None and progress is None:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None. "
-            "Give each visit's time from onset, with NaN where it is unknown."
+            "Give each visit's time from onset, with NaN where it is unknown, or its outcome."
         )
-    if progress is None:
-        name, values = (
-            "y",
-            visits.floats_per_row(y, "y", " In front of a classifier, pass `progress=` to `fit`."),
-        )
-    else:
-        name, values = "progress", visits.floats_per_row(progress, "progress")
+    return (y, "y") if progress is None else (progress, "progress")
+
+
+def known_progress(estimator: Any, visits: Visits, y: Any, progress: Any) -> NDArray:
+    """The progress of each row for `fit`."""
+    given, name = target(estimator, y, progress)
+    values = _progress(visits, given, name)
     require_range(values, name)
     return values
 
 
+def _progress(visits: Visits, y: Any, name: str) -> NDArray:
+    if outcome_columns(y, name) is not None:
+        return time_from_onset(visits, y, name)
+    return visits.floats_per_row(
+        y, name, " In front of a classifier, pass `progress=` to `fit`." * (name == "y")
+    )
+
+
+def points_of(columns: Columns, progress: ArrayLike, covariates: Any) -> tuple[pd.Index, NDArray]:
+    """The points at which curves are asked for, and the standardised covariates there."""
+    at = pd.Index(np.atleast_1d(np.asarray(progress, dtype=float)), name="progress")
+    if not np.isfinite(at).all():
+        raise ValueError("`progress` must be finite. Drop its missing values.")
+    if covariates is None:
+        return at, np.zeros((len(at), len(columns.mean)))
+    names = columns.covariates.names
+    given = {name: np.broadcast_to(value, len(at)) for name, value in dict(covariates).items()}
+    if unknown := [name for name in given if name not in names]:
+        raise ValueError(f"`covariates` has {unknown}, but the model's covariates are {names}.")
+    table = pd.DataFrame(given, index=range(len(at))).reindex(columns=names)
+    return at, np.nan_to_num(columns.standardise(columns.covariates.design(as_visits(table))))
+
+
 def known_truth(X: Any, y: ArrayLike) -> tuple[NDArray, NDArray]:
     """The `y` of a score, and the rows that have one."""
-    truth = as_visits(X).floats_per_row(y, "y")
+    truth = time_from_onset(as_visits(X), y, "y")
     if np.isnan(truth).all():
         raise ValueError("There is no known progress to score: `y` is NaN in every row.")
     return truth, ~np.isnan(truth)
@@ -58,7 +105,8 @@ def require_range(progress: NDArray, name: str) -> None:
     if not len(known):
         raise ValueError(
             f"There is no known progress: `{name}` is NaN in every row. Some subjects need a time from "
-            "onset; skadprog.cohort.label_onset finds it from diagnoses."
+            "onset; skadprog.cohort.label_onset finds it from diagnoses. For a cohort with no onsets, use "
+            "DiseaseCourseMixture."
         )
     if np.ptp(known) <= 1e-12 * np.abs(known).max():
         raise ValueError(

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skadprog._numerics.history import History
 from skadprog._numerics.records import Records
-from skadprog._numerics.staging.history import History
 from skadprog._table.drift import Drift
 from skadprog._table.units import Sizes
 from skadprog._table.visits import as_visits

@@ -1,34 +1,37 @@
 """Staging, forecasts and risk by warping each subject's clock onto the disease's."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from sklearn import get_config
 from sklearn.base import TransformerMixin, clone
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skadprog._arguments import check_choice
-from skadprog._numerics.records import Queries, Records
+from skadprog._numerics.calibration.calibrated import Calibrated
+from skadprog._numerics.calibration.held_out import HeldOut
+from skadprog._numerics.calibration.stager import Stager
+from skadprog._numerics.course.adapt import adapt_course
+from skadprog._numerics.course.effects import covariate_effects
+from skadprog._numerics.course.em import learn
+from skadprog._numerics.course.start import onset_reach, start_from_onsets
+from skadprog._numerics.independent import IndependentWarps
+from skadprog._numerics.onsets import Onsets
+from skadprog._numerics.records import Records
+from skadprog._numerics.runner import Runner
 from skadprog._numerics.scales import varies
-from skadprog._numerics.staging.independent import IndependentWarps
-from skadprog._numerics.staging.joint.answers import JointWarps
-from skadprog._numerics.staging.joint.calibrate import calibrate
-from skadprog._numerics.staging.joint.learn import learn
-from skadprog._numerics.staging.onsets import Onsets
-from skadprog._numerics.staging.runner import Runner
-from skadprog._numerics.staging.warps import WarpModel, normalise, summarise
-from skadprog._numerics.workers import Workers, one_thread
+from skadprog._numerics.workers import one_thread
+from skadprog._table.columns import Columns
 from skadprog._table.visits import Visits, check_visits, feature_names, keeps_keys
 from skadprog.progression._base import Forecaster
+from skadprog.progression._course import is_joint, workers_of
 from skadprog.progression._curves import QuantileProgressionModel
-from skadprog.progression._inputs import training_records
-
-MOST_MARKERS = 2000
+from skadprog.progression._inputs import Labels, require_range
+from skadprog.progression._learning import check_learning, learn_markers, warn_unless_converged
 
 
 @keeps_keys
@@ -56,16 +59,26 @@ class TimeWarpRegressor(TransformerMixin, Forecaster):
         Chunks of subjects to work on at once. The results do not depend on it.
     verbose : bool, default=False
         Show progress bars.
+    max_iter : int, default=200
+        The most rounds of EM. A `ConvergenceWarning` says if they were too few.
+    tol : float, default=1e-4
+        EM stops once rounds gain less log-likelihood per subject than this.
 
     Attributes
     ----------
     model_ : QuantileProgressionModel
-        The population's curves, fitted on the visits with a known `y`.
+        The published method's curves, fitted on the visits with a known time from onset. They rank the
+        markers. For the curves that the joint method stages with, call `curves`.
     markers_ : list
         The marker columns.
+    events_ : list of int
+        The events that `risk` knows: 1 for onset, then any that compete.
+    longest_horizon_ : float
+        The longest horizon that `risk` answers for.
     n_iter_ : int
-        Steps that `model_` took; a `ConvergenceWarning` names any marker that needed more. The joint model
-        itself always runs nine rounds.
+        Rounds taken by the model that stages.
+    converged_ : bool
+        Whether they were enough.
 
     Examples
     --------
@@ -90,6 +103,9 @@ class TimeWarpRegressor(TransformerMixin, Forecaster):
         history: str = "past",
         n_jobs: int | None = None,
         verbose: bool = False,
+        *,
+        max_iter: int = 200,
+        tol: float = 1e-4,
     ) -> None:
         self.model = model
         self.warp = warp
@@ -97,102 +113,146 @@ class TimeWarpRegressor(TransformerMixin, Forecaster):
         self.history = history
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.max_iter = max_iter
+        self.tol = tol
 
-    def _fit(self, visits: Visits, progress: NDArray, converted: NDArray) -> None:
-        records, onsets = self._prepare(visits, progress, converted)
-        if self.method == "joint":
-            self._fit_joint(records, onsets)
-        else:
-            self.warps_: WarpModel = IndependentWarps.learn(
-                self.model_.curves_, records, onsets, self._affine
-            )
-
-    def _prepare(self, visits: Visits, progress: NDArray, converted: NDArray) -> tuple[Records, Onsets]:
-        """Fit what both methods need, and return the training data as they take it."""
+    def _fit(self, visits: Visits, y: Any, name: str, converted: Any) -> None:
         check_choice(self.warp, "warp", ["affine", "translation"])
         check_choice(self.method, "method", ["joint", "independent"])
         check_choice(self.history, "history", ["past", "all"])
         if not isinstance(self.model, QuantileProgressionModel | None):
             raise ValueError(f"`model` must be a QuantileProgressionModel or None; got {self.model!r}.")
-        if len(visits.columns) > MOST_MARKERS:
-            raise ValueError(
-                f"X has {len(visits.columns)} columns, and staging takes at most {MOST_MARKERS}. Keep the "
-                "best by QuantileProgressionModel.discriminability_, or average them into regions."
-            )
-        visits = check_visits(self, visits, reset=True)
+        check_learning(self, visits)
+        labels, joint, affine = (
+            Labels.read(visits, y, converted, name),
+            self.method == "joint",
+            self.warp == "affine",
+        )
+        require_range(labels.progress, name)
         self.model_ = QuantileProgressionModel() if self.model is None else clone(self.model)
-        self.markers_ = self.model_.fit(visits, progress).markers_
-        self.n_iter_ = self.model_.n_iter_
+        self.markers_ = self.model_.fit(visits, labels.progress).markers_
         if not self.model_.curves_.scales.varies.any():
             raise ValueError(
                 f"None of the markers {self.markers_[:20]} varies among the visits with a known progress. "
                 "Add a marker that does."
             )
-        records, onsets = training_records(self.model_.columns_, visits, progress, converted)
-        self.pace_ = records.covariate_pace()
-        self.midway_ = self.method == "joint" and onsets.dated_midway(records)
+        records, onsets = labels.training_records(self.columns_, visits)
         least, most = records.extremes()
-        self.runner_ = Runner(varies(least, most) | (self.method == "independent"), least)
-        return self.runner_.narrow(records), onsets
+        self.pace_, self.runner_ = records.covariate_pace(), Runner(varies(least, most) | (not joint), least)
+        records = self.runner_.narrow(records)
+        self._note_follow_up(records, onsets)
+        if joint:
+            with one_thread():
+                self._fit_joint(records, onsets, affine)
+        else:
+            self.warps_ = IndependentWarps.learn(self.model_.curves_, records, onsets, affine)
+            self.n_iter_, self.converged_, self.events_ = self.model_.n_iter_, True, [1]
 
-    def _fit_joint(self, records: Records, onsets: Onsets) -> list[tuple[NDArray, JointWarps]]:
-        """Returns folds of subjects, each with the model as it is without them."""
-        bounds = self.model_.columns_.bounds[:, self.runner_.modelled]
+    def _fit_joint(self, records: Records, onsets: Onsets, affine: bool) -> None:
+        markers, workers = learn_markers(self.columns_, self.runner_, records), workers_of(self)
+        start = start_from_onsets(records, onsets, markers, affine, self.model_.smoothness)
+        fit, chunks = learn(start, records, onsets, self.tol, self.max_iter, workers)
+        warn_unless_converged(fit)
+        self.n_iter_, self.converged_ = fit.n_iter, fit.converged
+        self.effects_ = covariate_effects(fit.course, chunks, onset_reach(records, onsets))
+        pace = np.average(start.states.r, weights=fit.sums.weights[1])
+        fit = replace(fit, course=replace(fit.course, pace=float(pace)))
+        held = HeldOut.of(fit, records, onsets, workers)
+        self.warps_ = Stager.of(Calibrated.learn(fit.course, held), held)
+        self.events_ = self.warps_.hazards.causes.tolist()
+
+    def _note_follow_up(self, records: Records, onsets: Onsets) -> None:
+        self.midway_ = self.method == "joint" and onsets.dated_midway(records)
+        self.horizon_ = onsets.longest_horizon
+        self.overdue_ = float(onsets.overdue.sum() / max((onsets.time > 0).sum(), 1))
+
+    @available_if(is_joint)
+    def adapt(self, X: Any, y: Any = None, converted: ArrayLike | None = None) -> Self:
+        """Move the model to another cohort, without the training data.
+
+        It learns that cohort's level of each marker and its mix of stages and rates. Given onsets, it learns
+        the hazards too. The shape of the curves, the noise and the covariates' effects stay.
+
+        Parameters
+        ----------
+        X : visit table
+            Visits of the new cohort, with the columns seen in `fit`.
+        y : array-like of shape (n_visits,), or outcome, default=None
+            As in `fit`.
+        converted : array-like of shape (n_visits,), default=None
+            As in `fit`.
+
+        Returns
+        -------
+        self : object
+            The model, which now answers for the new cohort. Copy it first to keep the old one.
+        """
+        visits, workers = check_visits(self, X, reset=False), workers_of(self)
+        records, onsets = Labels.read(visits, y, converted).training_records(self.columns_, visits)
+        records, old = self.runner_.narrow(records), self.warps_
+        onsets = replace(onsets, unseen=onsets.unseen & (y is not None))
         with one_thread():
-            learned = learn(records, onsets, bounds, self._affine, self.model_.smoothness, self._workers)
-            self.warps_ = warps = calibrate(learned, records, onsets, self._workers)
-        return [(fold, replace(warps, model=model)) for fold, model in learned.folds]
+            fit = adapt_course(old.course, records, onsets, self.tol, self.max_iter, workers)
+            warn_unless_converged(fit)
+            moved = replace(old, course=fit.course)
+            if (onsets.seen | (onsets.ends()[1] > 0)).any() or (y is not None and onsets.longest_horizon):
+                moved = Stager.of(moved, HeldOut.of(fit, records, onsets, workers), old)
+                self._note_follow_up(records, onsets)
+        self.warps_, self.events_ = moved, moved.hazards.causes.tolist()
+        return self
 
     def transform(self, X: Any) -> pd.DataFrame | NDArray:
-        """The `progress` and `rate` at each visit: place and pace among the whole cohort.
+        """The place and pace of each visit among the whole cohort.
 
-        Converters average rate 1. One visit says little about the rate, so it gets about the cohort's.
+        Parameters
+        ----------
+        X : visit table
+            With the columns seen in `fit`.
+
+        Returns
+        -------
+        stages : DataFrame, or ndarray if X is one
+            `progress`, which is 0 at onset, and `rate`. Converters average rate 1. One visit says little
+            about the rate, so it gets about the cohort's.
         """
-        visits = check_visits(self, X, reset=False)
-        return visits.like_input(
-            self._per_row(visits, self._summarise(self.warps_.warp)), ["progress", "rate"]
-        )
+        visits, warps = self._per_row(X, partial(self._engine.warp, whole=self._whole))
+        return visits.like_input(warps, ["progress", "rate"])
 
     def posterior(self, X: Any) -> pd.DataFrame:
-        """The probability of each warp: a row per visit, columns (rate, start).
+        """The probability of each warp.
 
-        `start` is the progress at the subject's first visit. Each warp stands for the cell around it.
+        Parameters
+        ----------
+        X : visit table
+            With the columns seen in `fit`.
+
+        Returns
+        -------
+        weights : DataFrame
+            A row per visit, with columns (rate, start). `start` is the progress at the subject's first visit.
+            Each warp stands for the cell around it.
         """
-        visits = check_visits(self, X, reset=False)
-        grid = self.warps_.grid
-        columns = pd.MultiIndex.from_product([grid.rates, grid.starts], names=["rate", "start"])
-        return visits.table(self._per_row(visits, self._summarise(_weights)), columns)
+        visits, weights = self._per_row(X, partial(self._engine.weights, whole=self._whole))
+        return visits.table(weights, pd.MultiIndex.from_product(self.warps_.axes, names=["rate", "start"]))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:
-        """``["progress", "rate"]``."""
+        """The columns of `transform`.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Only checked.
+
+        Returns
+        -------
+        names : ndarray
+            ``["progress", "rate"]``.
+        """
         check_is_fitted(self)
         feature_names(self, [], input_features)
         return np.array(["progress", "rate"], dtype=object)
 
     @property
-    def _affine(self) -> bool:
-        return self.warp == "affine"
-
-    @property
-    def _workers(self) -> Workers:
-        return Workers(self.n_jobs, self.verbose, get_config()["working_memory"] * 2**20)
-
-    @property
-    def _stager(self) -> "TimeWarpRegressor":
-        return self
-
-    def _since_onset(self, records: Records, q: NDArray) -> NDArray:
-        return self._summarise(partial(self.warps_.since_onset, q=q))(records)
-
-    def _risk(self, records: Records, horizons: NDArray) -> NDArray:
-        return self._summarise(partial(self.warps_.risk, horizons=horizons))(records)
-
-    def _forecast(self, records: Records, queries: Queries, q: NDArray) -> NDArray:
-        return self.warps_.forecast(records, queries, q)
-
-    def _summarise(self, summary: Callable) -> Callable[[Records], NDArray]:
-        return partial(summarise, self.warps_, summary=summary, whole=self.history == "all")
-
-
-def _weights(log_weights: NDArray, time: NDArray) -> NDArray:
-    return normalise(log_weights)
+    def columns_(self) -> Columns:
+        """The role of each column."""
+        return self.model_.columns_

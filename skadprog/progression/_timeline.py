@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
-from skadprog._numerics.staging.gaps import gap_costs
+from skadprog._numerics.gaps import gap_costs
 from skadprog._table.columns import Columns
 from skadprog._table.visits import as_visits, blend
 from skadprog.progression._inputs import check_clock, require_range

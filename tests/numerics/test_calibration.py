@@ -5,10 +5,10 @@ from scipy import optimize, special, stats
 
 from skadprog._numerics.records import Records
 from skadprog._numerics.staging import warps
-from skadprog._numerics.staging.calibration import LEVELS, QuantileMap, RiskMap, beyond
-from skadprog._numerics.staging.history import History
-from skadprog._numerics.staging.onsets import Onsets
-from skadprog._numerics.staging.stacking import stack_weights
+from skadprog._numerics.calibration.quantiles import LEVELS, QuantileMap, RiskMap, beyond
+from skadprog._numerics.history import History
+from skadprog._numerics.onsets import Onsets
+from skadprog._numerics.calibration.stacking import stack_weights
 
 RECORDS = Records(
     np.array([[1], [np.nan], [5], [2], [7.0]]),

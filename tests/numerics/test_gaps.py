@@ -3,7 +3,7 @@ from numpy.testing import assert_allclose
 from scipy.linalg import solve_triangular
 
 from skadprog._numerics.ageing.mixed import fit_mixed
-from skadprog._numerics.staging.gaps import gap_costs
+from skadprog._numerics.gaps import gap_costs
 
 
 def test_the_cost_is_that_of_generalised_least_squares_at_each_gap(rng):

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from skadprog._numerics.records import Queries, Records
-from skadprog._numerics.staging.independent import IndependentWarps
-from skadprog._numerics.staging.onsets import Onsets
+from skadprog._numerics.independent import IndependentWarps
+from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.staging.warps import summarise
 
 TIME, X = np.array([0, 0.8, 2, 0, 1.5]), np.array([[0.5], [1], [-1], [2], [0]])

@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skadprog._numerics.records import Queries, Records
-from skadprog._numerics.staging.onsets import Onsets
-from skadprog._numerics.staging.runner import _chunks
+from skadprog._numerics.onsets import Onsets
+from skadprog._numerics.runner import _chunks
 from skadprog._numerics.workers import Workers
 
 TIME = np.array([0, 2, 0, 0, 1, 3, 7.0])

@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
-from skadprog._numerics.normal import expected_scores
-from skadprog._numerics.staging.joint.forecast_map import ForecastMap
-from skadprog._numerics.staging.joint.model import Prediction
-from skadprog._numerics.staging.joint.scores import NormalScores
+from skadprog._numerics.calibration.forecasts import ForecastMap
+from skadprog._numerics.course.markers import Markers, typical_scores
+from skadprog._numerics.course.model import Prediction
 from skadprog.progression._boosting.features import Features
 from skadprog.progression._boosting.stack import Stack, View, subject_folds
 
@@ -103,7 +102,7 @@ class ForecastCorrection:
     stack: Stack
     key: NDArray
     linear: Any  # a ridge regression with one output per marker
-    scores: NormalScores
+    markers: Markers
     timescale: float
 
     @classmethod
@@ -120,16 +119,15 @@ class ForecastCorrection:
         from sklearn.linear_model import Ridge
         from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
-        self = cls(Stack([], np.ones(1)), key, Ridge(RIDGE), forecasts.scores, forecasts.timescale)
-        z, side = self.scores.observe(truth)
-        errors = (z - prediction.mean) / prediction.spread
-        errors = np.nan_to_num(expected_scores(errors, side).clip(-3, 3))
+        self = cls(Stack([], np.ones(1)), key, Ridge(RIDGE), forecasts.markers, forecasts.timescale)
+        ends = ((end - prediction.mean) / prediction.spread for end in self.markers.observe(truth))
+        errors = np.nan_to_num(typical_scores(*ends).clip(-3, 3))
         wide, folds = self._wide(features, prediction), PredefinedSplit(subject_folds(subjects, 2))
         linear = cross_val_predict(self.linear, wide, errors, cv=folds).reshape(errors.shape)
         self.linear.fit(wide, errors)
 
         base, views = self._cells(features, prediction, linear)
-        target = ((self.scores.forward(truth) - self._bounded(prediction.mean)) / prediction.spread).ravel()
+        target = ((self.markers.forward(truth) - self._bounded(prediction.mean)) / prediction.spread).ravel()
         cells = np.flatnonzero(~np.isnan(target))
         learners = [boosting(50, 0.2, 100, None), boosting(80, 0.2, 100, None)]
         views, owners = [view.take(cells) for view in views], subjects[cells // truth.shape[1]]
@@ -147,7 +145,7 @@ class ForecastCorrection:
         return replace(prediction, mean=prediction.mean + prediction.spread * shift)
 
     def _bounded(self, z: NDArray) -> NDArray:
-        return np.clip(z, *self.scores.forward(self.scores.bounds))
+        return np.clip(z, *self.markers.forward(self.markers.bounds))
 
     def _wide(self, features: Features, prediction: Prediction) -> NDArray:
         horizon = np.log(np.clip(prediction.ahead / self.timescale, 0.05, 3))

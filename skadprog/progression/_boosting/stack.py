@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
-from skadprog._numerics.staging.stacking import stack_weights
+from skadprog._numerics.calibration.stacking import stack_weights
 
 FEWEST_SUBJECTS = 20  # with fewer there is nothing to learn that the stager does not know
 ROUNDING = 7  # decimals; trees must not split on the rounding errors of a change of unit

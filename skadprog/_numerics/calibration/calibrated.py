@@ -1,0 +1,88 @@
+"""The calibrated course: every answer that needs no onset."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skadprog._numerics.calibration.forecasts import ForecastMap, Shift
+from skadprog._numerics.calibration.held_out import HeldOut
+from skadprog._numerics.calibration.quantiles import QuantileMap
+from skadprog._numerics.course.model import Course, Posterior, Prediction
+from skadprog._numerics.course.simulate import draw_scores
+from skadprog._numerics.records import Queries, Records
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    course: Course
+    shift: Shift
+    forecasts: ForecastMap
+    surprises: QuantileMap
+
+    @staticmethod
+    def learn(course: Course, held: HeldOut) -> "Calibrated":
+        records, timescale = held.records, course.dynamics.timescale
+        truth, subject = records.values[held.target], records.subject[held.target]
+        shift = Shift.learn(course.markers, held.prediction, truth, subject, timescale)
+        weight = records.effective_weight(len(truth))
+        forecasts = ForecastMap.learn(
+            course.markers, shift(held.prediction, timescale), truth, weight, timescale
+        )
+        return Calibrated(
+            course, shift, forecasts, QuantileMap.learn(_surprise(records, held.posterior)[:, None], 1.0)
+        )
+
+    def posterior(self, records: Records, whole: bool = False) -> Posterior:
+        """If `whole`, each row has the weights that all of its subject's visits give."""
+        posterior = self.course.infer(records)
+        return (
+            replace(posterior, weights=posterior.weights[records.last[records.subject]])
+            if whole
+            else posterior
+        )
+
+    def weights(self, records: Records, whole: bool) -> NDArray:
+        return self.posterior(records, whole).weights
+
+    def warp(self, records: Records, whole: bool) -> NDArray:
+        return self.course.warp(self.weights(records, whole), records.time)
+
+    @property
+    def axes(self) -> tuple[NDArray, NDArray]:
+        return self.course.states.rates / self.course.pace, self.course.states.starts / self.course.pace
+
+    def log_density(self, records: Records) -> NDArray:
+        return self.course.infer(records).log_density + self.course.markers.log_jacobian(records.values)
+
+    def misfit(self, records: Records) -> NDArray:
+        return np.nan_to_num(
+            1 - self.surprises.below(_surprise(records, self.course.infer(records))), nan=1.0
+        )
+
+    def corrected(self, records: Records, queries: Queries) -> tuple[Prediction, Prediction]:
+        """The course's prediction, and the same with a better mean."""
+        prediction = self.course.predict(records, queries)[1]
+        return prediction, self.shift(prediction, self.course.dynamics.timescale)
+
+    def forecast(self, records: Records, queries: Queries, q: NDArray) -> NDArray:
+        return self.forecasts.quantiles(self.corrected(records, queries)[1], q)
+
+    def forecast_mean(self, records: Records, queries: Queries) -> NDArray:
+        return self.forecasts.mean(self.corrected(records, queries)[1])[:, None]
+
+    def sample(
+        self, records: Records, queries: Queries, n_draws: int, slowing: float, rng: np.random.Generator
+    ) -> NDArray:
+        """The course's draws, moved and stretched to the mean and spread of the forecasts."""
+        plain, corrected = self.corrected(records, queries)
+        mean, spread = self.forecasts.moments(corrected)
+        errors = draw_scores(self.course, records, queries, n_draws, slowing, rng) - plain.mean[:, None]
+        return self.course.markers.draw(mean[:, None] + errors * (spread / plain.spread)[:, None])
+
+
+def _surprise(records: Records, posterior: Posterior) -> NDArray:
+    """The chi-squared distance as a normal score (Wilson and Hilferty); NaN where nothing was measured."""
+    n = (~np.isnan(records.values)).sum(axis=1)
+    n = np.where(n > 0, n, np.nan)
+    return (np.cbrt(posterior.distance / n) - 1 + 2 / (9 * n)) / np.sqrt(2 / (9 * n))

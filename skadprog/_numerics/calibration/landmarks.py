@@ -1,0 +1,71 @@
+"""What the regressions on a visit see of it, and what became of the visits before an event."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skadprog._numerics.calibration.held_out import HeldOut
+from skadprog._numerics.course.events import within_follow_up
+from skadprog._numerics.course.model import Course, Posterior
+from skadprog._numerics.records import Records
+
+CORE, COVARIATE, MARKER = range(3)
+
+
+def visit_features(course: Course, records: Records, posterior: Posterior) -> NDArray:
+    """(rows, features), each bounded and of about unit size."""
+    timescale = course.dynamics.timescale
+    (progress, rate), time = course.warp(posterior.weights, records.time).T, records.time / timescale
+    core = [np.arcsinh(progress / timescale), np.log(rate), np.exp(-2 * time), np.log1p(np.minimum(time, 10))]
+    return np.column_stack([*core, records.x.clip(-4, 4), posterior.summary.clip(-4, 4)])
+
+
+def feature_kinds(course: Course) -> NDArray:
+    return np.repeat(
+        [CORE, COVARIATE, MARKER], [4, len(course.prior.tilt) - 1, course.dynamics.coef.shape[1]]
+    )
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """One entry for each visit before an event, and each fate that it may have had."""
+
+    rows: NDArray
+    duration: NDArray
+    event: NDArray
+    weight: NDArray
+    subject: NDArray
+    longest: float
+
+    @classmethod
+    def of(cls, course: Course, held: HeldOut) -> "Exposure":
+        records, onsets, states = held.records, held.onsets, course.states
+        end, event = onsets.ends()
+        # Onset that was not seen lay before the visits, was missed during them, or is still to come.
+        weights, followed = (
+            held.posterior.weights[records.last[onsets.unseen]],
+            onsets.followed[onsets.unseen],
+        )
+        during, later = (
+            np.vecdot(weights, within_follow_up(states, followed)),
+            np.vecdot(weights, states.onset_after(followed)),
+        )
+        total, unseen = 1 - course.events.noticed * during + 1e-12, np.flatnonzero(onsets.unseen)
+        when = np.clip(
+            weights @ np.clip(-states.p0 / states.r, 0, followed.max(initial=0)), followed / 4, followed
+        )
+        subject = np.concatenate([np.arange(len(end)), unseen, unseen])
+        end, event = (
+            np.concatenate([end, followed, when]),
+            np.concatenate([event, 0 * unseen, 0 * unseen + 1]),
+        )
+        weight = np.concatenate(
+            [np.ones(len(onsets.time)), later / total, (1 - course.events.noticed) * during / total]
+        )
+
+        rows, fate = records.rows_of(subject), np.arange(len(subject)).repeat(records.counts[subject])
+        duration = end[fate] - records.time[rows]
+        at_risk = duration > 1e-9 * course.dynamics.timescale
+        rows, fate = rows[at_risk], fate[at_risk]
+        return cls(rows, duration[at_risk], event[fate], weight[fate], subject[fate], onsets.longest_horizon)

@@ -1,0 +1,202 @@
+"""Expectation and maximisation. Each round's step is lengthened by what earlier rounds showed (L-BFGS)."""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skadprog._numerics.course.factors import Reduced
+from skadprog._numerics.course.model import Course
+from skadprog._numerics.course.part import Part, Slope, joined
+from skadprog._numerics.onsets import Onsets
+from skadprog._numerics.records import Records
+from skadprog._numerics.workers import Workers
+
+PARTS = ("prior", "dynamics", "events")  # the markers' maps are fixed beforehand
+N_FOLDS = 4
+CHUNK = 400  # subjects in one task, at most
+SAMPLE = 1500
+FENCE = 6.0  # scores beyond it are learned from as if they were at it
+PLAIN_ROUNDS, MEMORY = 3, 30  # the first steps are too long to tell the curvature; then this many are kept
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Some subjects of one fold, ready for the E-step."""
+
+    fold: int
+    records: Records
+    onsets: Onsets
+    reduced: Reduced
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Over subjects: the log-likelihood, and the arguments of each part's `slope`."""
+
+    loglik: float
+    prior: tuple[NDArray, ...]
+    dynamics: tuple[NDArray, ...]
+    events: tuple[NDArray, ...]
+    weights: tuple[NDArray, ...]  # of everyone, and of those whose onset was seen
+
+    def plus(self, other: "Sums", times: float = 1.0) -> "Sums":
+        mine, theirs = ([*vars(sums).values()][1:] for sums in (self, other))
+        pairs = (zip(a, b, strict=True) for a, b in zip(mine, theirs, strict=True))
+        return Sums(self.loglik + times * other.loglik, *(tuple(a + times * b for a, b in p) for p in pairs))
+
+
+@dataclass(frozen=True)
+class Fit:
+    course: Course
+    folds: list[Sums]  # at `course`
+    objective: float  # the penalised log-likelihood per subject
+    n_iter: int
+    converged: bool
+
+    @property
+    def sums(self) -> Sums:
+        return reduce(Sums.plus, self.folds)
+
+    def without(self, fold: int) -> Course:
+        """The model one step away from a fold's subjects."""
+        if len(self.folds) < 2:
+            return self.course
+        return _moved(self.course, _direction(_slope(self.course, self.sums.plus(self.folds[fold], -1)), []))[
+            0
+        ]
+
+
+def folds_of(n_subjects: int) -> list[NDArray]:
+    return [np.arange(fold, n_subjects, N_FOLDS) for fold in range(min(N_FOLDS, n_subjects))]
+
+
+def prepare(course: Course, records: Records, onsets: Onsets) -> list[Chunk]:
+    chunks = []
+    for fold, members in enumerate(folds_of(len(records.counts))):
+        for subjects in np.array_split(members, -(-len(members) // CHUNK)):
+            some = records.take(subjects)
+            lower, upper = (
+                np.where(np.isinf(z), z, z.clip(-FENCE, FENCE)) for z in course.markers.observe(some.values)
+            )
+            reduced = replace(course.reduce(some, (lower, upper)), level=np.empty(0), variance=np.empty(0))
+            chunks.append(
+                Chunk(fold, replace(some, values=some.values[:, :0].copy()), onsets.take(subjects), reduced)
+            )
+    return chunks
+
+
+def smooth(course: Course, chunk: Chunk) -> tuple[NDArray, ...]:
+    """Each subject's prior weights, then what `run_smoother` gives."""
+    from skadprog._numerics.course.smoother import run_smoother  # numba is slow to import
+
+    records = chunk.records
+    prior = course.prior.weights(records.x[records.first])
+    labelled = prior * course.events.likelihood(course.states, chunk.onsets)
+    chance, cells = labelled.sum(axis=1, keepdims=True), course.cells(records, chunk.reduced)
+    loglik, *rest = run_smoother(course.tables, cells, labelled / chance, records.x.copy())
+    return prior, loglik + np.log(chance[:, 0]), *rest
+
+
+def expect(course: Course, chunk: Chunk) -> Sums:
+    prior, loglik, posterior, gradient, precision, design, moments = smooth(course, chunk)
+    return Sums(
+        loglik.sum(),
+        course.prior.sums(chunk.records.x[chunk.records.first], prior, posterior),
+        (gradient.sum(axis=0), course.dynamics.information(precision, design), moments),
+        (course.events.sums(course.states, chunk.onsets, posterior),),
+        (posterior.sum(axis=0), chunk.onsets.seen @ posterior),
+    )
+
+
+def run_em(course: Course, chunks: list[Chunk], tol: float, max_iter: int, workers: Workers) -> Fit:
+    """Climb until a round gains less than `tol` per subject, three times running."""
+    n_subjects = sum(len(chunk.records.counts) for chunk in chunks)
+    history: list[tuple[NDArray, NDArray]] = []
+    fit = _evaluate(course, chunks, 1, workers)
+    slope, calm, step, n_iter = _slope(course, fit.sums), 0, None, 1
+    while calm < 3 and n_iter < max_iter:
+        n_iter += 1
+        trial, step = _moved(fit.course, _direction(slope, history) if step is None else step)
+        tried = _evaluate(trial, chunks, n_iter, workers)
+        reached = _slope(trial, tried.sums)
+        # The gain is read from the slopes at both ends of the step. They are smoother than the objective,
+        # in which a dropped state or a discounted value makes small jumps.
+        before, after = slope.gradient @ step, reached.gradient @ step
+        if n_iter > PLAIN_ROUNDS:
+            calm = calm + 1 if abs(before + after) / 2 < tol * n_subjects else 0
+            if before > 0 > before + after:  # too far
+                step = step * max(before / (before - after), 0.1)
+                continue
+            if before <= 0 and history:  # a constraint bent the step downhill
+                step, history = None, []
+                continue
+            history = [*history[-MEMORY:], (step, slope.gradient - reached.gradient)]
+        fit, slope, step = tried, reached, None
+    return replace(fit, n_iter=n_iter, converged=calm == 3)
+
+
+def learn(
+    course: Course, records: Records, onsets: Onsets, tol: float, max_iter: int, workers: Workers
+) -> tuple[Fit, list[Chunk]]:
+    """`run_em` on a cohort. A large one is first learned roughly from a sample of it."""
+    if (stride := len(records.counts) // SAMPLE) > 2:
+        some = np.arange(0, len(records.counts), stride)
+        sample = prepare(course, records.take(some), onsets.take(some))
+        course = run_em(course, sample, 10 * tol, max_iter, workers).course
+    chunks = prepare(course, records, onsets)
+    return run_em(course, chunks, tol, max_iter, workers), chunks
+
+
+def refit(course: Course, records: Records, onsets: Onsets, workers: Workers) -> Fit:
+    """The sums of a course that is learned already."""
+    return _evaluate(course, prepare(course, records, onsets), 1, workers)
+
+
+def _evaluate(course: Course, chunks: list[Chunk], n_iter: int, workers: Workers) -> Fit:
+    totals: dict[int, Sums] = {}
+    parts = workers.map(expect, ((course, chunk) for chunk in chunks), len(chunks), f"Round {n_iter}")
+    for chunk, part in zip(chunks, parts, strict=True):
+        totals[chunk.fold] = totals[chunk.fold].plus(part) if chunk.fold in totals else part
+    objective = sum(sums.loglik for sums in totals.values()) - sum(part.penalty() for part in _parts(course))
+    n_subjects = sum(len(chunk.records.counts) for chunk in chunks)
+    return Fit(course, list(totals.values()), objective / n_subjects, n_iter, False)
+
+
+def _parts(course: Course) -> list[Part]:
+    return [getattr(course, name) for name in PARTS]
+
+
+def _slope(course: Course, sums: Sums) -> Slope:
+    return joined([getattr(course, name).slope(*getattr(sums, name)) for name in PARTS])
+
+
+def _moved(course: Course, step: NDArray) -> tuple[Course, NDArray]:
+    """The model after as much of the step as is safe and allowed, and the step that it took."""
+    parts = _parts(course)
+    here = [part.parameters for part in parts]
+    steps = np.split(step, np.cumsum([len(each) for each in here])[:-1])
+    share = 1 / max(1, *(part.limit(own) for part, own in zip(parts, steps, strict=True)))
+    parts = [part.at(old + share * own) for part, old, own in zip(parts, here, steps, strict=True)]
+    taken = np.concatenate([part.parameters for part in parts]) - np.concatenate(here)
+    return replace(course, **dict(zip(PARTS, parts, strict=True))), taken  # type: ignore[arg-type]
+
+
+def _direction(slope: Slope, history: list[tuple[NDArray, NDArray]]) -> NDArray:
+    """EM's step, corrected by how the gradient changed over earlier steps: the two loops of L-BFGS."""
+    pairs = [(step * slope.free, change * slope.free) for step, change in history]
+    pairs = [
+        (step, change) for step, change in pairs if step @ change > 0.05 * np.linalg.norm(step * change, 1)
+    ]
+    vector, shares = slope.gradient, []
+    for step, change in reversed(pairs):
+        shares.append(step @ vector / (step @ change))
+        vector = vector - shares[-1] * change
+    vector = slope.solve(vector)
+    if pairs:
+        step, change = pairs[-1]
+        vector *= np.clip(step @ change / (change @ slope.solve(change)), 0.5, 4)
+    for (step, change), share in zip(pairs, reversed(shares), strict=True):
+        vector += (share - change @ vector / (step @ change)) * step
+    return slope.forced + vector

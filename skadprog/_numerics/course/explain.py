@@ -1,0 +1,52 @@
+"""Which markers moved a visit's progress, and which would tell most about it."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtr
+
+from skadprog._numerics.course.markers import typical_scores
+from skadprog._numerics.course.model import Course
+from skadprog._numerics.normal import tail_moments
+from skadprog._numerics.records import Queries, Records
+
+NODES, NUDGE = 4, 1e-3
+ROWS_AT_ONCE = 10_000
+
+
+def contributions(course: Course, records: Records) -> NDArray:
+    """(rows, markers), by integrated gradients: all scores move together from what the cohort would have to
+    what was measured, and each marker gets the part of the change in progress that it made on the way.
+    """
+    lower, upper = course.markers.observe(records.values)
+    usual = course.infer(replace(records, values=np.full_like(lower, np.nan))).scores
+    away, (n, m) = np.nan_to_num(typical_scores(lower, upper) - usual), lower.shape
+    nodes, weights = np.polynomial.legendre.leggauss(NODES)
+    # For each node: the point itself, then one with each marker nudged on.
+    shares = ((nodes[:, None, None] + 1) / 2 + NUDGE * np.eye(m + 1, m, -1)).reshape(-1, m)
+    progress = []
+    for some in np.array_split(shares, min(len(shares) * n // ROWS_AT_ONCE + 1, len(shares))):
+        copies = records.take(np.tile(np.arange(len(records.counts)), len(some)))
+        scores = [(end + (some[:, None] - 1) * away).reshape(-1, m) for end in (lower, upper)]
+        found = course.filter(
+            copies, course.reduce(copies, (scores[0], scores[1])), np.empty(0), np.empty(0)
+        )[0]
+        progress.append(course.warp(found, copies.time)[:, 0])
+    nudged = np.concatenate(progress).reshape(NODES, m + 1, n)
+    return np.einsum("a,amn->nm", weights / 2 / NUDGE, nudged[:, 1:] - nudged[:, :1])
+
+
+def informativeness(course: Course, records: Records) -> NDArray:
+    """(rows, markers): the share of the variance of progress that each unmeasured marker would remove."""
+    rows, markers = np.arange(len(records.time)), course.markers
+    prediction = course.predict(records, Queries(rows, np.zeros(len(rows)), records.x))[1]
+    # A value at a bound hides where beyond the bound its score lies.
+    floor, ceiling = markers.observe(markers.bounds)
+    shown = np.ones_like(prediction.mean)
+    for edge, side in ((ceiling[0], -1), (floor[1], 1)):
+        z = (
+            (np.where(np.isfinite(markers.bounds[(side + 1) // 2]), edge, side * np.inf)) - prediction.mean
+        ) / prediction.spread
+        shown -= ndtr(-side * z) * tail_moments(z, np.array(side))[1]
+    return np.clip(prediction.link**2 * shown, 0, 1) * np.isnan(records.values)

@@ -1,0 +1,211 @@
+"""The posterior over states, visit by visit.
+
+    z_j = curve(start + rate · t_j) + level_j + noise_j          z: scores, less the covariates' effects
+    level_1 ~ N(0, A),    level_j − level_(j−1) ~ N(0, C · Δt),    noise_j ~ N(0, B)
+
+The covariances do not depend on the state, so one Kalman filter per subject serves all states.
+Shapes: m markers, g states that are still in the running.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skadprog._numerics.course.arrays import Cells, Tables
+from skadprog._numerics.course.visit import compiled, condition, inner, normal, rescale, wild_value
+
+HOPELESS = 1e-12  # a state with this little weight is dropped for good
+NEGLIGIBLE = 1e-6  # and with this little, it is left out of a sum
+
+
+@compiled
+def places(tables: Tables, states: NDArray, time: float) -> NDArray:
+    """Where each state is in the tabulated curves."""
+    found, last = np.empty(len(states), np.uint32), len(tables.basis) - 1
+    for s in range(len(states)):
+        state = states[s]
+        place = (tables.p0[state] + tables.r[state] * time - tables.low) * tables.density + 0.5001
+        found[s] = np.uint32(min(max(place, 0.0), last)) + tables.subtype[state] * (last + 1)
+    return found
+
+
+@compiled
+def predicted(tables: Tables, states: NDArray, time: float, level: NDArray) -> NDArray:
+    """Curve plus level: (m, g)."""
+    where, expected = places(tables, states, time), np.empty(level.shape)
+    for k in range(len(level)):
+        for s in range(len(where)):
+            expected[k, s] = tables.curves[k, where[s]] + level[k, s]
+    return expected
+
+
+@compiled
+def likely(
+    states: NDArray, weights: NDArray, level: NDArray, least: float
+) -> tuple[NDArray, NDArray, NDArray]:
+    """The same three, without the states whose weight is below `least`."""
+    kept, g = np.empty(len(states), np.uint32), 0
+    for s in range(len(states)):
+        kept[g] = s
+        g += weights[s] > least
+    if g == len(states):
+        return states, weights, level
+    few_states, few_weights, few_levels = np.empty(g, np.uint32), np.empty(g), np.empty((len(level), g))
+    for s in range(g):
+        few_states[s], few_weights[s] = states[kept[s]], weights[kept[s]]
+    for k in range(len(level)):
+        for s in range(g):
+            few_levels[k, s] = level[k, kept[s]]
+    return few_states, few_weights, few_levels
+
+
+@compiled
+def begin(tables: Tables, prior: NDArray) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+    """States, weights, levels and the levels' variance before the first visit."""
+    everyone = np.empty(len(prior), np.uint32)
+    for s in range(len(prior)):
+        everyone[s] = s
+    states, weights, _ = likely(everyone, prior.copy(), np.empty((0, len(prior))), 0.0)
+    return states, weights, np.zeros((len(tables.curves), len(states))), tables.covariances[0].copy()
+
+
+@compiled
+def advance(
+    tables: Tables,
+    cells: Cells,
+    row: int,
+    states: NDArray,
+    weights: NDArray,
+    level: NDArray,
+    variance: NDArray,
+) -> tuple[NDArray, NDArray, NDArray, NDArray, NDArray, NDArray]:
+    """Take in one visit. `level` and `variance` are updated in place.
+
+    Returns `condition`'s weights, pulls, unmix and shrink; each score's mean without its noise; and the
+    visit's log-density, the same with a wild value discounted, and its squared distance.
+    """
+    m, lower, upper = len(level), cells.lower[row], cells.upper[row]
+    gap = cells.time[row] - cells.time[row - 1] if cells.time[row] > 0 else 0.0
+    covariance = np.empty((m, m))
+    for i in range(m):
+        for j in range(m):
+            variance[i, j] += gap * tables.covariances[1, i, j]
+            covariance[i, j] = variance[i, j] + tables.covariances[2, i, j]
+            if cells.noise.size:
+                covariance[i, j] += cells.noise[row, i, j]
+    measured, n = np.empty(m, np.int64), 0
+    for exact in (True, False):
+        for k in tables.order:
+            if lower[k] == upper[k] if exact else lower[k] < upper[k]:
+                measured[n] = k
+                n += 1
+    measured, expected = measured[:n], predicted(tables, states, cells.time[row], level)
+
+    after, pulls, unmix, shrink, density, distance = condition(
+        expected, covariance, lower, upper, measured, weights
+    )
+    wild, noise = wild_value(expected, covariance, lower, upper, measured, weights)
+    discounted = density
+    if noise > 0:
+        covariance[wild, wild] += noise
+        after, pulls, unmix, shrink, discounted, _ = condition(
+            expected, covariance, lower, upper, measured, weights
+        )
+
+    mean = np.empty((2, m))
+    for k in range(m):
+        mean[0, k], mean[1, k] = inner(after, expected[k]), inner(after, level[k])
+    if n:
+        gain = np.dot(unmix, variance)
+        np.dot(gain.T, pulls, expected)
+        for k in range(m):
+            moved = inner(after, expected[k])
+            mean[0, k] += moved
+            mean[1, k] += moved
+            for s in range(len(states)):
+                level[k, s] += expected[k, s]
+        for i in range(n):
+            for k in range(m):
+                for j in range(m):
+                    variance[k, j] -= shrink[i] * (gain[i, k] * gain[i, j])
+    fit = np.empty(3)
+    fit[0], fit[1], fit[2] = density, discounted, distance
+    return after, pulls, unmix, shrink, mean, fit
+
+
+@compiled
+def foresee(
+    tables: Tables,
+    states: NDArray,
+    weights: NDArray,
+    level: NDArray,
+    time: float,
+    mean: NDArray,
+    between: NDArray,
+) -> None:
+    """Fill in the mean and covariance over states of the scores and, last, of progress, at a later time."""
+    weights = weights.copy()
+    if len(tables.spread):  # whoever is measured then has lived to it
+        for s in range(len(states)):
+            state = states[s]
+            weights[s] *= normal(-(tables.p0[state] + tables.r[state] * time) / tables.spread[state])[0]
+    rescale(weights)
+    states, weights, level = likely(states, weights, level, NEGLIGIBLE)
+    rescale(weights)
+    m, expected = len(level), predicted(tables, states, time, level)
+    centred, progress, root = np.empty((m + 1, len(states))), np.empty(len(states)), np.empty(len(states))
+    for s in range(len(states)):
+        progress[s], root[s] = tables.p0[states[s]] + tables.r[states[s]] * time, np.sqrt(weights[s])
+    for k in range(m + 1):
+        values = expected[k] if k < m else progress
+        mean[k] = centre = inner(weights, values)
+        for s in range(len(states)):
+            centred[k, s] = (values[s] - centre) * root[s]
+    np.dot(centred, centred.T, between)
+
+
+@compiled
+def run_filter(
+    tables: Tables, cells: Cells, priors: NDArray, origin: NDArray, ahead: NDArray, levels: NDArray
+) -> tuple[NDArray, NDArray, NDArray, NDArray, NDArray, NDArray]:
+    """Filter every subject, and look `ahead` from the rows `origin`, which are sorted.
+
+    Per row: weights, mean scores and `advance`'s three measures of fit. Per query: what `foresee` gives,
+    and the variance of the level at the origin. `levels` (queries, states, m) is filled in, if not empty.
+    """
+    n_rows, m = cells.lower.shape
+    posterior, means, fits = (
+        np.zeros((n_rows, priors.shape[1])),
+        np.empty((n_rows, 2, m)),
+        np.empty((n_rows, 3)),
+    )
+    mean, between = np.empty((len(origin), m + 1)), np.empty((len(origin), m + 1, m + 1))
+    within, query = np.empty((len(origin), m, m)), 0
+    for subject in range(len(priors)):
+        states, weights, level, variance = begin(tables, priors[subject])
+        for row in range(cells.ends[subject], cells.ends[subject + 1]):
+            weights, _, _, _, now, fit = advance(tables, cells, row, states, weights, level, variance)
+            states, weights, level = likely(states, weights, level, HOPELESS)
+            for s in range(len(states)):
+                posterior[row, states[s]] = weights[s]
+            for k in range(m):
+                means[row, 0, k], means[row, 1, k] = now[0, k], now[1, k]
+            for k in range(3):
+                fits[row, k] = fit[k]
+            while query < len(origin) and origin[query] == row:
+                foresee(
+                    tables,
+                    states,
+                    weights,
+                    level,
+                    cells.time[row] + ahead[query],
+                    mean[query],
+                    between[query],
+                )
+                for i in range(m):
+                    for j in range(m):
+                        within[query, i, j] = variance[i, j]
+                for s in range(len(states) if len(levels) else 0):
+                    for k in range(m):
+                        levels[query, states[s], k] = level[k, s]
+                query += 1
+    return posterior, means, fits, mean, between, within

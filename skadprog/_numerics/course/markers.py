@@ -1,0 +1,153 @@
+"""Each marker's values as normal scores, through a rising map that is learned from their ranks.
+
+An ordinary value gives one score. A grade, or a value at a floor or ceiling, gives an interval of scores.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from skadprog._numerics.normal import tail_moments
+from skadprog._numerics.scales import censoring, resolution
+
+KNOTS = 9
+FEW_LEVELS = 7  # a number with no more levels than this is a grade
+FAR = 1e3  # the score at which the map's straight ends stop
+
+
+@dataclass(frozen=True)
+class Markers:
+    """The maps are piecewise linear, with straight ends. Markers lie along the last axis."""
+
+    values: NDArray  # (markers, knots)
+    scores: NDArray  # (markers, knots)
+    bounds: NDArray  # (2, markers)
+    step: NDArray  # the gap between the levels of a coarse marker, else 0
+    origin: NDArray  # a level of each marker whose levels are evenly spaced, else NaN
+    graded: NDArray  # whether each level stands for an interval
+
+    @classmethod
+    def learn(cls, y: NDArray, bounds: NDArray, graded: NDArray) -> "Markers":
+        """Every column of `y` must have two distinct values. `graded` ones hold the codes 0, 1, ..."""
+        ordered = np.sort(y, axis=0)
+        step = np.where(graded, 1.0, resolution(ordered))
+        origin, graded, knots = np.full(len(step), np.nan), graded.copy(), []
+        for k, column in enumerate(ordered.T):
+            levels, counts = np.unique_counts(column[~np.isnan(column)])
+            if step[k]:
+                mode = levels[counts.argmax()]
+                on_grid = np.abs(((levels - mode) / step[k] + 0.5) % 1 - 0.5) < 1e-3
+                origin[k] = mode if counts[on_grid].sum() >= 0.99 * counts.sum() else np.nan
+            # Taken as exact, a few levels could be fitted ever better by shrinking the scores between them.
+            graded[k] |= not np.isnan(origin[k]) and np.ptp(levels) < (FEW_LEVELS - 0.5) * step[k]
+            knots.append((_grade_knots if graded[k] else _knots)(levels, counts, bounds[:, k], step[k]))
+        values, scores = np.array(knots).swapaxes(0, 1)
+        return cls(values, scores, bounds, np.minimum(step, bounds[1] - bounds[0]), origin, graded)
+
+    @cached_property
+    def signature(self) -> NDArray:
+        """A number for each marker that its unit and its place among the columns do not change."""
+        shape = (self.values[:, 2:-2] - self.values[:, 1:2]) / (self.values[:, -2:-1] - self.values[:, 1:2])
+        return (self.scores[:, 1] + np.pi * self.scores[:, -2] + shape.mean(axis=1)).round(8)
+
+    @property
+    def yes_no(self) -> NDArray:
+        return self.graded & (self.bounds[1] - self.bounds[0] < 1.5 * self.step)
+
+    def forward(self, y: NDArray) -> NDArray:
+        return _interpolate(y, self.values, self.scores)
+
+    def inverse(self, z: NDArray) -> NDArray:
+        floor, ceiling = self.bounds
+        # The straight end must not take a positive marker, such as a concentration, below zero.
+        floor = np.where(np.isinf(floor) & (self.values[:, 1] > 0), 0, floor)
+        return np.clip(_interpolate(z, self.scores, self.values), floor, ceiling)
+
+    def observe(self, y: NDArray) -> tuple[NDArray, NDArray]:
+        """The lowest and the highest score that each value allows."""
+        side, y = censoring(y, self.bounds), np.clip(y, *self.bounds)
+        lower = upper = self.forward(self._squeezed(y))
+        if self.graded.any():
+            lower, upper = (
+                np.where(self.graded, self.forward(y + half * self.step), lower) for half in (-0.5, 0.5)
+            )
+        return np.where(side < 0, -np.inf, lower), np.where(side > 0, np.inf, upper)
+
+    def log_jacobian(self, y: NDArray) -> NDArray:
+        """Per row, the sum of log dz/dy over the values that give one score."""
+        exact, total = ~np.isnan(y) & (censoring(y, self.bounds) == 0) & ~self.graded, np.zeros(len(y))
+        squeezed, slopes = self._squeezed(y), np.diff(self.scores) / np.diff(self.values)
+        halved = (y < self.bounds[0] + self.step * 0.999) | (y > self.bounds[1] - self.step * 0.999)
+        for k in range(y.shape[1]):
+            # Tied values sit on knots, where rounding would decide the side. So both sides are averaged.
+            near = squeezed[:, k] + 1e-9 * (self.values[k, -2] - self.values[k, 1]) * np.array([[-1], [1]])
+            slope = slopes[k, np.searchsorted(self.values[k, 1:-1], near)].mean(axis=0)
+            total += np.where(exact[:, k], np.log(slope / (1 + halved[:, k])), 0)
+        return total
+
+    def nearest_level(self, y: NDArray) -> NDArray:
+        level = self.origin + np.round((y - self.origin) / np.where(self.step, self.step, 1)) * self.step
+        return np.where(np.isnan(level), y, np.clip(level, *self.bounds))
+
+    def draw(self, z: NDArray) -> NDArray:
+        """The values that these scores are measured as."""
+        return self.nearest_level(self.inverse(z))
+
+    def _squeezed(self, y: NDArray) -> NDArray:
+        """A bound takes the half step beside it, so the last step before it shrinks to the other half."""
+        y = np.clip(y, *self.bounds)
+        low, high = self.bounds[0] + self.step, self.bounds[1] - self.step
+        return y + (np.maximum(low - y, 0) - np.maximum(y - high, 0)) / 2
+
+
+def typical_scores(lower: NDArray, upper: NDArray) -> NDArray:
+    """One score for each interval: its middle or, if it is open, the mean of the cohort's tail."""
+    side = np.isinf(upper) * 1 - np.isinf(lower)
+    z, open_ = (np.where(side < 0, upper, lower) + np.where(side > 0, lower, upper)) / 2, side != 0
+    z[open_] = tail_moments(z[open_], side[open_])[0]
+    return z
+
+
+def _knots(levels: NDArray, counts: NDArray, bounds: NDArray, step: float) -> tuple[NDArray, NDArray]:
+    n, below = counts.sum(), np.cumsum(counts)
+    y, share = levels.copy(), (below - counts / 2) / n
+    if len(levels) > 2:  # a censored level says only that the value lies beyond its edge
+        for end, inward, inner in ((0, 1, 1), (-1, -1, -2)):
+            if levels[end] == bounds[end]:
+                y[end] += inward * min(step, abs(levels[inner] - levels[end])) / 2
+                share[end] += inward * counts[end] / (2 * n)
+    z = ndtri(share)
+    # The outermost few values may be outliers, so they do not shape the ends.
+    reach = -ndtri(min(max(0.005, 3 / n), 0.2))
+    low, high = max(z[0], -reach), min(z[-1], reach)
+    scores = np.linspace(low, high, KNOTS) if high - low > 0.5 else np.linspace(z[0], z[-1], KNOTS)
+    return _with_ends(np.interp(scores, z, y), scores)
+
+
+def _grade_knots(levels: NDArray, counts: NDArray, bounds: NDArray, step: float) -> tuple[NDArray, NDArray]:
+    """Knots halfway between grades, where the cohort's shares put them."""
+    counts = (
+        np.bincount(((levels - levels[0]) / step).round().astype(int), counts) + 0.5
+    )  # none is impossible
+    edges, z = np.arange(len(counts) - 1) + 0.5, ndtri(np.cumsum(counts)[:-1] / counts.sum())
+    edges, z = np.append(edges, edges[-1] + np.arange(1, KNOTS)), np.append(z, z[-1] + np.arange(1, KNOTS))
+    chosen = np.linspace(0, max(len(counts) - 1, KNOTS) - 1, KNOTS).round().astype(int)
+    return _with_ends(levels[0] + step * edges[chosen], z[chosen])
+
+
+def _with_ends(values: NDArray, scores: NDArray) -> tuple[NDArray, NDArray]:
+    slopes = (values[[2, -1]] - values[[0, -3]]) / (scores[[2, -1]] - scores[[0, -3]])
+    return (
+        np.concatenate([[values[0] - FAR * slopes[0]], values, [values[-1] + FAR * slopes[1]]]),
+        np.concatenate([[scores[0] - FAR], scores, [scores[-1] + FAR]]),
+    )
+
+
+def _interpolate(x: NDArray, source: NDArray, target: NDArray) -> NDArray:
+    result = np.empty(x.shape)
+    for k in range(x.shape[-1]):
+        result[..., k] = np.interp(x[..., k], source[k], target[k])
+    return result

@@ -1,0 +1,178 @@
+"""The course model's parts joined, and the posterior that every answer is read from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skadprog._numerics.course.arrays import Cells, Tables
+from skadprog._numerics.course.dynamics import Dynamics
+from skadprog._numerics.course.events import Events
+from skadprog._numerics.course.factors import Factors, Reduced
+from skadprog._numerics.course.markers import Markers
+from skadprog._numerics.course.prior import Prior
+from skadprog._numerics.course.states import States
+from skadprog._numerics.records import Queries, Records
+
+
+class Rows:
+    """For dataclasses whose fields are arrays with a row per visit or per query."""
+
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    def take(self, rows: NDArray | slice) -> Self:
+        return type(self)(*(array[rows] for array in vars(self).values()))
+
+
+@dataclass(frozen=True)
+class Prediction(Rows):
+    """For each query, the moments of the scores that will be measured: (queries, markers)."""
+
+    mean: NDArray
+    spread: NDArray
+    unsure: NDArray  # the share of the variance that comes from not knowing the state
+    link: NDArray  # each score's correlation with progress
+    now: NDArray  # the mean at the query's origin
+    level: NDArray  # the part of `now` that is the subject's own, and not the curve's or the covariates'
+    rate: NDArray  # (queries,)
+    ahead: NDArray
+    time: NDArray  # of the origin
+
+
+@dataclass(frozen=True)
+class Posterior(Rows):
+    """For each row, given that visit and the earlier ones."""
+
+    weights: NDArray  # (rows, states)
+    scores: NDArray  # (rows, markers), without the visit's noise
+    summary: NDArray  # the same in the filter's terms: factors, where markers are many
+    log_density: NDArray  # of the visit's scores
+    distance: NDArray  # squared, of the scores from their prediction
+
+
+@dataclass(frozen=True)
+class Course:
+    states: States
+    prior: Prior
+    markers: Markers
+    factors: Factors | None
+    dynamics: Dynamics
+    events: Events
+    pace: float = 1.0  # the rate that users see as 1
+
+    @cached_property
+    def tables(self) -> Tables:
+        states, dynamics = self.states, self.dynamics
+        curves = (dynamics.basis @ dynamics.curve_coef).reshape(-1, dynamics.coef.shape[1]).T.copy()
+        low, high = dynamics.spline.breaks[[0, -1]]
+        kept = self.markers.signature[slice(None) if self.factors is None else ~self.factors.summarised]
+        order = np.append(np.argsort(kept, kind="stable"), np.arange(len(kept), len(curves)))
+        spread = states.spread.copy() if self.events.final else np.empty(0)
+        # Copies, since a read-only array, as joblib hands to its workers, would be compiled for anew.
+        return Tables(
+            curves=curves,
+            basis=dynamics.basis.copy(),
+            low=float(low),
+            density=float((len(dynamics.basis) - 1) / (high - low)),
+            covariances=dynamics.covariances.matrices.copy(),
+            order=order,
+            p0=states.p0.astype(float),
+            r=states.r.astype(float),
+            subtype=states.subtype.copy(),
+            spread=spread,
+        )
+
+    def reduce(self, records: Records, scores: tuple[NDArray, NDArray] | None = None) -> Reduced:
+        """The visits as the filter takes them. `scores` may stand in for those of the records' values."""
+        lower, upper = self.markers.observe(records.values) if scores is None else scores
+        if self.factors is not None:
+            return self.factors.reduce(records, lower, upper)
+        none, zero = np.empty((len(lower), 0)), np.zeros(len(lower))
+        return Reduced(lower, upper, np.empty((len(lower), 0, 0)), none, none, zero, zero)
+
+    def cells(self, records: Records, reduced: Reduced) -> Cells:
+        effects = self.dynamics.effects(records.x)
+        lower, upper = (np.ascontiguousarray(end - effects) for end in (reduced.lower, reduced.upper))
+        ends = np.append(records.first, len(effects))
+        return Cells(lower, upper, reduced.noise.copy(), records.time.astype(float), ends)
+
+    def scores(self, u: NDArray, x: NDArray, own: NDArray | float = 0.0) -> NDArray:
+        """The markers' scores, from values `u` in the filter's terms and without the covariates' effects."""
+        u = u + self.dynamics.effects(x)
+        return u if self.factors is None else self.factors.expand(u, x, own)
+
+    def variances(self, covariance: NDArray, own: NDArray | float = 0.0) -> NDArray:
+        """The variances of the markers' scores, from covariances (rows, m, m) in the filter's terms."""
+        if self.factors is None:
+            return np.einsum("nkk->nk", covariance)
+        return self.factors.expand_variance(covariance, own)
+
+    def warp(self, weights: NDArray, time: NDArray) -> NDArray:
+        """The mean progress and rate (rows, 2), on the scale that users see."""
+        return self.states.warp(weights, time) / self.pace
+
+    def curves(self, progress: NDArray, x: NDArray, subtype: int = 0) -> tuple[NDArray, NDArray]:
+        """The mean and SD of the scores among people at this progress, on the scale that users see."""
+        own = 0.0 if self.factors is None else self.factors.variances[[0, 2]].sum(axis=0)
+        level, _, noise = self.dynamics.covariances.matrices
+        mean = self.scores(self.dynamics.mean(progress * self.pace, subtype), x)
+        return mean, np.sqrt(self.variances((level + noise)[None], own))
+
+    def filter(
+        self,
+        records: Records,
+        reduced: Reduced,
+        origin: NDArray,
+        ahead: NDArray,
+        levels: NDArray | None = None,
+    ) -> tuple[NDArray, ...]:
+        """What `run_filter` gives."""
+        from skadprog._numerics.course.filter import run_filter  # numba is slow to import
+
+        prior, cells = self.prior.weights(records.x[records.first]), self.cells(records, reduced)
+        levels = np.empty((0, 0, 0)) if levels is None else levels
+        return run_filter(self.tables, cells, prior, origin.astype(np.int64), ahead.astype(float), levels)
+
+    def infer(self, records: Records) -> Posterior:
+        reduced = self.reduce(records)
+        return self._posterior(records, reduced, *self.filter(records, reduced, np.empty(0), np.empty(0))[:3])
+
+    def predict(self, records: Records, queries: Queries) -> tuple[Posterior, Prediction]:
+        """Filter the records once, and answer the queries on the way."""
+        reduced, rows, order = self.reduce(records), queries.origin, np.argsort(queries.origin, kind="stable")
+        weights, means, fits, *moments = self.filter(records, reduced, rows[order], queries.ahead[order])
+        posterior, back = self._posterior(records, reduced, weights, means, fits), np.argsort(order)
+        mean, between, within = (moment[back] for moment in moments)
+        _, drift, noise = self.dynamics.covariances.matrices
+        within += drift * queries.ahead[:, None, None] + noise
+        own, link, level = reduced.variance[rows], between[:, -1, :-1], means[rows, 1]
+        if self.factors is not None:
+            own = own + np.outer(queries.ahead, self.factors.variances[1]) + self.factors.variances[2]
+            link, level = self.factors.expand(link), self.factors.expand(level, None, reduced.level[rows])
+        unsure = self.variances(between[:, :-1, :-1])
+        spread = np.sqrt(unsure + self.variances(within, own))
+        return posterior, Prediction(
+            mean=self.scores(mean[:, :-1], queries.x, reduced.level[rows]),
+            spread=spread,
+            unsure=unsure / spread**2,
+            link=link / spread / np.sqrt(between[:, -1:, -1] + 1e-100),
+            now=posterior.scores[rows],
+            level=level,
+            rate=(weights @ self.states.r)[rows] / self.pace,
+            ahead=queries.ahead,
+            time=records.time[rows],
+        )
+
+    def _posterior(self, records: Records, reduced: Reduced, *filtered: NDArray) -> Posterior:
+        weights, means, fits = filtered
+        return Posterior(
+            weights,
+            self.scores(means[:, 0], records.x, reduced.level),
+            means[:, 0] + self.dynamics.effects(records.x),
+            fits[:, 0] + reduced.log_density,
+            fits[:, 2] + reduced.distance,
+        )

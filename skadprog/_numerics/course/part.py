@@ -1,0 +1,61 @@
+"""What learning asks of a part of the model."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import cho_factor, cho_solve
+
+
+class Slope(NamedTuple):
+    """EM's step is `forced + solve(gradient)`."""
+
+    gradient: NDArray  # of the log-likelihood less the penalty
+    solve: Callable[[NDArray], NDArray]  # divides by the information, among the free parameters
+    free: NDArray  # the parameters that no constraint holds
+    forced: NDArray  # the step that takes the others to their limits
+
+
+class Part(Protocol):
+    """Each part also has `slope`, which takes its sums over subjects and returns a `Slope`."""
+
+    @property
+    def parameters(self) -> NDArray:
+        """As one vector."""
+
+    def at(self, parameters: NDArray) -> Self:
+        """The nearest valid part to these parameters."""
+
+    def penalty(self) -> float:
+        """Minus the log-density of the parameters."""
+
+    def limit(self, step: NDArray) -> float:
+        """The length of a step, as a share of the longest that is safe."""
+
+
+def newton(
+    gradient: NDArray, information: NDArray, held: NDArray | None = None, moves: NDArray | None = None
+) -> Slope:
+    """The slope of a quadratic, in which the `held` parameters make these `moves`."""
+    free = np.ones(len(gradient), dtype=bool) if held is None else ~held
+    factor = cho_factor(information[free][:, free], check_finite=False)
+    solve, forced = partial(_solve, factor, free), np.zeros(len(free)) if moves is None else moves * ~free
+    return Slope(gradient, solve, free, forced - solve(information @ forced))
+
+
+def joined(slopes: list[Slope]) -> Slope:
+    ends = np.cumsum([len(slope.gradient) for slope in slopes])[:-1]
+
+    def solve(vector: NDArray) -> NDArray:
+        return np.concatenate([s.solve(part) for s, part in zip(slopes, np.split(vector, ends), strict=True)])
+
+    gradient, _, free, forced = zip(*slopes, strict=True)
+    return Slope(np.concatenate(gradient), solve, np.concatenate(free), np.concatenate(forced))
+
+
+def _solve(factor: tuple, free: NDArray, vector: NDArray) -> NDArray:
+    result = np.zeros(len(free))
+    result[free] = cho_solve(factor, vector[free], check_finite=False)
+    return result

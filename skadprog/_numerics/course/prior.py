@@ -1,0 +1,126 @@
+"""How common each state is among people with given covariates at their first visit.
+
+log π(state | x) = base(rate, start) + [1, x] · tilt · φ(state) − log Z(x)
+"""
+
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import block_diag
+from scipy.special import log_softmax, softmax
+
+from skadprog._numerics.course.part import Slope, newton
+from skadprog._numerics.course.states import States, normalise
+
+RARER, FIRMNESS = 2.0, 1e3
+PSEUDO_SUBJECTS = 2.0  # spread over all states, so that none is ruled out
+RIDGE = 1.0  # prior precision of a tilt, per SD of the covariate and of φ
+
+
+@dataclass(frozen=True)
+class Prior:
+    base: NDArray  # (rates, starts)
+    traits: NDArray  # φ: (states, traits)
+    tilt: NDArray  # (1 + covariates, traits)
+    stiffness: float  # prior precision of the base's second differences
+    n_rare: int  # the fastest rates, each of which stays a fixed factor rarer than the one before
+
+    def weights(self, x: NDArray) -> NDArray:
+        """(subjects, states)."""
+        base = np.resize(self.base, len(self.traits))
+        return normalise(base + _with_constant(x) @ self.tilt @ self.traits.T)
+
+    def scores(self, x: NDArray, surprise: NDArray) -> NDArray:
+        """Each subject's derivative in the base and the tilt; `surprise` is posterior minus prior."""
+        tilt = _with_constant(x)[:, :, None] * (surprise @ self.traits)[:, None]
+        return np.hstack([self._over_subtypes(surprise), tilt.reshape(len(x), -1)])
+
+    def sums(self, x: NDArray, prior: NDArray, posterior: NDArray) -> tuple[NDArray, NDArray]:
+        """The gradient, and the information that known states would hold."""
+        design, n, size = _with_constant(x), len(x), self.base.size
+        mean, n_traits = prior @ self.traits, self.traits.shape[1]
+        squares = prior @ (self.traits[:, :, None] * self.traits[:, None]).reshape(len(self.traits), -1)
+        covariance = squares - (mean[:, :, None] * mean[:, None]).reshape(n, -1)
+        within = (design[:, :, None] * design[:, None]).reshape(n, -1).T @ covariance
+        within = within.reshape(len(self.tilt), -1, n_traits, n_traits).swapaxes(1, 2)
+        cross = (design.T @ prior)[:, None] * self.traits.T
+        cross = (
+            cross.reshape(self.tilt.size, -1) - (design[:, :, None] * mean[:, None]).reshape(n, -1).T @ prior
+        )
+        cross = self._over_subtypes(cross)
+        # With the larger of the two counts, a state that is far too rare cannot be overcorrected.
+        expected, found = self._over_subtypes(np.array([prior.sum(axis=0), posterior.sum(axis=0)]))
+        information = np.zeros((size + self.tilt.size,) * 2)
+        information[:size, :size] = np.diag(np.maximum(expected, found)) - np.outer(expected, expected) / n
+        information[size:, :size], information[:size, size:] = cross, cross.T
+        information[size:, size:] = within.reshape(self.tilt.size, -1)
+        return self.scores(x, posterior - prior).sum(axis=0), information
+
+    @property
+    def curvature(self) -> NDArray:
+        return self._penalty[2]
+
+    def penalty(self) -> float:
+        return self._penalty[0]
+
+    @cached_property
+    def _penalty(self) -> tuple[float, NDArray, NDArray]:
+        """Minus the log-density of the parameters, with its gradient and curvature."""
+        bends, rare = _differences(self.base.shape, self.n_rare)
+        matrix = block_diag(self.stiffness * bends + FIRMNESS * rare, RIDGE * np.eye(self.tilt.size))
+        away = np.append(self.base + RARER * _rank(self.base.shape, self.n_rare), self.tilt)
+        gradient, size = matrix @ away, self.base.size
+        log_base, flat = (
+            log_softmax(self.base.ravel()),
+            softmax(-RARER * _rank(self.base.shape, self.n_rare).ravel()),
+        )
+        value = gradient @ away / 2 - PSEUDO_SUBJECTS * log_base @ flat
+        gradient[:size] += PSEUDO_SUBJECTS * (np.exp(log_base) - flat)
+        matrix[:size, :size] += PSEUDO_SUBJECTS * np.diag(np.maximum(np.exp(log_base), flat))
+        return value, gradient, matrix
+
+    def slope(self, gradient: NDArray, information: NDArray, held: NDArray | None = None) -> Slope:
+        _, pull, curvature = self._penalty
+        return newton(gradient - pull, information + curvature, held)
+
+    def limit(self, step: NDArray) -> float:
+        return max(np.abs(step[: self.base.size]).max() / 4, np.abs(step[self.base.size :]).max())
+
+    @property
+    def parameters(self) -> NDArray:
+        return np.append(self.base, self.tilt)
+
+    def at(self, parameters: NDArray) -> "Prior":
+        base, tilt = np.split(parameters, [self.base.size])
+        return replace(self, base=base.reshape(self.base.shape), tilt=tilt.reshape(self.tilt.shape))
+
+    def _over_subtypes(self, values: NDArray) -> NDArray:
+        return values.reshape(len(values), -1, self.base.size).sum(axis=1)
+
+
+def state_traits(states: States, reach: NDArray) -> NDArray:
+    """What a covariate can act on: start, log rate, the time of onset within `reach`, and subtype."""
+    traits = np.column_stack([states.p0, np.log(states.r), np.clip(-states.p0 / states.r, *reach)])
+    traits = (traits - traits.mean(axis=0)) / np.maximum(traits.std(axis=0), 1e-100)
+    return np.hstack([traits, np.eye(states.n_subtypes)[states.subtype] - 1 / states.n_subtypes])
+
+
+def _with_constant(x: NDArray) -> NDArray:
+    # A tilt is exponential, so a covariate far outside the cohort's range must not count in full.
+    return np.column_stack([np.ones(len(x)), np.clip(x, -5, 5)])
+
+
+def _rank(shape: tuple[int, ...], n_rare: int) -> NDArray:
+    return np.maximum(np.indices(shape)[0] + n_rare + 1 - shape[0], 0)
+
+
+@cache
+def _differences(shape: tuple[int, int], n_rare: int) -> tuple[NDArray, NDArray]:
+    """Sums of squares: of the usual rates' second differences, and of the rare rates' first ones."""
+    cells = np.eye(shape[0] * shape[1]).reshape(*shape, -1)
+    usual, size = cells[: shape[0] - n_rare], cells.shape[-1]
+    bends = np.vstack([np.diff(usual, 2, axis).reshape(-1, size) for axis in (0, 1)])
+    rare = np.diff(cells[len(usual) - 1 :], axis=0).reshape(-1, size)
+    return bends.T @ bends, rare.T @ rare

@@ -1,0 +1,97 @@
+"""Where learning starts: the grid, the splines and the scales, all from the cohort's own time."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skadprog._numerics.course.covariances import Covariances, spectral
+from skadprog._numerics.course.dynamics import Dynamics
+from skadprog._numerics.course.events import Events
+from skadprog._numerics.course.factors import Factors
+from skadprog._numerics.course.markers import Markers, typical_scores
+from skadprog._numerics.course.model import Course
+from skadprog._numerics.course.prior import Prior, state_traits
+from skadprog._numerics.course.states import States
+from skadprog._numerics.onsets import Onsets
+from skadprog._numerics.records import Records
+from skadprog._numerics.splines import Spline
+
+STARTS, SEGMENTS = 28, 8
+RATES = np.array([0.05, 0.17, 0.32, 0.5, 0.73, 1.0, 1.35, 1.85, 2.6, 4.2, 7.5])
+BLUR = 0.1
+BACK = 2.5
+STIFF = 0.01
+N_RARE = 2
+
+
+def clock(records: Records, onsets: Onsets) -> tuple[NDArray, float]:
+    """The span of the converters' progress, and the timescale on which things happen around onset."""
+    progress = onsets.progress(records)[onsets.seen[records.subject]]
+    span = np.quantile(progress, [0.02, 0.98])
+    spread = np.clip(progress, *span).std() if span[1] > span[0] else progress.std()
+    # A long follow-up after onset widens the span, but does not slow the approach to it.
+    return span, float(np.clip(1.5 * onsets.time[onsets.seen].std(), 0.2 * spread, spread))
+
+
+def onset_reach(records: Records, onsets: Onsets) -> NDArray:
+    """The times of onset, from a first visit, that the cohort can tell apart."""
+    (low, high), timescale = clock(records, onsets)
+    return np.array([-high - timescale, BACK * timescale - low])
+
+
+def start_from_onsets(
+    records: Records, onsets: Onsets, markers: Markers, affine: bool, smoothness: float
+) -> Course:
+    """Flat curves, and a grid that reaches from health to beyond the converters' last visits."""
+    (low, high), timescale = clock(records, onsets)
+    centre = np.clip(0, low, high)
+
+    def spaced(start: float, stop: float, n: int) -> NDArray:
+        """Densest around onset."""
+        ends = np.arcsinh((np.array([start, stop]) - centre) / timescale)
+        return centre + timescale * np.sinh(np.linspace(ends[0], ends[1], n))
+
+    first = low - BACK * timescale
+    affine = affine and records.counts.max() > 1  # rates cannot be learned where nobody was seen twice
+    starts = spaced(first, high + 0.5 * timescale, STARTS if affine else 3 * STARTS)
+    states = States(starts, RATES if affine else np.ones(1), BLUR * timescale)
+    spline = Spline(spaced(first, high + 4 * timescale, SEGMENTS + 1))
+    base = np.log(np.gradient(starts) / timescale) - 0.5 * (np.log(states.rates[:, None] + 0.4) / 0.5) ** 2
+    if affine:
+        base[-N_RARE:] = base[-N_RARE - 1] - 2.0 * np.arange(1, N_RARE + 1)[:, None]
+    traits = state_traits(states, onset_reach(records, onsets))
+    tilt = np.zeros((1 + records.x.shape[1], traits.shape[1]))
+    prior = Prior(base, traits, tilt, STIFF * len(records.counts), N_RARE * affine)
+    # Someone whose onset is not dated still tells early from late.
+    side = np.where(records.time >= onsets.by[records.subject], 1.0, np.nan)
+    side[records.time <= onsets.after[records.subject]] = 0
+    guides = np.column_stack([onsets.progress(records) / timescale, side])
+    factors, dynamics = flat_dynamics(records, markers, guides, spline, timescale, smoothness)
+    return Course(states, prior, markers, factors, dynamics, Events(final=onsets.final))
+
+
+def flat_dynamics(
+    records: Records, markers: Markers, guides: NDArray, spline: Spline, timescale: float, smoothness: float
+) -> tuple[Factors | None, Dynamics]:
+    """Flat curves, and covariances from the scores' spread and from their change between visits."""
+    some = np.arange(0, len(records.counts), len(records.time) // 20_000 + 1)
+    records, guides = records.take(some), guides[records.rows_of(some)]
+    lower, upper = markers.observe(records.values)
+    if (factors := Factors.learn(records, lower, upper, guides)) is not None:
+        reduced = factors.reduce(records, lower, upper)
+        lower, upper = reduced.lower, reduced.upper
+    z, again = typical_scores(lower, upper).clip(-4, 4), records.time[1:] > 0
+    total = _covariance(z, 1.0)
+    change = _covariance(np.diff(z, axis=0)[again], 0.4) / 2
+    gap = np.diff(records.time)[again].mean() if again.any() else timescale
+    level = spectral(total - change, lambda values: np.maximum(values, 0.02))
+    covariances = np.array([0.7 * level, 0.3 * change / gap, 0.8 * change])
+    coef = np.zeros((spline.size + records.x.shape[1], z.shape[1]))
+    yes_no = markers.yes_no if factors is None else markers.yes_no[~factors.summarised]
+    yes_no = np.pad(yes_no, (0, z.shape[1] - len(yes_no)))
+    return factors, Dynamics(spline, coef, Covariances(covariances, timescale, yes_no), timescale, smoothness)
+
+
+def _covariance(z: NDArray, guess: float) -> NDArray:
+    seen, filled, m = ~np.isnan(z), np.nan_to_num(z), z.shape[1]
+    pairs = (filled.T @ filled + guess * np.eye(m)) / (seen.T @ seen.astype(float) + 1)
+    return spectral(0.9 * pairs + 0.1 * np.diag(np.diag(pairs)), lambda values: np.maximum(values, 1e-3))

@@ -1,0 +1,203 @@
+"""What one visit says about every state. Compiled, since its steps are small and follow one another.
+
+Shapes: m markers, n of them measured, g states. A score is known to lie between `lower` and `upper`.
+"""
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+from scipy.special import ndtr
+
+from skadprog._numerics.normal import LOG_ROOT_2PI
+
+compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz", "arcp"})
+
+WILD = 3.5  # SDs from what the rest of its visit implies, beyond which a value starts to be discounted
+LOWEST, HIGHEST, PER_SD = -30.0, 9.0, 256
+_Z = np.arange(LOWEST * PER_SD, HIGHEST * PER_SD + 2) / PER_SD
+NORMAL = np.column_stack([ndtr(_Z), np.exp(-0.5 * _Z**2 - LOG_ROOT_2PI)])
+
+
+@compiled
+def normal(z: float) -> tuple[float, float]:
+    """Φ(z) and φ(z)."""
+    place = (min(max(z, LOWEST), HIGHEST) - LOWEST) * PER_SD
+    k = np.uint64(place)
+    share, after = place - k, k + np.uint64(1)
+    return (
+        NORMAL[k, 0] + share * (NORMAL[after, 0] - NORMAL[k, 0]),
+        NORMAL[k, 1] + share * (NORMAL[after, 1] - NORMAL[k, 1]),
+    )
+
+
+@compiled
+def truncated(lower: float, upper: float) -> tuple[float, float, float]:
+    """The probability, mean and variance of a standard normal between two ends."""
+    sign = 1.0
+    if lower + upper > 0:  # the lower tail is the one that has digits
+        sign, lower, upper = -1.0, -upper, -lower
+    beyond = min(upper - LOWEST, 0.0)
+    lower, upper = lower - beyond, min(upper - beyond, HIGHEST)
+    chance, slope = normal(upper)
+    bend = upper * slope
+    if lower > LOWEST:
+        below, density = normal(lower)
+        chance, slope, bend = max(chance - below, 1e-300), slope - density, bend - lower * density
+    mean = -slope / chance
+    return chance, sign * (mean + beyond), min(max(1 - bend / chance - mean * mean, 0.0), 1.0)
+
+
+@compiled
+def factorise(covariance: NDArray, k: int, shrink: float, unmix: NDArray) -> None:
+    """Condition the later scores on score k, and take it out of their rows of `unmix`."""
+    for i in range(k + 1, len(covariance)):
+        slope = shrink * covariance[k, i]
+        for j in range(len(covariance)):
+            unmix[i, j] -= slope * unmix[k, j]
+            covariance[i, j] -= slope * covariance[k, j]
+
+
+@compiled
+def condition(
+    expected: NDArray,
+    covariance: NDArray,
+    lower: NDArray,
+    upper: NDArray,
+    measured: NDArray,
+    weights: NDArray,
+) -> tuple[NDArray, NDArray, NDArray, NDArray, float, float]:
+    """Take the `measured` scores one by one, exact ones first, each given those before it.
+
+    Returns the new weights; `pulls` (n, g), `unmix` (n, m) and `shrink` (n,), such that the precision of the
+    visit is unmixᵀ · diag(shrink) · unmix and its precision times the innovation is unmixᵀ · pulls; the
+    log-density; and the squared distance from the prediction.
+    """
+    n, (m, g) = len(measured), expected.shape
+    joint, unmix, shrink = np.empty((n, n)), np.zeros((n, n)), np.empty(n)
+    pulls, distance, weights = np.empty((n, g)), np.zeros(g), weights.copy()
+    for i in range(n):
+        unmix[i, i] = 1.0
+        for j in range(n):
+            joint[i, j] = covariance[measured[i], measured[j]]
+    log_density = 0.0
+    for i in range(n):
+        k, variance = measured[i], max(joint[i, i], 1e-12)
+        _predict(pulls, i, expected[k], joint)
+        pull, low, high = pulls[i], lower[k], upper[k]
+        if low == high:
+            shrink[i] = precision = 1 / variance
+            for s in range(g):
+                error = low - pull[s]
+                pull[s] = error * precision
+                distance[s] += error * error * precision
+            log_density -= 0.5 * np.log(variance) + LOG_ROOT_2PI
+            if i == n - 1 or lower[measured[i + 1]] != upper[measured[i + 1]]:
+                least = np.inf
+                for s in range(g):
+                    least = min(least, distance[s])
+                for s in range(g):
+                    weights[s] *= np.exp(0.5 * (least - distance[s]))
+                log_density += np.log(rescale(weights)) - 0.5 * least
+        else:
+            # An interval moves each state by its own amount. The variance that it removes is their average.
+            unit, left = 1 / np.sqrt(variance), 0.0
+            for s in range(g):
+                chance, mean, spread = truncated((low - pull[s]) * unit, (high - pull[s]) * unit)
+                weights[s] *= chance
+                pull[s] = mean * unit
+                distance[s] += mean * mean + spread
+                left += weights[s] * spread
+            total = rescale(weights)
+            shrink[i] = (1 - left / total) / variance
+            log_density += np.log(total)
+        factorise(joint, i, shrink[i], unmix)
+    wide = np.zeros((n, m))
+    for i in range(n):
+        for j in range(i + 1):
+            wide[i, measured[j]] = unmix[i, j]
+    return weights, pulls, wide, shrink, log_density, inner(weights, distance)
+
+
+@compiled
+def _predict(pulls: NDArray, i: int, expected: NDArray, joint: NDArray) -> None:
+    """Row i of `pulls` becomes the mean of score i, given the scores before it."""
+    mean = pulls[i]
+    for s in range(len(mean)):
+        mean[s] = expected[s]
+    for j in range(0, i - 3, 4):  # four at a time, since writing costs more than multiplying
+        a, b, c, d = joint[j, i], joint[j + 1, i], joint[j + 2, i], joint[j + 3, i]
+        for s in range(len(mean)):
+            mean[s] += a * pulls[j, s] + b * pulls[j + 1, s] + c * pulls[j + 2, s] + d * pulls[j + 3, s]
+    for j in range(i - i % 4, i):
+        a = joint[j, i]
+        for s in range(len(mean)):
+            mean[s] += a * pulls[j, s]
+
+
+@compiled
+def wild_value(
+    expected: NDArray,
+    covariance: NDArray,
+    lower: NDArray,
+    upper: NDArray,
+    measured: NDArray,
+    weights: NDArray,
+) -> tuple[int, float]:
+    """The marker whose value the rest of its visit contradicts, and the noise to add to it; often none.
+
+    Values that are surprising together vouch for each other, and a lone value is always believed.
+    """
+    n, g = len(measured), len(weights)
+    mean, error, surprise = np.empty(n), np.empty(n), np.empty(n)
+    worst = 0
+    for i in range(n):
+        k, first, second = measured[i], 0.0, 0.0
+        for s in range(g):
+            first += weights[s] * expected[k, s]
+            second += weights[s] * expected[k, s] * expected[k, s]
+        mean[i], error[i] = first, min(max(first, lower[k]), upper[k]) - first
+        surprise[i] = abs(error[i]) / np.sqrt(covariance[k, k] + max(second - first * first, 0.0))
+        if surprise[i] > surprise[worst]:
+            worst = i
+    if n < 2 or surprise[worst] < WILD - 1:
+        return 0, 0.0
+
+    joint, unmix, centred = np.empty((n, n)), np.zeros((n, n)), np.empty((n, g))
+    order = np.arange(n)
+    order[worst], order[n - 1] = n - 1, worst
+    for i in range(n):
+        unmix[i, i] = 1.0
+        for s in range(g):
+            centred[i, s] = (expected[measured[order[i]], s] - mean[order[i]]) * np.sqrt(weights[s])
+    np.dot(centred, centred.T, joint)
+    for i in range(n):
+        for j in range(n):
+            joint[i, j] += covariance[measured[order[i]], measured[order[j]]]
+    limit, apart = WILD, error[worst]
+    for i in range(n - 1):
+        factorise(joint, i, 1 / joint[i, i], unmix)
+        limit = max(limit, 2 * surprise[order[i]])
+    for i in range(n - 1):
+        apart += unmix[n - 1, i] * error[order[i]]
+    variance = max(joint[n - 1, n - 1], 1e-12)
+    excess = max((apart * apart / variance / limit**2) ** 2 - 1, 0.0)
+    return measured[worst], variance * excess * min(surprise[worst] - (WILD - 1), 1.0)
+
+
+@compiled
+def inner(a: NDArray, b: NDArray) -> float:
+    total = 0.0
+    for s in range(len(a)):
+        total += a[s] * b[s]
+    return total
+
+
+@compiled
+def rescale(weights: NDArray) -> float:
+    """Make the weights sum to 1, and return what they summed to."""
+    total = 0.0
+    for s in range(len(weights)):
+        total += weights[s]
+    for s in range(len(weights)):
+        weights[s] /= total
+    return total

@@ -1,1 +1,0 @@
-"""The joint model: a posterior over time warps from correlated markers and visits."""

@@ -1,0 +1,101 @@
+"""A stager with its three corrections."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import gen_batches
+
+from skadprog._numerics.calibration.forecasts import ForecastMap
+from skadprog._numerics.calibration.held_out import HeldOut
+from skadprog._numerics.calibration.landmarks import Exposure
+from skadprog._numerics.calibration.stager import Stager
+from skadprog._numerics.course.model import Posterior, Prediction
+from skadprog._numerics.records import Queries, Records
+from skadprog.progression._boosting.corrections import ForecastCorrection, RiskCorrection, StagingCorrection
+from skadprog.progression._boosting.features import Features
+from skadprog.progression._boosting.stack import FEWEST_SUBJECTS
+
+HORIZON = 1.5  # timescales; the horizon at which risk is learned, if follow-up is long enough
+MOST_CELLS = 100_000  # forecasts of one marker that the learners train on, or answer at once
+
+
+@dataclass(frozen=True)
+class Boosted(Stager):
+    horizon: float
+    staging: StagingCorrection
+    risks: RiskCorrection
+    correction: ForecastCorrection | None
+
+    @classmethod
+    def over(cls, stager: Stager, held: HeldOut, key: NDArray) -> "Boosted":
+        """`key` holds the markers whose histories every learner sees."""
+        records, unit = held.records, stager.course.dynamics.timescale
+        horizon = min(HORIZON * unit, -0.7 * stager.span[0])
+        features, parts = Features.of(stager, records, held.posterior, horizon), parts_of(stager)
+        staging = StagingCorrection.learn(
+            features, held.onsets.progress(records) / unit, records.subject, key
+        )
+        risks = RiskCorrection.learn(features, _outcomes(stager, held, horizon), records.subject, key)
+        pairs = slice(None, None, len(held.origin) * records.values.shape[1] // MOST_CELLS + 1)
+        origin, truth, correction = held.origin[pairs], records.values[held.target[pairs]], None
+        if len(np.unique(records.subject[origin])) >= FEWEST_SUBJECTS:
+            prediction = stager.shift(held.prediction.take(pairs), unit)
+            correction, corrected = ForecastCorrection.learn(
+                features.take(origin), prediction, truth, records.subject[origin], key, stager.forecasts
+            )
+            weight = records.effective_weight(len(truth))
+            parts["forecasts"] = ForecastMap.learn(stager.course.markers, corrected, truth, weight, unit)
+        return cls(**parts, horizon=horizon, staging=staging, risks=risks, correction=correction)
+
+    def since_seen(self, records: Records, posterior: Posterior, q: NDArray) -> NDArray:
+        shift = self.staging(self._features(records, posterior)) * self.course.dynamics.timescale
+        since = super().since_seen(records, posterior, q) + shift[:, None]
+        return np.minimum(since, 0) if self.onset_times.final else since
+
+    def rates(self, records: Records, posterior: Posterior) -> NDArray:
+        """The odds of onset move alike at all times. As hazards, risks still add up to at most 1."""
+        rates, widths = super().rates(records, posterior), np.diff(self.hazards.edges)
+        total = np.cumsum(rates[0] * widths, axis=1) + 1e-100
+        odds = total + np.log(-np.expm1(-total)) + self.risks(self._features(records, posterior))[:, None]
+        rates[0] = np.diff(np.logaddexp(0, odds), prepend=0).clip(0) / widths
+        return rates
+
+    def corrected(self, records: Records, queries: Queries) -> tuple[Prediction, Prediction]:
+        posterior, plain = self.course.predict(records, queries)
+        shifted = self.shift(plain, self.course.dynamics.timescale)
+        if self.correction is None:
+            return plain, shifted
+        features = self._features(records, posterior)
+        batches = gen_batches(len(queries.origin), MOST_CELLS // plain.mean.shape[1])
+        parts = [self.correction(features.take(queries.origin[some]), shifted.take(some)) for some in batches]
+        return plain, Prediction.join(parts)
+
+    @cached_property
+    def _plain(self) -> Stager:
+        return Stager(**parts_of(self))
+
+    def _features(self, records: Records, posterior: Posterior) -> Features:
+        return Features.of(self._plain, records, posterior, self.horizon)
+
+
+def parts_of(stager: Stager) -> dict:
+    return {field.name: getattr(stager, field.name) for field in fields(Stager)}
+
+
+def _outcomes(stager: Stager, held: HeldOut, horizon: float) -> NDArray:
+    """For each visit before an event, whether onset came in time; NaN for the others.
+
+    Where follow-up ends too soon to tell, it is the stager's probability given that much.
+    """
+    fates, hazards = Exposure.of(stager.course, held), stager.hazards
+    rates = stager.rates(held.records, held.posterior)[:, fates.rows]
+    spans = np.column_stack([np.minimum(fates.duration, horizon), np.full(len(fates.rows), horizon)])
+    risks = np.array([hazards.incidence(rates, spans, event) for event in hazards.causes])
+    later = (risks[0, :, 1] - risks[0, :, 0]) / (1 - risks[:, :, 0].sum(axis=0) + 1e-9)
+    outcome = np.where(fates.event > 0, (fates.event == 1) & (fates.duration <= horizon), later)
+    weight, total = (
+        np.bincount(fates.rows, fates.weight * each, len(held.records.time)) for each in (1, outcome)
+    )
+    return np.where(weight > 0.5, total / np.maximum(weight, 0.5), np.nan)

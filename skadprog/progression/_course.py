@@ -1,0 +1,252 @@
+"""What every estimator of the disease's course answers, with or without onsets."""
+
+from collections.abc import Callable
+from functools import partial
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtri
+from sklearn import get_config
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_random_state, check_scalar
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from skadprog._arguments import check_probabilities
+from skadprog._numerics.course.explain import contributions, informativeness
+from skadprog._numerics.records import Queries, Records
+from skadprog._numerics.workers import Workers
+from skadprog._table.visits import Visits, check_visits
+from skadprog.progression._inputs import points_of
+
+MOST_VALUES = 200_000_000  # in one sample: 1.6 GB
+
+
+def workers_of(estimator: Any) -> Workers:
+    return Workers(estimator.n_jobs, estimator.verbose, get_config()["working_memory"] * 2**20)
+
+
+def is_joint(estimator: Any) -> bool:
+    if getattr(estimator, "method", "joint") == "independent":
+        raise AttributeError('Only method="joint" has this method.')
+    return True
+
+
+class CourseEstimator(BaseEstimator):
+    """Checks the input and names the output. `warps_` does the work, on arrays."""
+
+    markers_: list
+    warps_: Any
+
+    def forecast(self, X: Any, at: Any, quantiles: ArrayLike = (0.05, 0.5, 0.95)) -> pd.DataFrame:
+        """What each subject's markers will measure, from their visits up to that time.
+
+        Where onset ends the visits, as death does, the forecast is for those still free of it then.
+
+        Parameters
+        ----------
+        X : visit table
+            The visits so far.
+        at : (subject, time) index, or horizons
+            The times to forecast, or spans of time after each subject's last visit.
+        quantiles : array-like, default=(0.05, 0.5, 0.95)
+            Quantiles of the measurement, noise included.
+
+        Returns
+        -------
+        forecast : DataFrame
+            Indexed by (subject, time), with columns (marker, quantile). Grades come as their labels.
+        """
+        q = check_probabilities(quantiles, "quantiles")
+        index, values = self._per_query(X, at, partial(self._engine.forecast, q=q), len(q))
+        columns = pd.MultiIndex.from_product([self.markers_, q], names=["marker", "quantile"])
+        return self._labelled(
+            pd.DataFrame(values.mT.reshape(len(index), len(columns)), index, columns, copy=False)
+        )
+
+    def forecast_mean(self, X: Any, at: Any) -> pd.DataFrame:
+        """The mean of what each subject's markers will measure. Unlike medians, means add up over a group.
+
+        Parameters
+        ----------
+        X : visit table
+            The visits so far.
+        at : (subject, time) index, or horizons
+            As in `forecast`.
+
+        Returns
+        -------
+        means : DataFrame
+            Indexed by (subject, time), with a column per marker. For a yes/no marker it is the probability of
+            yes, and for a graded one the mean position of the grade, from 0.
+        """
+        index, values = self._per_query(X, at, self._engine.forecast_mean, 1)
+        return pd.DataFrame(values[:, 0], index, self.markers_, copy=False)
+
+    @available_if(is_joint)
+    def sample(
+        self, X: Any, at: Any, n_draws: int = 1, slowing: float = 0.0, random_state: Any = None
+    ) -> pd.DataFrame:
+        """Simulate later visits of these subjects. Within a draw, a subject's visits lie on one path.
+
+        Parameters
+        ----------
+        X : visit table
+            The visits so far. One with no marker measured stands for a new person from the cohort.
+        at : (subject, time) index, or horizons
+            As in `forecast`.
+        n_draws : int, default=1
+            Paths for each subject.
+        slowing : float, default=0.0
+            The share by which a treatment lowers each subject's rate, from their last visit on.
+        random_state : int, RandomState or None, default=None
+            Seed.
+
+        Returns
+        -------
+        visits : DataFrame
+            Indexed by (draw, subject, time), with a column per marker.
+        """
+        check_scalar(n_draws, "n_draws", Integral, min_val=1)
+        check_scalar(slowing, "slowing", Real, min_val=-10, max_val=1)
+        rng = np.random.default_rng(check_random_state(random_state).randint(2**31))
+        draw = partial(self._engine.sample, n_draws=n_draws, slowing=slowing, rng=rng)
+        index, values = self._per_query(X, at, draw, n_draws, in_turn=True)
+        rows = np.tile(np.arange(len(index)), n_draws)
+        levels = [np.arange(n_draws).repeat(len(index)), *(index.get_level_values(k)[rows] for k in (0, 1))]
+        keys = pd.MultiIndex.from_arrays(levels, names=["draw", *index.names])
+        return self._labelled(pd.DataFrame(values.swapaxes(0, 1).reshape(len(rows), -1), keys, self.markers_))
+
+    @available_if(is_joint)
+    def score_samples(self, X: Any) -> NDArray:
+        """The log-density of each visit's markers, given the subject's earlier visits.
+
+        Parameters
+        ----------
+        X : visit table
+            With the columns seen in `fit`.
+
+        Returns
+        -------
+        log_density : ndarray of shape (n_visits,)
+            In the markers' own units. A grade, or a value at a bound, counts with its probability.
+        """
+        return self._per_row(X, self._engine.log_density)[1]
+
+    @available_if(is_joint)
+    def misfit(self, X: Any) -> pd.Series:
+        """How well the model suits each visit, given the subject's earlier ones.
+
+        Parameters
+        ----------
+        X : visit table
+            With the columns seen in `fit`.
+
+        Returns
+        -------
+        p : Series
+            The share of visits in the training cohort that were at least as surprising. A very small value
+            means a slip in the data, or a patient unlike that cohort. It is 1 where nothing was measured.
+        """
+        visits, p = self._per_row(X, self._engine.misfit)
+        return visits.table(p, ["misfit"])["misfit"]
+
+    @available_if(is_joint)
+    def explain(self, X: Any) -> pd.DataFrame:
+        """How far each marker moves each visit's `progress`, through its values so far.
+
+        Parameters
+        ----------
+        X : visit table
+            With the columns seen in `fit`.
+
+        Returns
+        -------
+        parts : DataFrame
+            A column per marker, in the unit of progress; positive is later in the disease. A row adds up to
+            about the difference from someone with the same covariates of whom nothing was measured.
+        """
+        return self._per_marker(X, contributions)
+
+    @available_if(is_joint)
+    def next_test(self, X: Any) -> pd.DataFrame:
+        """How much each marker would tell of `progress`, if it were measured at this visit too.
+
+        Parameters
+        ----------
+        X : visit table
+            With the columns seen in `fit`.
+
+        Returns
+        -------
+        shares : DataFrame
+            A column per marker: the share of the variance of progress that it would remove. It is 0 for a
+            marker that the visit has already.
+        """
+        return self._per_marker(X, informativeness)
+
+    def _curves(self, progress: ArrayLike, q: ArrayLike, covariates: Any, subtype: int = 0) -> pd.DataFrame:
+        course, runner, q = self._engine.course, self._source.runner_, check_probabilities(q, "q")
+        at, x = points_of(self._source.columns_, progress, covariates)
+        mean, spread = course.curves(at.to_numpy(), x, subtype)
+        values = runner.widen(
+            course.markers.inverse(mean[:, None] + ndtri(q)[:, None] * spread), runner.constants
+        )
+        columns = pd.MultiIndex.from_product([self.markers_, q], names=["marker", "quantile"])
+        return pd.DataFrame(values.mT.reshape(len(at), -1), at, columns)
+
+    @property
+    def _engine(self) -> Any:
+        check_is_fitted(self)
+        return self.warps_
+
+    @property
+    def _source(self) -> Any:
+        """The estimator that has `columns_`, `pace_`, `runner_`, `n_jobs` and `verbose`."""
+        return self
+
+    def _per_row(self, X: Any, answer: Callable[[Records], NDArray]) -> tuple[Visits, NDArray]:
+        visits, source = check_visits(self, X, reset=False), self._source
+        answers = source.runner_.per_row(answer, source.columns_.records(visits), workers_of(source))
+        return visits, answers[np.argsort(visits.order)]
+
+    def _per_marker(self, X: Any, answer: Callable) -> pd.DataFrame:
+        visits, values = self._per_row(X, partial(answer, self._engine.course))
+        return visits.table(self._source.runner_.widen(values, 0.0), self.markers_)
+
+    def _per_query(
+        self, X: Any, at: Any, answer: Callable, size: int, in_turn: bool = False
+    ) -> tuple[pd.MultiIndex, NDArray]:
+        visits, source = check_visits(self, X, reset=False), self._source
+        subjects, time, index = visits.future(at)
+        if (count := len(index) * size * len(self.markers_)) > MOST_VALUES:
+            raise ValueError(
+                f"That asks for {count:,} values, and the limit is {MOST_VALUES:,}. Ask for fewer at a time."
+            )
+        records = source.columns_.records(visits, source.pace_)
+        time = time - visits.time[visits.first][subjects]
+        origin = records.latest(subjects, time)
+        ahead = time - records.time[origin]
+        queries = Queries(origin, ahead, records.x[origin] + np.outer(ahead, source.pace_))
+        workers = Workers(1, source.verbose) if in_turn else workers_of(source)
+        return index, source.runner_.per_query(answer, records, queries, size, workers)
+
+    def _labelled(self, table: pd.DataFrame) -> pd.DataFrame:
+        """With each grade's label in place of its position."""
+        grades = self._source.columns_.grades
+        for k in np.flatnonzero(table.columns.get_level_values(0).isin(list(grades))) if grades else ():
+            labels, codes = (
+                grades[table.columns.get_level_values(0)[k]],
+                table.iloc[:, k].round().fillna(-1).astype(int),
+            )
+            values = pd.Categorical.from_codes(codes, labels, ordered=True)
+            table.isetitem(k, codes > 0 if labels == [False, True] and (codes >= 0).all() else values)
+        return table
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
