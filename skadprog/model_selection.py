@@ -210,7 +210,8 @@ def out_of_fold(
             given["at"] = given["at"][place]
         model, rows = last_step(model, _safe_indexing(X, np.sort(test)))
         answers.append(getattr(model, method)(rows, **given))
-        places.append(place)
+        draws = np.arange(len(answers[-1]) // len(place))  # `sample` answers once per draw
+        places.append(np.add.outer(draws * len(asked), place).ravel())
     order = np.argsort(np.concatenate(places))
     if not isinstance(answers[0], pd.Series | pd.DataFrame):
         return np.concatenate(answers)[order]

@@ -16,7 +16,7 @@ def density_area(curves: Any, reference: Any, progress: ArrayLike) -> pd.Series:
 
     Parameters
     ----------
-    curves, reference : fitted QuantileProgressionModel, or TrueCurves
+    curves, reference : fitted QuantileProgressionModel or stager, or TrueCurves
         `reference` must have every marker of `curves`. Covariates are at their training means.
     progress : array-like
         Where to compare them.
@@ -70,7 +70,10 @@ def mean_curve_error(curves: Any, reference: Any, progress: ArrayLike) -> pd.Ser
 
 def _quantiles(curves: Any, reference: Any, progress: ArrayLike) -> dict[Any, tuple[NDArray, NDArray]]:
     """For each marker, both models' quantiles, of shape (progress, levels)."""
-    first, second = curves.quantile(progress, LEVELS), reference.quantile(progress, LEVELS)
+    first, second = (
+        (model.curves if hasattr(model, "curves") else model.quantile)(progress, LEVELS)
+        for model in (curves, reference)
+    )
     markers, known = first.columns.unique("marker"), second.columns.unique("marker")
     if absent := [name for name in markers if name not in known]:
         raise ValueError(f"`reference` has no curves for {absent}. Fit both models on the same columns.")

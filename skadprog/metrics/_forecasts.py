@@ -9,10 +9,13 @@ from numpy.typing import ArrayLike, NDArray
 from skadprog._arguments import central, check_probabilities
 from skadprog._pipelines import last_step
 from skadprog._table.visits import as_visits
+from skadprog.progression._positions import grades_in, measured, positions
 
 
 def forecast_error(estimator: Any, X: Any, y: Any = None, *, n_visits: int | None = None) -> pd.Series:
     """Each marker's mean absolute error, in its own unit, when later visits are forecast from earlier ones.
+
+    The unit of a graded marker is one grade. For a yes/no marker, the error is the share of wrong answers.
 
     Parameters
     ----------
@@ -127,6 +130,6 @@ def _later_visits(estimator: Any, X: Any, q: NDArray, n_visits: int | None) -> t
             "No subject has a later visit to hold out. Give repeated visits, or lower `n_visits`."
         )
     future = visits.take(later)
-    forecast = stager.forecast(visits.take(~later), future.index, q).to_numpy()
-    truth = pd.DataFrame(future.numeric(stager.markers_), columns=stager.markers_)
+    forecast = positions(stager.forecast(visits.take(~later), future.index, q)).to_numpy()
+    truth = pd.DataFrame(measured(future, stager.markers_, grades_in(stager)), columns=stager.markers_)
     return truth, forecast.reshape(*truth.shape, len(q))

@@ -12,6 +12,7 @@ from skadprog._table.visits import as_visits
 from skadprog.metrics._forecasts import forecast_coverage, forecast_error, forecast_pinball_loss
 from skadprog.metrics._risk import risk_auc, risk_brier_score
 from skadprog.metrics._staging import staging_coverage, staging_error
+from skadprog.progression._positions import grades_in, measured
 
 LOSSES = (staging_error, forecast_error, forecast_pinball_loss, risk_brier_score)
 COVERAGES = (staging_coverage, forecast_coverage)
@@ -68,7 +69,8 @@ class Scorer:
             visits = as_visits(X)
             value = value.loc[visits.find(self.markers, "markers") or value.index]
             if metric in LOSSES:
-                spread = pd.DataFrame(visits.numeric(list(value.index)), columns=value.index).std()
+                values = measured(visits, list(value.index), grades_in(estimator))
+                spread = pd.DataFrame(values, columns=value.index).std()
                 value = value / spread[spread > 0]
             if value.isna().all():
                 raise ValueError(

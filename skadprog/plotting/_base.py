@@ -92,6 +92,13 @@ def label(ax: Any, x: str, y: str) -> None:
     ax.set_ylabel(wrap(y), **AS_TYPED)
 
 
+def name_grades(ax: Any, grades: list | None) -> None:
+    """Put the labels of a graded marker at their positions."""
+    if grades:
+        ax.set_yticks(range(len(grades)), [wrap(grade, 14) for grade in grades], **AS_TYPED)
+        ax.set_ylim(-0.3, len(grades) - 0.7)
+
+
 def legend(ax: Any, entries: Sequence[tuple[Any, Any]], beside: bool = False) -> None:
     """Of (name, artist) pairs: above the panel or beside it, where it covers nothing."""
     above = {

@@ -18,8 +18,10 @@ from skadprog._table.visits import as_visits, check_visits
 from skadprog.metrics._risk import Verdicts, predicted_risk, read_follow_up
 from skadprog.metrics._staging import given_onset
 from skadprog.plotting._base import AS_TYPED, BLUE, GREY, Display, label, legend, line_style
-from skadprog.plotting._inputs import choose, curves_of, inner, ranked
+from skadprog.plotting._inputs import best_markers, choose, inner
 from skadprog.progression._base import Forecaster
+from skadprog.progression._course import CourseEstimator
+from skadprog.progression._positions import grades_in, measured, positions
 
 LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
 
@@ -74,20 +76,22 @@ class IntervalCalibrationDisplay(Display):
             It keeps the numbers and the figure.
         """
         estimator, X = last_step(estimator, X)
-        forecaster, known = inner(estimator, Forecaster), ranked(curves_of(estimator))
+        forecaster = inner(estimator, CourseEstimator if y is None else Forecaster)
+        known = best_markers(forecaster)
         visits, names = check_visits(forecaster, X, reset=False), choose(markers, known, known[:5])
         lines: dict[Any, np.ndarray] = {}
         if y is not None:
             truth = time_from_onset(visits, y, "y")
             if (rows := np.isin(visits.subject, visits.subject[~np.isnan(truth)])).any():
-                dated = visits.take(rows)
-                ends = np.stack([given_onset(forecaster.predict_interval, dated, c) for c in LEVELS], axis=2)
-                lines["Time from onset"] = _covered(truth[rows], ends[:, 0], ends[:, 1])
+                ends = given_onset(forecaster.predict_interval, visits.take(rows), LEVELS)
+                lines["Time from onset"] = _covered(truth[rows], ends[:, ::2], ends[:, 1::2])
         if len(last := visits.last[visits.counts > 1]):
             earlier = visits.take(np.setdiff1d(np.arange(len(visits)), visits.last))
             forecast = forecaster.forecast(earlier, visits.index[last], np.append(1 - LEVELS, 1 + LEVELS) / 2)
-            for name, truth in zip(names, visits.numeric(names)[last].T, strict=True):
-                lines[name] = _covered(truth, *np.split(forecast[name].to_numpy(), 2, axis=1))
+            for name, truth in zip(
+                names, measured(visits, names, grades_in(forecaster))[last].T, strict=True
+            ):
+                lines[name] = _covered(truth, *np.split(positions(forecast[name]).to_numpy(), 2, axis=1))
         coverage = pd.DataFrame(lines, pd.Index(LEVELS, name="coverage")).dropna(axis=1)
         if coverage.empty:
             raise ValueError("There is nothing to check. X needs repeated visits, or `y` a known onset.")

@@ -21,9 +21,13 @@ from skadprog.plotting._base import (
     label,
     legend,
     line_style,
+    name_grades,
     wrap,
 )
-from skadprog.plotting._inputs import choose, curves_of, ranked
+from skadprog.plotting._inputs import choose, curves_of, inner, ranked
+from skadprog.progression import QuantileProgressionModel
+from skadprog.progression._base import Forecaster
+from skadprog.progression._positions import grades_in, measured
 
 N_STEPS = 80
 
@@ -38,6 +42,8 @@ class QuantileFanDisplay(Display):
         As from `QuantileProgressionModel.quantile`, for 0.05, 0.25, 0.5, 0.75 and 0.95.
     data : DataFrame, default=None
         Measurements, indexed by progress.
+    grades : dict, default={}
+        The labels of each graded marker, whose values are their positions.
 
     Examples
     --------
@@ -52,6 +58,7 @@ class QuantileFanDisplay(Display):
 
     quantiles: pd.DataFrame
     data: pd.DataFrame | None = None
+    grades: dict = field(default_factory=dict)
 
     @classmethod
     def from_estimator(
@@ -68,8 +75,8 @@ class QuantileFanDisplay(Display):
 
         Parameters
         ----------
-        estimator : QuantileProgressionModel, or an estimator that holds one
-            Fitted.
+        estimator : QuantileProgressionModel, TimeWarpRegressor or BoostedForecaster
+            Fitted. A stager shows the `curves` that it stages with.
         X, y : visit table and time from onset, default=None
             Visits to show as measured, with no correction for covariates. Those without a `y` have no place.
         markers : name or list of names, default=None
@@ -91,11 +98,15 @@ class QuantileFanDisplay(Display):
             raise ValueError("To show the data, give both X and `y`, the time from onset of each visit.")
         if X is not None:
             visits = check_visits(curves, X, reset=False)
-            data = pd.DataFrame(visits.numeric(names), time_from_onset(visits, y, "y"), names)
+            data = pd.DataFrame(
+                measured(visits, names, grades_in(curves)), time_from_onset(visits, y, "y"), names
+            )
             data = data[data.index.notna()]
         first, last = curves.progress_range_
-        quantiles = curves.quantile(np.linspace(first, last, N_STEPS), FAN, covariates)
-        return cls(quantiles[names], data).plot(**options)
+        model = inner(estimator, (Forecaster, QuantileProgressionModel))
+        quantile = model.curves if isinstance(model, Forecaster) else model.quantile
+        quantiles = quantile(np.linspace(first, last, N_STEPS), FAN, covariates)
+        return cls(quantiles[names], data, grades_in(curves)).plot(**options)
 
     @property
     def _n_panels(self) -> int:
@@ -108,6 +119,7 @@ class QuantileFanDisplay(Display):
             if self.data is not None:
                 cloud(ax, self.data.index.to_numpy(), self.data[name].to_numpy())
             label(ax, self._time("Time from onset"), self._marker(name))
+            name_grades(ax, self.grades.get(name))
             if ax is self.ax_:
                 legend(ax, entries)
 

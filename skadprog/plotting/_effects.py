@@ -61,7 +61,7 @@ class CovariateEffectsDisplay(Display):
         display : object
             It keeps the numbers and the figure.
         """
-        return cls(stager_of(estimator).summary(coverage), coverage).plot(**options)  # type: ignore[attr-defined]
+        return cls(stager_of(estimator).summary(coverage), coverage).plot(**options)
 
     @property
     def _n_panels(self) -> int:

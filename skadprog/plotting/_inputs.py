@@ -10,6 +10,7 @@ from skadprog._pipelines import last_step
 from skadprog._table.visits import Visits, as_visits, subjects_of
 from skadprog.plotting._base import MOST_PANELS
 from skadprog.progression import QuantileProgressionModel, TimeWarpRegressor
+from skadprog.progression._course import CourseEstimator
 
 
 def inner(estimator: Any, kind: Any) -> Any:
@@ -53,6 +54,19 @@ def ranked(curves: QuantileProgressionModel) -> list[Hashable]:
     """The markers that have a curve, best first."""
     measured = curves.quantile(0, 0.5).droplevel("quantile", axis=1).iloc[0].notna()
     return [name for name in curves.discriminability_.index if measured[name]]
+
+
+def best_markers(model: CourseEstimator) -> list[Hashable]:
+    """The markers that can be forecast: best first, if the model ranks them."""
+    source = model._source
+    names = source.model_.discriminability_.index if hasattr(source, "model_") else model.markers_
+    measured = dict(zip(model.markers_, pd.notna(source.runner_.constants), strict=True))
+    return [name for name in names if measured[name]]
+
+
+def default_horizon(model: CourseEstimator) -> float:
+    """Half the follow-up in `fit`; where nobody was followed, the model's own scale of time."""
+    return getattr(model, "longest_horizon_", 0) / 2 or model._engine.course.dynamics.timescale
 
 
 def one_subject(X: Any, subject: Any) -> Visits:

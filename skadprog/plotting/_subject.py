@@ -1,6 +1,6 @@
 """One subject: what comes next, and where they are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -9,9 +9,10 @@ import pandas as pd
 from skadprog._pipelines import last_step
 from skadprog._table.clock import horizons
 from skadprog._table.visits import check_visits
-from skadprog.plotting._base import BLUE, FAN, GREY, INK, RED, Display, fan, label, legend
-from skadprog.plotting._inputs import choose, curves_of, inner, one_subject, ranked, stager_of
-from skadprog.progression._base import Forecaster
+from skadprog.plotting._base import BLUE, FAN, GREY, INK, RED, Display, fan, label, legend, name_grades
+from skadprog.plotting._inputs import best_markers, choose, default_horizon, inner, one_subject, stager_of
+from skadprog.progression._course import CourseEstimator
+from skadprog.progression._positions import grades_in, measured, positions
 
 
 @dataclass(eq=False, repr=False)
@@ -24,6 +25,8 @@ class ForecastDisplay(Display):
         Indexed by time from the first visit, with columns (marker, quantile).
     visits : DataFrame
         The measurements, indexed by the same time. Those after the start of `forecast` are drawn hollow.
+    grades : dict, default={}
+        The labels of each graded marker, whose values are their positions.
 
     Examples
     --------
@@ -39,6 +42,7 @@ class ForecastDisplay(Display):
 
     forecast: pd.DataFrame
     visits: pd.DataFrame
+    grades: dict = field(default_factory=dict)
 
     @classmethod
     def from_estimator(
@@ -65,7 +69,7 @@ class ForecastDisplay(Display):
         markers : name or list of names, default=None
             By default the best three that this subject has had measured.
         horizon : float, default=None
-            How far to forecast. By default a third of the progress seen in `fit`, or to the last visit.
+            How far to forecast. By default half as far as the follow-up in `fit`, or to the last visit.
         n_visits : int, default=None
             Forecast from only this many first visits, and show the others for comparison.
         **options
@@ -77,18 +81,21 @@ class ForecastDisplay(Display):
             It keeps the numbers and the figure.
         """
         estimator, X = last_step(estimator, X)
-        forecaster, curves = inner(estimator, Forecaster), curves_of(estimator)
+        forecaster = inner(estimator, CourseEstimator)
         visits = check_visits(forecaster, one_subject(X, subject), reset=False)
         if n_visits is not None and n_visits not in range(1, len(visits) + 1):
             raise ValueError(f"`n_visits` must be from 1 to this subject's {len(visits)}; got {n_visits!r}.")
-        known, time = ranked(curves), visits.time - visits.time[0]
-        measured = [name for name in known if visits.data[name].notna().any()]
-        names, used = choose(markers, known, (measured or known)[:3]), np.arange(n_visits or len(visits))
+        known, time = best_markers(forecaster), visits.time - visits.time[0]
+        had = [name for name in known if visits.data[name].notna().any()]
+        names, used = choose(markers, known, (had or known)[:3]), np.arange(n_visits or len(visits))
         now = time[used[-1]]
-        reach = max(np.ptp(curves.progress_range_) / 3, time[-1] - now) if horizon is None else horizon
+        reach = max(default_horizon(forecaster), time[-1] - now) if horizon is None else horizon
         ahead = np.linspace(0, horizons(reach, "horizon").max(), 201)
-        forecast = forecaster.forecast(visits.take(used), ahead, FAN)[names].set_axis(now + ahead)
-        return cls(forecast, pd.DataFrame(visits.numeric(names), time, names)).plot(**options)
+        forecast = positions(forecaster.forecast(visits.take(used), ahead, FAN)[names]).set_axis(now + ahead)
+        grades = grades_in(forecaster)
+        return cls(forecast, pd.DataFrame(measured(visits, names, grades), time, names), grades).plot(
+            **options
+        )
 
     @property
     def _n_panels(self) -> int:
@@ -105,6 +112,7 @@ class ForecastDisplay(Display):
                     ("Later visits", ax.plot(values[~used].dropna(), "D", markersize=5, **style)[0])
                 )
             label(ax, self._time("Time from first visit"), self._marker(name))
+            name_grades(ax, self.grades.get(name))
             if ax is self.ax_:
                 legend(ax, entries)
 

@@ -5,16 +5,17 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
-from scipy.special import betaincinv, ndtri
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import betaincinv, ndtr, ndtri
 
 from skadprog._pipelines import last_step
 from skadprog._table.outcomes import time_from_onset
-from skadprog._table.visits import as_visits, check_visits
+from skadprog._table.visits import Visits, as_visits, check_visits
 from skadprog.normative import NormativeModel
 from skadprog.plotting._base import AS_TYPED, BLUE, GREY, Display, label, legend, wrap
 from skadprog.plotting._inputs import choose, inner
 from skadprog.progression import QuantileProgressionModel
+from skadprog.progression._base import Forecaster
 
 SEED = 20_010_430  # not one that people simulate with, or the draws would follow their data
 
@@ -50,8 +51,8 @@ class WormDisplay(Display):
 
         Parameters
         ----------
-        estimator : NormativeModel, QuantileProgressionModel, or an estimator that holds the latter
-            Fitted.
+        estimator : NormativeModel, QuantileProgressionModel, TimeWarpRegressor or BoostedForecaster
+            Fitted. A stager is checked on the `curves` that it stages with.
         X : visit table
             With the columns seen in `fit`. For a `NormativeModel`, healthy people only.
         y : array-like of shape (n_visits,) or outcome, default=None
@@ -67,22 +68,18 @@ class WormDisplay(Display):
             It keeps the numbers and the figure.
         """
         estimator, X = last_step(estimator, X)
-        model = inner(estimator, (QuantileProgressionModel, NormativeModel))
+        model = inner(estimator, (Forecaster, QuantileProgressionModel, NormativeModel))
         if isinstance(model, NormativeModel) != (y is None):
             raise ValueError(
                 "Progression curves need `y`, the time from onset. Norms take X alone: healthy rows."
             )
         visits, rng = check_visits(model, X, reset=False), np.random.default_rng(SEED)
-        columns = model._roles if y is None else model.columns_
-        (floor, ceiling), values = columns.bounds, columns.values(visits)
-        if y is None:  # `tied` is the share of people at the value's bound
-            share = model.centiles(X).to_numpy() / 100
-            tied = 2 * np.where(values <= floor, share, 1 - share)
+        progress = None if y is None else time_from_onset(visits, y, "y")
+        if isinstance(model, Forecaster) and model._source.method == "joint":
+            lower, upper = _course_shares(model, visits, progress)
         else:
-            y = time_from_onset(visits, y, "y")
-            share, tied = model.cdf(X, y).to_numpy(), np.exp(model.logpdf(X, y).to_numpy().clip(max=0))
-        draw = tied * rng.random(share.shape)
-        share = np.select([values <= floor, values >= ceiling], [draw, 1 - draw], share)
+            lower, upper = _shares(inner(model, (QuantileProgressionModel, NormativeModel)), visits, progress)
+        share = lower + rng.random(lower.shape) * (upper - lower)
         z = pd.DataFrame(ndtri(share.clip(1e-15, 1 - 1e-15)), visits.subject, model.markers_)
         z = z.iloc[rng.permutation(len(z))].groupby(level=0).first().dropna(axis=1, how="all")
         return cls.from_predictions(z[choose(markers, z.columns, z.columns[:6])], **options)
@@ -126,3 +123,25 @@ class WormDisplay(Display):
             label(ax, "Expected z-score (SD)", "Observed less expected (SD)")
             if ax is self.axes_[self._columns - 1]:
                 legend(ax, [("95% band", band)], beside=True)
+
+
+def _shares(model: Any, visits: Visits, progress: Any) -> tuple[NDArray, NDArray]:
+    """The shares of people below each value, and up to it. They differ at a bound."""
+    columns = model._roles if progress is None else model.columns_
+    (floor, ceiling), values = columns.bounds, columns.values(visits)
+    if progress is None:  # `tied` is the share of people at the value's bound
+        share = model.centiles(visits).to_numpy() / 100
+        tied = 2 * np.where(values <= floor, share, 1 - share)
+    else:
+        share = model.cdf(visits, progress).to_numpy()
+        tied = np.exp(model.logpdf(visits, progress).to_numpy().clip(max=0))
+    ends = [values <= floor, values >= ceiling]
+    return np.select(ends, [0, 1 - tied], share), np.select(ends, [tied, 1], share)
+
+
+def _course_shares(model: Forecaster, visits: Visits, progress: Any) -> NDArray:
+    """The same, on the curves that a stager stages with. They differ for a grade too."""
+    course, columns, runner = model._engine.course, model._source.columns_, model._source.runner_
+    mean, spread = course.curves(np.nan_to_num(progress), np.nan_to_num(columns.design(visits)))
+    scores = np.array(course.markers.observe(columns.values(visits)[:, runner.modelled]))
+    return runner.widen(np.where(np.isnan(progress)[:, None], np.nan, ndtr((scores - mean) / spread)), np.nan)

@@ -8,8 +8,10 @@ import pandas as pd
 from skadprog._numerics.history import History
 from skadprog._numerics.records import Records
 from skadprog._table.drift import Drift
+from skadprog._table.grades import grades_of
 from skadprog._table.units import Sizes
 from skadprog._table.visits import as_visits
+from skadprog.progression._positions import measured
 
 
 def naive_forecast(X: Any, at: Any, cohort: Any) -> pd.DataFrame:
@@ -31,7 +33,8 @@ def naive_forecast(X: Any, at: Any, cohort: Any) -> pd.DataFrame:
     Returns
     -------
     forecast : DataFrame
-        Indexed by (subject, time), with a column for each marker.
+        Indexed by (subject, time), with a column for each marker. Grades are on the scale of their
+        positions, from 0, as in `forecast_mean`.
 
     Examples
     --------
@@ -47,8 +50,9 @@ def naive_forecast(X: Any, at: Any, cohort: Any) -> pd.DataFrame:
     markers = visits.columns
     if absent := [name for name in markers if name not in others.columns]:
         raise ValueError(f"`cohort` lacks the columns {absent} of X. Add them, or drop them from X.")
-    values = others.numeric(markers)[others.order]
-    Sizes.learn(values).check(visits.numeric(markers), visits.subject, markers, covariates=False)
+    grades = {name: labels for name in markers if (labels := grades_of(others.data[name]))}
+    own, values = measured(visits, markers, grades), measured(others, markers, grades)[others.order]
+    Sizes.learn(values).check(own, visits.subject, markers, covariates=False)
     Drift.learn(others, []).check_unit(visits)
     times = np.where(np.isnan(values), np.nan, others.time[others.order, None])
     by_subject = pd.DataFrame(np.hstack([values, times])).groupby(others.subject[others.order])
@@ -59,9 +63,7 @@ def naive_forecast(X: Any, at: Any, cohort: Any) -> pd.DataFrame:
             "Give a cohort with repeated visits, or drop the column from X."
         )
     slope, rows = change / elapsed, visits.order
-    records = Records(
-        visits.numeric(markers)[rows], np.empty((len(rows), 0)), visits.time[rows], visits.counts
-    )
+    records = Records(own[rows], np.empty((len(rows), 0)), visits.time[rows], visits.counts)
     subjects, time, index = visits.future(at)
     origin = records.latest(subjects, time)
     level = History.of(records, records.values - np.outer(records.time, slope), 1.0).mean

@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skadprog._table.visits import Visits
+from skadprog.progression._positions import positions
 from skadprog.tadpole._format import CLASSES
 
 CUTS = (1, 2, 4, 7)  # numbers of first visits, from which the later diagnoses are forecast in training
@@ -51,9 +52,12 @@ def describe(forecaster: Any, visits: Visits, at: pd.MultiIndex, medians: pd.Dat
     last = visits.last[subject]
     codes = pd.Series(diagnosis_codes(visits)[visits.order]).groupby(visits.subject[visits.order]).last()
     known = codes.to_numpy()[subject, None] == np.arange(len(CLASSES))
-    risk = forecaster.risk(markers(forecaster, visits), RISK_YEARS).to_numpy()[last]
+    horizon = min(RISK_YEARS, forecaster.longest_horizon_)
+    risk = forecaster.risk(markers(forecaster, visits), horizon).to_numpy()[last]
     terms = np.column_stack([np.ones(len(at)), np.sqrt(time - visits.time[last]), risk])
-    return np.hstack([medians.to_numpy(), (known[:, :, None] * terms[:, None]).reshape(len(at), -1)])
+    return np.hstack(
+        [positions(medians).to_numpy(), (known[:, :, None] * terms[:, None]).reshape(len(at), -1)]
+    )
 
 
 def markers(forecaster: Any, visits: Visits) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from skadprog._files import replace_when_complete
 from skadprog._table.clock import YEAR
 from skadprog._table.visits import Visits, as_visits
+from skadprog.progression._positions import grades_in
 from skadprog.tadpole._diagnosis import describe, learn_diagnoses, markers
 from skadprog.tadpole._format import KEYS, MONTHS, PROBABILITIES, TARGETS
 
@@ -69,6 +70,8 @@ def make_submission(
             f"The forecaster has no marker {absent}. Fit a TimeWarpRegressor or BoostedForecaster with both "
             'ADAS13 and Ventricles_ICV, which is visits["Ventricles"] / visits["ICV"].'
         )
+    if graded := [name for name in TARGETS if name in grades_in(forecaster)]:
+        raise ValueError(f"{graded} must be numbers, not grades. Convert them with astype(float), and refit.")
     table = _checked(visits, "visits", ["date", "dx", *TARGETS])
     if absent := [name for name in forecaster.feature_names_in_ if name not in table.columns]:
         warnings.warn(f"`visits` lacks {absent[:20]}, which count as not measured.", stacklevel=2)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from skadprog.datasets import select_markers
@@ -26,3 +27,14 @@ def test_with_one_visit_each_the_name_tells(cohort):
     )
     with pytest.warns(UserWarning, match="'Converted', 'years_to_AD'"):
         assert list(select_markers(visits)) == ["MMSE", "time_total"]
+
+
+def test_grades_and_yes_no_columns_are_markers_unless_they_stand_still(cohort):
+    visits = pd.DataFrame(
+        {
+            "severity": pd.cut(cohort.visits["FAQ"], [-1, 2, 9, 30], labels=["none", "mild", "severe"]),
+            "forgets": cohort.visits["MMSE"] < 25,
+            "stable": cohort.truth["group"] == "stable",
+        }
+    )
+    pd.testing.assert_frame_equal(select_markers(visits), visits[["severity", "forgets"]])

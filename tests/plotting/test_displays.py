@@ -1,4 +1,3 @@
-import copy
 import io
 import sys
 
@@ -45,7 +44,7 @@ CALLS = {
     AbnormalityDisplay: lambda s: ([s.stager], {}),
     AgeingDisplay: lambda s: ([s.norms, s.X], {"subject": s.who}),
     AtlasDisplay: lambda s: ([s.atlas], {}),
-    CovariateEffectsDisplay: lambda s: ([with_effects(s.stager)], {}),
+    CovariateEffectsDisplay: lambda s: ([s.adjusted], {}),
     ForecastDisplay: lambda s: ([s.stager, s.X], {"subject": s.who, "n_visits": 3}),
     IntervalCalibrationDisplay: lambda s: ([s.stager, s.X[:150], s.y[:150]], {}),
     MarkerRankingDisplay: lambda s: ([s.stager], {}),
@@ -55,15 +54,6 @@ CALLS = {
     RiskCalibrationDisplay: lambda s: ([s.stager, s.X, s.converted], {"horizon": 3}),
     WormDisplay: lambda s: ([s.stager, s.X, s.y], {}),
 }
-
-
-def with_effects(stager):
-    columns = ["rate", "rate_lower", "rate_upper", "onset", "onset_lower", "onset_upper"]
-    stager = copy.copy(stager)
-    stager.summary = lambda coverage: pd.DataFrame(
-        [[1.5, 1.2, 1.9, 2, 2 - coverage, 3], [1, 0.8, 1.3, -1, -2, 0]], [ODD, "sex"], columns
-    )
-    return stager
 
 
 @pytest.fixture(autouse=True)
@@ -88,6 +78,7 @@ def s(cohort):
         dx=dx,
         who=onset["progress"].groupby("subject").count().idxmax(),
         stager=stager.fit(X, **onset),
+        adjusted=TimeWarpRegressor(QuantileProgressionModel(covariates=["age", ODD])).fit(X, **onset),
         norms=NormativeModel(reference_label="CN").fit(X, dx),
         atlas=ProgressionAtlas(n_iter=0).fit(images, [-1, 1]),
     )
@@ -130,20 +121,32 @@ def test_an_outcome_stands_for_the_time_from_onset(kind, s):
     outcome = pd.DataFrame({"event": y.notna(), "duration": (-y).fillna(30 - X.index.to_frame()["time"])})
     first, second = (vars(kind.from_estimator(s.stager, X, target)) for target in (y, outcome))
     for name in kind.__dataclass_fields__:
-        pd.testing.assert_frame_equal(first[name], second[name])
+        if name != "grades":
+            pd.testing.assert_frame_equal(first[name], second[name])
 
 
 def test_effects_are_drawn_beside_their_names(s):
-    onset, rate = CovariateEffectsDisplay.from_estimator(with_effects(s.stager), coverage=0.5).axes_
-    place = dict(zip([text.get_text() for text in onset.get_yticklabels()], onset.get_yticks(), strict=True))
-    assert_allclose(onset.collections[0].get_segments()[0], [[1.5, place[ODD]], [3, place[ODD]]])
-    assert_allclose(rate.lines[-1].get_xydata(), [[1.5, place[ODD]], [1, place["sex"]]])
+    onset, rate = CovariateEffectsDisplay.from_estimator(s.adjusted, coverage=0.5).axes_
+    names = [text.get_text() for text in onset.get_yticklabels()]
+    summary = s.adjusted.summary(0.5).loc[names]
+    assert set(names) == {"age", ODD}
+    for ax, effect in (onset, "onset"), (rate, "rate"):
+        assert_allclose(ax.lines[-1].get_xydata(), np.column_stack([summary[effect], onset.get_yticks()]))
+        bars = np.array(ax.collections[0].get_segments())[..., 0]
+        assert_allclose(bars, summary[[f"{effect}_lower", f"{effect}_upper"]])
+
+
+def test_a_stagers_worm_is_of_the_curves_that_it_stages_with(s):
+    X = s.X.groupby("subject").head(1)[:40]
+    y = np.linspace(-5, 3, 40)
+    X = X.assign(**{ODD: s.stager.curves(y, 0.8, {"age": X["age"]})[ODD].to_numpy()})
+    assert_allclose(WormDisplay.from_estimator(s.stager, X, y).zscores[ODD], norm.ppf(0.8))
 
 
 def test_the_fan_is_the_models_quantiles_over_the_data(s):
     display = QuantileFanDisplay.from_estimator(s.stager, s.X, s.y, markers=ODD, units={ODD: "ml"})
     x, median = display.ax_.lines[-1].get_data()
-    assert_allclose(median, s.stager.model_.quantile(x, 0.5)[ODD][0.5])
+    assert_allclose(median, s.stager.curves(x, 0.5)[ODD][0.5])
     assert display.ax_.collections[-1].get_offsets().count(axis=0)[1] == (s.y + s.X[ODD]).count()
     assert display.ax_.get_ylabel() == f"{ODD} (ml)"
 
@@ -233,7 +236,7 @@ def test_visits_without_a_group_are_shown_too():
 def test_coverage_equals_a_count_by_hand(s):
     X, y = s.X[:300], s.y[:300]
     coverage = IntervalCalibrationDisplay.from_estimator(s.stager, X, y, markers=ODD).coverage.loc[0.8]
-    ends = s.stager.predict_interval(X, 0.8)
+    ends = s.stager.predict_interval(X, 0.8, onset_seen=True)
     assert_allclose(coverage["Time from onset"], y.between(ends["lower"], ends["upper"]).sum() / y.count())
     last = (
         X.groupby("subject").tail(1).drop(X.groupby("subject").head(1).index, errors="ignore")[ODD].dropna()

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from skadprog._table.grades import grade_codes, grades_of
 from skadprog._table.visits import Visits, as_visits
 from skadprog.datasets._readers.cells import announce, some
 from skadprog.datasets._readers.table import SHARED
@@ -22,9 +23,10 @@ MIN_SUBJECTS = 5  # with fewer seen twice, a real marker may stand still by chan
 def select_markers(visits: pd.DataFrame, keep: str | Sequence[Hashable] = ()) -> pd.DataFrame:
     """The markers of a visit table, as the `X` of an estimator.
 
-    Markers are the numeric columns with any value, other than ``age``, ``sex``, ``education``, ``site`` and
-    ``dx``. Columns that may tell the future are left out with a warning: those named like an outcome
-    (``converted``, ``years_to_onset``), and those that within subjects stand still or only follow the clock.
+    Markers are the numeric and ordered categorical columns with any value, and the yes/no columns that change
+    within someone, other than ``age``, ``sex``, ``education``, ``site`` and ``dx``. Columns that may tell the
+    future are left out with a warning: those named like an outcome (``converted``, ``years_to_onset``), and
+    those that within subjects stand still or only follow the clock.
 
     Parameters
     ----------
@@ -48,11 +50,7 @@ def select_markers(visits: pd.DataFrame, keep: str | Sequence[Hashable] = ()) ->
     """
     table = as_visits(visits)
     kept = table.find(keep, "keep")
-    names = [
-        name
-        for name, column in table.data.items()
-        if column.dtype.kind in "iuf" and name not in SHARED and name not in kept and column.notna().any()
-    ]
+    names = [name for name in table.columns if name not in (*SHARED, *kept) and _is_measured(table, name)]
     doubtful = {name: OUTCOME.search(str(name)) or _follows_clock(table, name) for name in names}
     if left_out := [name for name in names if doubtful[name]]:
         announce(
@@ -63,9 +61,21 @@ def select_markers(visits: pd.DataFrame, keep: str | Sequence[Hashable] = ()) ->
     return table.data[kept + [name for name in names if not doubtful[name]]].set_axis(table.index)
 
 
+def _is_measured(visits: Visits, name: Hashable) -> bool:
+    column = visits.data[name]
+    grades = grades_of(column)
+    if grades == [False, True]:  # one that never changes is a flag, such as membership of a data set
+        return bool(column.groupby(visits.subject).nunique().max() > 1)
+    return bool((column.dtype.kind in "iuf" or grades) and column.notna().any())
+
+
 def _follows_clock(visits: Visits, name: Hashable) -> bool:
     """Whether everyone's values change at one steady pace, up to rounding. A pace of 0 counts."""
-    values: NDArray = visits.data[name].to_numpy(dtype=float, na_value=np.nan)
+    column = visits.data[name]
+    grades = grades_of(column)
+    values: NDArray = (
+        grade_codes(visits, name, grades) if grades else column.to_numpy(dtype=float, na_value=np.nan)
+    )
     rows = visits.order[np.isfinite(values[visits.order])]
     same = np.diff(visits.subject[rows]) == 0
     if np.count_nonzero(np.bincount(visits.subject[rows]) > 1) < MIN_SUBJECTS:
