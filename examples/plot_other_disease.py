@@ -35,14 +35,14 @@ markers = {
 X = pd.DataFrame(markers, pd.MultiIndex.from_arrays([who, month], names=["subject", "time"]))
 
 # %%
-# Progress is the time from death, where that was seen. At every visit, death has not happened yet.
-died, train = death < leaves, who < 500
-progress = np.where(died[who], month - death[who], np.nan)
+# The outcome says whether follow-up ended in death, and how long after each visit.
+died, followed, train = death < leaves, np.minimum(death, leaves), who < 500
+outcome = pd.DataFrame({"event": died[who], "duration": followed[who] - month}, X.index)
 stager = TimeWarpRegressor(QuantileProgressionModel(bounds={"ALSFRS-R": (0, 48)}))
-stager.fit(X[train], progress[train], converted=np.zeros(train.sum()))
+stager.fit(X[train], outcome[train])
 
 labels = {"time_unit": "months", "units": {"ALSFRS-R": "points", "FVC": "% predicted", "Weight change": "%"}}
-for ax in QuantileFanDisplay.from_estimator(stager, X[train], progress[train], **labels).axes_:
+for ax in QuantileFanDisplay.from_estimator(stager, X[train], outcome[train], **labels).axes_:
     ax.set_xlabel("Time from death (months)")
 
 # %%
@@ -53,6 +53,5 @@ ForecastDisplay.from_estimator(stager, X.loc[[patient]][:8], n_visits=4, horizon
 # %%
 # Does the risk of death within 18 months of the first visit come true in new patients?
 risk = stager.risk(X[~train & (visit == 0)], horizon=18)
-followed = np.minimum(death, leaves)[500:]
-RiskCalibrationDisplay.from_predictions(risk, followed, died[500:], horizon=18, time_unit="months")
+RiskCalibrationDisplay.from_predictions(risk, followed[500:], died[500:], horizon=18, time_unit="months")
 plt.show()

@@ -2,6 +2,7 @@
 
 import datetime
 import pickle
+from copy import deepcopy
 from functools import cache
 
 import numpy as np
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -44,6 +46,7 @@ ESTIMATORS = {
 every_estimator = pytest.mark.parametrize("name", ESTIMATORS)
 every_transformer = pytest.mark.parametrize("name", [name for name in ESTIMATORS if name != "boosted"])
 every_stager = pytest.mark.parametrize("name", ["independent", "joint", "boosted"])
+every_joint_model = pytest.mark.parametrize("name", ["joint", "boosted"])
 seeds = st.integers(0, 2**32 - 1)
 refitting = settings(max_examples=settings().max_examples // 5)
 
@@ -59,8 +62,12 @@ def answers(estimator, X, year=1.0):
     """Everything that an estimator says per row."""
     if not hasattr(estimator, "risk"):
         return np.asarray(estimator.transform(X))
-    times = np.column_stack([estimator.predict(X), estimator.predict_interval(X)])
-    return np.column_stack([times / year, estimator.risk(X, [year, 3 * year])])
+    times = [estimator.predict(X), estimator.predict_interval(X), estimator.predict(X, onset_seen=True)]
+    shares = [estimator.risk(X, [year, 3 * year])]
+    if hasattr(estimator, "misfit"):
+        times += [estimator.explain(X)]
+        shares += [estimator.misfit(X), estimator.next_test(X)]
+    return np.column_stack([np.column_stack(times) / year, *shares])
 
 
 def same(actual, expected):
@@ -216,6 +223,76 @@ def test_the_unit_of_time_changes_nothing(name, year):
 def test_neither_other_subjects_nor_later_visits_change_an_answer(name, subjects, n_visits):
     rows = X.index.get_level_values(0).isin(subjects) & (X.groupby("subject").cumcount() < n_visits)
     assert_allclose(answers(fitted(name), X[rows]), answers(fitted(name), X)[rows], rtol=1e-8, atol=1e-9)
+
+
+def outcome(year=1.0):
+    """The follow-up of the others ends a year after their last visit, and for a fifth of them in death."""
+    subject, time = (X.index.to_frame()[key] for key in ("subject", "time"))
+    left = time.groupby(level="subject").transform("max") + 1 - time
+    event = np.where(PROGRESS.notna(), 1, 2 * (subject % 5 == 0))
+    return pd.DataFrame({"event": event, "duration": (-PROGRESS).fillna(left) * year})
+
+
+def later_answers(model, X, at):
+    return np.hstack([model.forecast(X, at), model.forecast_mean(X, at)])
+
+
+@every_stager
+def test_with_outcomes_too_the_order_of_rows_and_the_unit_of_time_change_nothing(name):
+    rows, y = np.random.default_rng(0).permutation(len(X)), outcome()
+    other = rekeyed(X, time=X.index.get_level_values(1) * 12).iloc[rows]
+    model, monthly = fit(name, X, y), fit(name, other, outcome(12).iloc[rows].set_axis(other.index))
+    assert_frame_equal(y, outcome())
+    same(answers(monthly, other, 12), answers(model, X)[rows])
+    same(later_answers(monthly, other.sort_index(), 24), later_answers(model, X, 2))
+    if name != "independent":
+        same(monthly.risk(other, 24, event=2), model.risk(X, 2, event=2).iloc[rows])
+        same(monthly.score_samples(other), model.score_samples(X)[rows])
+        same(monthly.summary() / ([12] * 3 + [1] * 3), model.summary())
+
+
+@every_stager
+def test_an_outcome_in_another_order_than_the_rows_is_an_error(name):
+    with pytest.raises(ValueError, match="another order"):
+        fit(name, X.sort_values("age"), outcome())
+
+
+@every_joint_model
+def test_the_density_follows_the_unit_of_a_marker(name):
+    other = X.assign(hippocampus=X["hippocampus"] * 1000)
+    change = fit(name, other).score_samples(other) - fitted(name).score_samples(X)
+    same(change, -np.log(1000) * X["hippocampus"].notna())
+
+
+@every_joint_model
+def test_answers_about_one_patient_keep_the_rows_and_name_the_markers(name):
+    shuffled, model = X[:40].sample(frac=1, random_state=0), fitted(name)
+    for table in (model.explain(shuffled), model.next_test(shuffled)):
+        assert table.index.equals(shuffled.index)
+        assert list(table.columns) == MARKERS
+    assert model.misfit(shuffled).index.equals(shuffled.index)
+
+
+@every_joint_model
+def test_an_adapted_model_holds_no_ids_and_leaves_its_input_alone(name):
+    named = rekeyed(X, subject=[f"patient-{k}" for k in X.index.get_level_values(0)])
+    table, y = named.copy(), outcome().set_axis(named.index)
+    assert b"patient-" not in pickle.dumps(deepcopy(fitted(name)).adapt(table, y))
+    assert_frame_equal(table, named)
+    assert_frame_equal(y, outcome().set_axis(named.index))
+
+
+@every_joint_model
+@pytest.mark.parametrize(
+    ("method", "arguments"),
+    [(method, [X]) for method in ("score_samples", "misfit", "explain", "next_test", "adapt")]
+    + [(method, [X, 1]) for method in ("risk", "forecast", "forecast_mean", "sample")]
+    + [("curves", [0, 0.5]), ("summary", [])],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_every_method_asks_for_fit_first(name, method, arguments):
+    with pytest.raises(NotFittedError):
+        getattr(clone(ESTIMATORS[name]), method)(*arguments)
 
 
 def spoiled(column, value):

@@ -280,7 +280,7 @@ def test_side_by_side_with_a_foreign_step(name, kind, output, table):
 
 @every(["stager", "boosted"])
 def test_conversions_and_unknown_progress_reach_fit_and_our_scorers(name, table):
-    y, converted = PROGRESS.where(PROGRESS.groupby("subject").transform("min") > -10), 1.0 * (PROGRESS >= 0)
+    y, converted = PROGRESS.where(PROGRESS.groupby("subject").transform("max") > 0), 1.0 * (PROGRESS >= 0)
     model = clone(TASKS[name].model)
     if get_config()["enable_metadata_routing"]:
         model.set_fit_request(converted=True)

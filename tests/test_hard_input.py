@@ -109,6 +109,7 @@ class Case:
     ids: str = "integer"
     clock: str = "years"
     key_columns: bool = False
+    outcome: bool = False  # the stagers' `y` says how and when follow-up ended
 
     @cached_property
     def plain(self):
@@ -155,6 +156,17 @@ class Case:
         keys = [IDS[self.ids](subject), CLOCKS[self.clock](time)]
         table = table.set_axis(pd.MultiIndex.from_arrays(keys, names=["subject", "time"]))
         return table.reset_index() if self.key_columns else table
+
+    @property
+    def y(self):
+        """Follow-up without an onset ends at the last visit or later, and now and then in a competing event."""
+        if not self.outcome:
+            return self.dressed["progress"]
+        keys, progress = self.plain.index.to_frame(), self.plain["progress"]
+        left = keys["time"].groupby(level="subject").transform("max") - keys["time"]
+        event = np.where(progress.notna(), 1, 2 * (keys["subject"] % 4 == 1))
+        duration = (-progress).fillna(left + self.year * (keys["subject"] % 3))
+        return pd.DataFrame({"event": event, "duration": duration.to_numpy()}, self.dressed.index)
 
     @property
     def year(self):
@@ -204,6 +216,7 @@ cases = st.builds(
     ids=one_of(IDS),
     clock=one_of(CLOCKS),
     key_columns=st.booleans(),
+    outcome=st.booleans(),
 )
 
 
@@ -433,10 +446,12 @@ def test_curves(case, names):
 
 
 def check_forecaster(model, case, names):
-    tables, y = case.tables(*names), case.dressed["progress"]
-    model.fit(tables[0], y, converted=case.dressed["converted"] if case.seed % 2 else None)
+    tables, converted = case.tables(*names), case.dressed["converted"] if case.seed % 2 else None
+    model.fit(tables[0], case.y, converted=converted)
     agree(model.predict, tables)
-    finite(model.score(tables[0], y))
+    finite(model.score(tables[0], case.y))
+    if hasattr(model, "adapt") and case.seed % 5 < 2:
+        model.adapt(tables[0], *[case.y, converted][: 2 * (case.seed % 5)])
     if case.seed % 3:
         check_answers(model, case, tables[0])
     else:
@@ -446,15 +461,36 @@ def check_forecaster(model, case, names):
 
 def check_answers(model, case, X):
     ahead = case.year * np.array([0, 1, 100])
-    interval, risk = model.predict_interval(X), model.risk(X, ahead)
-    finite(np.hstack([interval, risk]))
-    assert (interval["lower"] <= interval["upper"]).all()
-    between(risk, 0, 1)
-    between(np.diff(risk), -1e-9, 1)
+    for onset_seen in (False, True):
+        interval = model.predict_interval(X, onset_seen=onset_seen)
+        finite(interval)
+        assert (interval["lower"] <= interval["upper"]).all()
+    overdue = (case.plain["progress"].groupby("subject").max() < 0).any() and not case.outcome
+    with refusable(case, {"lay after the subject's last visit": overdue}):
+        horizons, events = (
+            model.longest_horizon_ * np.array([0, 0.1, 1]),
+            getattr(model, "stager_", model).events_,
+        )
+        risks = np.array([model.risk(X, horizons, event) for event in events])
+        finite(risks)
+        between(risks, 0, 1)
+        between(risks.sum(axis=0), 0, 1 + 1e-9)
+        between(np.diff(risks), -1e-9, 1)
     learned = case.plain[case.names].notna().any()
     if getattr(model, "method", None) == "independent":  # it learns from known progress alone
         learned = case.plain.dropna(subset="progress")[case.names].notna().any()
     ordered(model.forecast(X, ahead), case, learned)
+    ordered(model.curves([-1e9, 0, 1e9], [0.01, 0.5, 0.99]), case, learned)
+    finite(model.forecast_mean(X, ahead), learned)
+    if hasattr(model, "sample"):
+        finite(model.sample(X, ahead, n_draws=2, slowing=0.3, random_state=0), learned)
+        misfit, shares = model.misfit(X), model.next_test(X)
+        finite(np.column_stack([model.score_samples(X), model.explain(X), misfit, shares]))
+        between(np.column_stack([misfit, shares]), 0, 1)
+        summary = model.summary()
+        finite(summary.filter(like="onset"))
+        for kind in ("onset", "rate"):
+            assert summary[kind].between(summary[f"{kind}_lower"], summary[f"{kind}_upper"]).all()
     if hasattr(model, "posterior"):
         finite(model.transform(X))
         assert_allclose(model.posterior(X).sum(axis=1), 1, rtol=1e-5)
@@ -474,6 +510,7 @@ def test_independent_stager(case, names, warp, history):
 @share(0.4)
 @given(cases, covariates, warps, one_of(["past", "all"]))
 @example(Case(), ("age", "group"), "affine", "past")
+@example(Case(1, outcome=True), ("age", "group"), "affine", "past")
 def test_joint_stager(case, names, warp, history):
     with refusable(case, progress_refusals(case, names)):
         check_forecaster(TimeWarpRegressor(curves_of(case, names), warp, "joint", history), case, names)
@@ -482,6 +519,7 @@ def test_joint_stager(case, names, warp, history):
 @share(0.2)
 @given(cases, covariates)
 @example(Case(), ("age", "group"))
+@example(Case(1, outcome=True), ("age", "group"))
 def test_boosted_forecaster(case, names):
     with refusable(case, progress_refusals(case, names)):
         check_forecaster(BoostedForecaster(TimeWarpRegressor(curves_of(case, names))), case, names)
@@ -582,8 +620,8 @@ def test_naive_forecast_and_joined_onsets(case):
 
 @cache
 def ordinary_stager(n_markers):
-    case = Case(markers=(("plain", 0),) * n_markers)
-    return TimeWarpRegressor().fit(case.plain[case.names], case.plain["progress"])
+    case = Case(markers=(("plain", 0),) * n_markers, outcome=True)
+    return TimeWarpRegressor().fit(case.plain[case.names], case.y)
 
 
 SCORED = ["staging_error", "staging_coverage", "forecast_error", "forecast_pinball_loss", "forecast_coverage"]

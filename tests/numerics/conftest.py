@@ -4,7 +4,6 @@ import pytest
 from skadprog._numerics.curves import Curves
 from skadprog._numerics.scales import Scales
 from skadprog._numerics.splines import Spline
-from skadprog._numerics.staging.joint.scores import NormalScores
 
 
 @pytest.fixture
@@ -20,10 +19,3 @@ def line():
     coef, open_ends = np.linalg.lstsq(spline(progress), eta)[0], np.array([[-np.inf], [np.inf]])
     scales = Scales(np.zeros(1), np.zeros(1), np.ones(1), open_ends, np.zeros(1), np.ones(1, dtype=bool))
     return Curves(scales, open_ends, spline, coef[..., None], np.array([[0.7]]))
-
-
-@pytest.fixture
-def own_scores():
-    """One marker that is its own normal score."""
-    knots = np.array([[-1e3, 0, 1e3]])
-    return NormalScores(knots, knots, np.array([[-np.inf], [np.inf]]), np.zeros(1), np.full(1, np.nan))

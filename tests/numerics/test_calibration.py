@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import optimize, special, stats
+from scipy import stats
 
-from skadprog._numerics.records import Records
-from skadprog._numerics.staging import warps
-from skadprog._numerics.calibration.quantiles import LEVELS, QuantileMap, RiskMap, beyond
+from skadprog._numerics.calibration.quantiles import LEVELS, QuantileMap, histogram_quantiles, within
+from skadprog._numerics.calibration.stacking import stack_weights
+from skadprog._numerics.course.states import normalise
 from skadprog._numerics.history import History
 from skadprog._numerics.onsets import Onsets
-from skadprog._numerics.calibration.stacking import stack_weights
+from skadprog._numerics.records import Records
 
 RECORDS = Records(
     np.array([[1], [np.nan], [5], [2], [7.0]]),
@@ -26,35 +26,15 @@ def test_the_quantile_map_learns_each_columns_errors(rng):
 
 
 def test_censored_errors_are_drawn_from_their_tail():
-    drawn = beyond(np.full((2000, 2), 0.5), np.tile([1, -1], (2000, 1)))
-    assert_allclose(drawn.mean(axis=0), stats.truncnorm([0.5, -np.inf], [np.inf, 0.5]).mean(), atol=0.01)
-
-
-def test_the_risk_map_corrects_overconfidence_despite_censoring(rng):
-    odds, leaves = rng.normal(-1, 1, (20_000, 1)), rng.uniform(0.5, 4, 20_000)
-    onset = np.exp(rng.logistic(-odds[:, 0]))  # logit P(onset ≤ h) = odds + log h
-    window = np.where(onset < leaves, [0.9 * onset, 1.1 * onset], [leaves, np.inf + leaves]).T
-
-    def overconfident(odds, horizons):
-        return stats.logistic.cdf(2 * (odds + np.log(horizons)) + 1)
-
-    fitted = RiskMap.learn(overconfident(odds, window), np.ones(20_000), window, 1.0, 1.0)
-    odds, horizons = np.array([[-2.0], [0]]), np.array([1.0, 3])
-    expected = stats.logistic.cdf(odds + np.log(horizons))
-    assert_allclose(fitted(overconfident(odds, horizons), np.ones(2), horizons), expected, atol=0.03)
-
-
-def test_risk_is_conditional_on_no_onset_so_far():
-    grid = warps.WarpGrid(np.array([-2.0, -1.999]), np.array([0.5]), 1.0)
-    onset = stats.norm(4, 2)
-    found = warps.risk(grid, np.array([[1.0, 0]]), np.array([3.0]), np.array([2.0]))
-    assert found[0, 0] == pytest.approx(1 - onset.sf(5) / onset.sf(3), abs=1e-4)
+    lower, upper = [0.5, -np.inf, -0.2], [np.inf, 0.5, 1.5]
+    drawn = within(np.tile(lower, (2000, 1)), np.tile(upper, (2000, 1)))
+    assert_allclose(drawn.mean(axis=0), stats.truncnorm(lower, upper).mean(), atol=0.01)
 
 
 def test_histogram_quantiles_are_scipys():
     mass, edges, q = np.array([0.1, 0.6, 0.3]), np.array([0, 1, 3, 4.0]), np.array([0.05, 0.5, 0.9])
     expected = stats.rv_histogram((mass, edges), density=False).ppf(q)
-    assert_allclose(warps.histogram_quantiles(mass[None], edges, q)[0], expected)
+    assert_allclose(histogram_quantiles(mass[None], edges, q)[0], expected)
 
 
 def test_stacking_weighs_by_precision(rng):
@@ -83,23 +63,6 @@ def test_the_quantile_map_goes_on_straight_beyond_its_outer_levels():
     assert_allclose(QuantileMap(2 * z[:, None])(stats.norm.cdf([-4, 4]))[:, 0], [-8, 8])
 
 
-def test_the_risk_map_is_a_logistic_regression_that_leans_on_the_models_own_risk(rng):
-    risks, time, horizons = rng.uniform([0.02, 0, 0.5], [0.98, 4, 6], (400, 3)).T
-    new, middle = np.exp(-2 * time / 3), 4 * np.sqrt(risks) - 3
-    features = np.array([np.ones(400), new, special.logit(risks), middle, new * middle, np.log(horizons / 3)])
-    onset = rng.random(400) < special.expit([-0.5, 1, 0.4, 0.8, 1, 0.7] @ features)
-
-    def loss(coef):
-        fit = stats.bernoulli.logpmf(onset, special.expit(coef @ features)).sum()
-        return -0.6 * fit - stats.norm.logpdf(coef, [0, 0, 1, 0, 0, 0], 0.5).sum()
-
-    window = np.column_stack([np.where(onset, 0, horizons), np.where(onset, horizons, np.inf)])
-    fitted = RiskMap.learn(np.column_stack([risks, risks]), time, window, 0.6, 3.0)
-    assert_allclose(fitted.coef, optimize.minimize(loss, np.zeros(6)).x, atol=0.01)
-    found = fitted(np.column_stack([risks, risks]), time, np.outer(horizons, [0, 1]))
-    assert_allclose(found, np.outer(special.expit(fitted.coef @ features), [0, 1]))
-
-
 @pytest.mark.parametrize("power", [1, 2])
 def test_stacking_weights_are_a_posterior_mean(rng, power):
     truth = rng.normal(size=30)
@@ -115,9 +78,7 @@ def test_a_perfect_candidate_takes_all_the_weight():
     assert_allclose(stack_weights(np.array([[1.0, 0], [2, 0]]), np.zeros(2), 5, 2), [0, 1], atol=1e-9)
 
 
-def test_weights_risks_and_quantiles_survive_the_limits_of_floating_point():
-    assert_allclose(warps.normalise(np.log([1, 3]) - 1e4), [0.25, 0.75])
-    long_past = warps.WarpGrid(np.array([100.0, 101]), np.ones(1), 1.0)
-    assert warps.risk(long_past, np.array([[1.0, 0]]), np.zeros(1), np.ones(1)) == 1
+def test_weights_and_quantiles_survive_the_limits_of_floating_point():
+    assert_allclose(normalise(np.log([1, 3]) - 1e4), [0.25, 0.75])
     mass = np.array([[0, 1 - 1e-15]])
-    assert_allclose(warps.histogram_quantiles(mass, np.arange(3.0), np.array([0.0, 1])), [[1, 2]])
+    assert_allclose(histogram_quantiles(mass, np.arange(3.0), np.array([0.0, 1])), [[1, 2]])

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skadprog._numerics.records import Queries, Records
 from skadprog._numerics.onsets import Onsets
+from skadprog._numerics.records import Queries, Records
 from skadprog._numerics.runner import _chunks
 from skadprog._numerics.workers import Workers
 
@@ -43,7 +43,7 @@ def test_pairs_skip_a_share_of_the_later_visits_that_is_the_square_of_a_uniform_
 
 
 def test_a_subject_is_worth_two_observations():
-    assert [RECORDS.worth(n) for n in (0, 6, 24)] == [1, 1, 0.25]
+    assert [RECORDS.effective_weight(n) for n in (0, 6, 24)] == [1, 1, 0.25]
 
 
 def test_only_a_covariate_that_moves_one_way_in_most_subjects_has_a_pace():
@@ -57,17 +57,13 @@ def test_queries_look_ahead_from_their_origin_and_are_found_by_it():
     assert_array_equal([chosen, part.origin, part.ahead], [[0, 2, 3], [1, 1, 2], [6, 2, 4]])
 
 
-def test_an_onset_is_ahead_only_where_that_is_known():
-    onsets = Onsets(
-        np.array([3, 2 + 1e-8, 1, np.nan, np.nan]), np.array([0, 0, 0, 2, 1]), None, np.full(5, 50)
-    )
-    assert_array_equal(onsets.ahead_of(np.full(5, 2.0)), [True, False, False, True, False])
-
-
 @pytest.mark.parametrize(("onset", "midway"), [(2.0, True), (2.02, True), (2.1, False), (3.0, False)])
 def test_a_study_that_dates_onsets_midway_is_recognised(onset, midway):
     records = Records(None, None, np.tile(TIME[3:], 6), np.full(6, 4))
-    assert Onsets(np.full(6, onset), None, None, np.full(6, 7.0)).dated_midway(records) is midway
+    assert (
+        Onsets(np.full(6, onset), None, None, np.full(6, 7.0), None, None, None).dated_midway(records)
+        is midway
+    )
 
 
 def test_a_subjects_pairs_do_not_depend_on_who_comes_before():

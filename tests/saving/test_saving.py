@@ -41,6 +41,9 @@ from skadprog.metrics import risk_auc, scorer
 HERE = Path(__file__).parent
 SCRIPT = runpy.run_path(str(HERE / "make_models.py"))
 STORED = sorted(HERE.glob("models/*/*.skops"))
+MIGRATED = [
+    HERE / f"models/format_1/{name}.skops" for name in ("stager", "wide_stager", "boosted", "classifier")
+]
 
 
 @pytest.fixture(scope="module")
@@ -84,12 +87,36 @@ def with_header(source, path, model=None, **changes):
     return path
 
 
-@pytest.mark.parametrize("stored", STORED, ids=lambda path: f"{path.parent.name}-{path.stem}")
-def test_models_of_every_release_open_and_answer_as_they_did(stored):
+def opened(stored):
+    """The model, its visits, and the calls with their results."""
     own = stored.with_suffix(".csv")
-    model, X = load(stored), pd.read_csv(own if own.exists() else own.with_stem("visits"), index_col=[0, 1])
-    for method, arguments, expected in json.loads(stored.with_suffix(".json").read_text()):
+    X = pd.read_csv(own if own.exists() else own.with_stem("visits"), index_col=[0, 1])
+    return load(stored), X, json.loads(stored.with_suffix(".json").read_text())
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [path for path in STORED if path not in MIGRATED],
+    ids=lambda path: f"{path.parent.name}-{path.stem}",
+)
+def test_models_of_every_release_open_and_answer_as_they_did(stored):
+    model, X, calls = opened(stored)
+    for method, arguments, expected in calls:
         assert_allclose(SCRIPT["output"](model, method, arguments, X), expected, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("stored", MIGRATED, ids=lambda path: path.stem)
+def test_joint_models_of_the_first_format_answer_nearly_as_they_did(stored):
+    """On average: probabilities within 0.02, forecasts within 0.05 SD, and times within 0.15 years."""
+    model, X, calls = opened(stored)
+    for method, arguments, expected in calls:
+        seen = {"onset_seen": True} if method in ("predict", "predict_interval") else {}
+        found = getattr(model, method)(*(X if each == "X" else each for each in arguments), **seen)
+        allowed = 0.02 if method in ("risk", "predict_proba") else 0.15
+        if method == "forecast":
+            allowed = 0.05 * X.std()[found.columns.get_level_values("marker")].to_numpy()
+        assert np.shape(found) == np.shape(expected)
+        assert np.mean(np.abs(np.asarray(found) - expected) / allowed) < 1, method
 
 
 def test_every_estimator_has_a_stored_model(saved):

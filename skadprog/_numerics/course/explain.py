@@ -42,7 +42,7 @@ def informativeness(course: Course, records: Records) -> NDArray:
     rows, markers = np.arange(len(records.time)), course.markers
     prediction = course.predict(records, Queries(rows, np.zeros(len(rows)), records.x))[1]
     # A value at a bound hides where beyond the bound its score lies.
-    floor, ceiling = markers.observe(markers.bounds)
+    floor, ceiling = markers.observe(np.where(np.isinf(markers.bounds), np.nan, markers.bounds))
     shown = np.ones_like(prediction.mean)
     for edge, side in ((ceiling[0], -1), (floor[1], 1)):
         z = (
