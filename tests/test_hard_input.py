@@ -159,7 +159,7 @@ class Case:
 
     @property
     def y(self):
-        """Follow-up without an onset ends at the last visit or later, and now and then in a competing event."""
+        """Follow-up without an onset ends at the last visit or later, for some in a competing event."""
         if not self.outcome:
             return self.dressed["progress"]
         keys, progress = self.plain.index.to_frame(), self.plain["progress"]
