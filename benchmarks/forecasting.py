@@ -1,6 +1,6 @@
 """Forecasts, staging and risk on ADNI, beside ordinary learners, on the protocol's tasks and folds.
 
-Run: python benchmarks/forecasting.py DATA [--parts accuracy ablation speed] [--leaspy PYTHON]
+Run: python benchmarks/forecasting.py DATA [--parts accuracy ablation volumes speed] [--leaspy PYTHON]
 `--leaspy` names the interpreter of an environment that has leaspy 2.1; that part takes a quarter of an hour.
 """
 
@@ -22,7 +22,7 @@ from skadprog._numerics.survival import censoring_weights
 
 Q, YEARS = [0.05, 0.25, 0.5, 0.75, 0.95], 3.0
 arguments = parser(__doc__)
-arguments.add_argument("--parts", nargs="*", default=["accuracy", "ablation", "speed"])
+arguments.add_argument("--parts", nargs="*", default=["accuracy", "ablation", "volumes", "speed"])
 arguments.add_argument("--leaspy")
 arguments.add_argument("--leaspy-iterations", default="3000")
 arguments = arguments.parse_args()
@@ -149,6 +149,24 @@ def ablation(models, learners):
     show("What each part brings", result)
 
 
+def volumes():
+    """How well progress from the 35 volumes and age tells held-out CN from AD."""
+    scans, columns, progress = table.dropna(subset=adni.VOLUMES, how="all"), [*adni.VOLUMES, "age"], []
+    for fold in range(adni.N_FOLDS):
+        train, test = scans[scans["fold"] != fold], scans[scans["fold"] == fold]
+        model = TimeWarpRegressor(QuantileProgressionModel(covariates=["age"]))
+        model.fit(train[columns], train["progress"], converted=train["dx"] == "AD")
+        progress.append(model.transform(test[columns])["progress"])
+    staged = scans[["dx"]].assign(progress=pd.concat(progress))
+    visits = {"first": staged.groupby("subject").head(1), "all": staged}
+    visits = {name: rows[rows["dx"].isin(["CN", "AD"])] for name, rows in visits.items()}
+    result = {name: [roc_auc_score(rows["dx"] == "AD", rows["progress"])] for name, rows in visits.items()}
+    show(
+        "Progress from the volumes and age: CN against AD",
+        pd.DataFrame(result, ["AUC"]).add_suffix(" visits"),
+    )
+
+
 def cpu_seconds(function):
     start = time.process_time()
     return function(), time.process_time() - start
@@ -214,6 +232,8 @@ if {"accuracy", "ablation"} & set(arguments.parts):
     accuracy(fitted, ordinary)
     if "ablation" in arguments.parts:
         ablation(fitted, ordinary)
+if "volumes" in arguments.parts:
+    volumes()
 if "speed" in arguments.parts:
     speed()
 if arguments.leaspy:

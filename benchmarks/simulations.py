@@ -1,6 +1,7 @@
 """Staging, forecasts and risk on simulated cohorts from outside the model's family, against the truth.
 
-Run: python benchmarks/simulations.py [scenario ...] [--boosted]
+Run: python benchmarks/simulations.py [scenario ...] [--boosted] [--parts PART ...]
+The other parts are effects (five minutes), rare, long_records and stability.
 """
 
 import argparse
@@ -8,10 +9,12 @@ import argparse
 import numpy as np
 import pandas as pd
 from _common import show, timed
+from scipy import stats
+from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from skadprog import BoostedForecaster, QuantileProgressionModel, TimeWarpRegressor
-from skadprog.cohort import label_onset
+from skadprog.cohort import label_onset, label_outcome
 from skadprog.datasets import make_cohort
 
 Q = [0.05, 0.25, 0.5, 0.75, 0.95]
@@ -118,12 +121,8 @@ def judge(model, stager, X, onset, truth):
     }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenarios", nargs="*", default=list(SCENARIOS))
-    parser.add_argument("--boosted", action="store_true")
-    parser.add_argument("--seed", type=int, default=100)
-    arguments, rows = parser.parse_args(), {}
+def scenarios(arguments):
+    rows = {}
     for name in arguments.scenarios:
         columns, n_subjects, max_visits, fatal, censored = SCENARIOS[name]
         X, onset, _, bounds = draw(columns, n_subjects, max_visits, fatal, arguments.seed)
@@ -139,6 +138,160 @@ def main():
             "fit, s": seconds,
         }
     show("Simulated cohorts, judged on new subjects", pd.DataFrame(rows).T, 2)
+
+
+# The true effect of each covariate: the years by which onset comes sooner, and the ratio of rates.
+EFFECTS = pd.DataFrame(
+    {"onset": [1.0, 0, 0, 0], "rate": [1, 1.25, 1, 1]}, ["sooner", "faster", "shifts a marker", "idle"]
+)
+
+
+def observed(rng, onset, rate, leaves, n_visits, years=10.0):
+    """Three markers on sigmoids of personal timing, with heavy-tailed noise, until each person leaves."""
+    n = len(onset)
+    schedule = (np.arange(n_visits) + np.c_[np.zeros(n), rng.uniform(-0.3, 0.3, (n, n_visits - 1))]) * years
+    who, visit = np.nonzero(schedule / n_visits <= leaves[:, None])
+    time = schedule[who, visit] / n_visits
+    progress = rate[who] * (time - onset[who])
+    course = 4 * expit((progress[:, None] - [-3, -1, 1] + rng.normal(0, 0.4, (n, 3))[who]) / 2.5)
+    values = course + rng.normal(0, 0.3, (n, 3))[who] + 0.2 * rng.standard_t(5, course.shape)
+    index = pd.MultiIndex.from_arrays([who, time], names=["subject", "time"])
+    ends = pd.DataFrame({"status": (onset <= leaves)[who], "futime": np.minimum(onset, leaves)[who]}, index)
+    X = pd.DataFrame(values, index, ["early", "middle", "late"])
+    return X.assign(late=np.exp(X["late"] / 2)), label_outcome(ends), who
+
+
+def effects(arguments):
+    summaries = []
+    for seed in range(arguments.seed, arguments.seed + arguments.cohorts):
+        rng, n = np.random.default_rng(seed), 400
+        x = pd.DataFrame(rng.normal(size=(n, 4)), columns=EFFECTS.index)
+        onset = (1 + rng.gamma(4, 1.5, n) - x @ EFFECTS["onset"]).to_numpy()
+        rate = (rng.gamma(12, 1 / 12, n) * np.exp(x @ np.log(EFFECTS["rate"]))).to_numpy()
+        X, y, who = observed(rng, onset, rate, rng.uniform(4, 12, n), 7)
+        X = X.join(x.iloc[who].set_axis(X.index))
+        X["middle"] += 0.5 * X["shifts a marker"]
+        summaries.append(TimeWarpRegressor(QuantileProgressionModel(covariates=list(x))).fit(X, y).summary())
+    found = pd.concat(summaries)
+    for kind, truth in EFFECTS.items():
+        estimate, low, high, true = (
+            found[kind],
+            found[f"{kind}_lower"],
+            found[f"{kind}_upper"],
+            truth[found.index],
+        )
+        table = {
+            "truth": truth,
+            "mean": estimate.groupby(level=0).mean(),
+            "SD": estimate.groupby(level=0).std(),
+            "SD by the intervals": (high - low).groupby(level=0).mean() / 3.92,
+            "covered": true.between(low, high).groupby(level=0).mean(),
+        }
+        show(f"Effects on {kind} in {arguments.cohorts} cohorts; 90 to 98% should be covered", table)
+
+
+def rare(arguments):
+    law, rows = stats.weibull_min(1.5, scale=122), {}
+
+    def study(n, rng):
+        onset = law.rvs(n, random_state=rng)
+        return *observed(rng, onset, rng.gamma(12, 1 / 12, n), rng.uniform(3, 12, n), 6)[:2], onset
+
+    for seed in range(arguments.seed, arguments.seed + 5):
+        rng = np.random.default_rng(seed)
+        (X, y, _), (new, _, onset) = study(1000, rng), study(20_000, rng)
+        model = TimeWarpRegressor().fit(X, y)
+        horizons = model.longest_horizon_ * np.array([0.1, 0.3, 0.6, 1])
+        risks = model.risk(new.groupby("subject").head(1), horizons)
+        errors = risks - (onset[:, None] <= horizons)
+        fifths = errors.groupby(pd.qcut(risks.iloc[:, -1].rank(method="first"), 5), observed=True).mean()
+        rows[seed] = {
+            "onsets": y["event"].groupby("subject").first().sum(),
+            "longest horizon": horizons[-1],
+            "true risk there": law.cdf(horizons[-1]),
+            "worst error of the mean": errors.mean().abs().max(),
+            "in a fifth": fifths.abs().max(axis=None),
+        }
+    show("Onset in about 15 of 1,000; errors should be below 0.02", pd.DataFrame(rows).T)
+
+
+def clinic(n_subjects, seed, n_visits=8):
+    cohort = make_cohort(n_subjects, max_visits=n_visits, interval=max(8 / n_visits, 0.01), random_state=seed)
+    X = cohort.visits[["age", "hippocampus", "ventricles", *cohort.scores]]
+    return X, label_onset(cohort.visits), cohort.truth
+
+
+def fitted(X, onset, **settings):
+    curves = QuantileProgressionModel(covariates=["age"], bounds=make_cohort(1).bounds)
+    return TimeWarpRegressor(curves, **settings).fit(X, **onset)
+
+
+def long_records(arguments):
+    def judged(training, X, onset, truth):
+        model, seconds = timed(lambda: fitted(*training))
+        time = X.index.get_level_values("time")
+        future = X[(time > 4) & (time < 6)].drop(columns="age")
+        median = model.forecast(X[time < 3], future.index, 0.5).droplevel(1, axis=1)
+        return {
+            "staging error": (model.predict(X, onset_seen=True) - onset["progress"]).abs().mean(),
+            "r progress": model.transform(X)["progress"].corr(truth["progress"]),
+            "forecast error, SD": ((median - future).abs().mean() / future.std()).mean(),
+            "rounds": model.n_iter_,
+            "fit, s": seconds,
+        }
+
+    # The same people each time: the shorter records are the longer ones, thinned.
+    dense, rows = (clinic(80, arguments.seed, 400), clinic(150, arguments.seed + 1, 400)), {}
+    for n_visits in (60, 400):
+        kept = [X.groupby("subject").cumcount() * n_visits % 400 < n_visits for X, *_ in dense]
+        train, test = ([part[k] for part in study] for study, k in zip(dense, kept, strict=True))
+        rows[f"{n_visits} visits each"] = judged(train[:2], *test)
+    usual, test, many = clinic(300, arguments.seed), clinic(600, arguments.seed + 1), clinic(40, 0, 2400)
+    longest = many[0][many[1]["progress"].notna()].groupby("subject").size().idxmax()
+    one = [part.loc[[longest]][:1600].rename(index={longest: -1}, level=0) for part in many]
+    rows["8 visits each"] = judged(usual[:2], *test)
+    both = [pd.concat(parts) for parts in zip(usual, one, strict=True)]
+    rows[f"and one with {len(one[0])}"] = judged(both[:2], *test)
+    show("Long records", pd.DataFrame(rows).T)
+
+
+def stability(arguments):
+    rows = {}
+    for seed in range(arguments.seed, arguments.seed + 5):
+        (X, onset, _), (new, later, _) = clinic(1000, seed), clinic(300, seed + 1000)
+        model, free = fitted(X, onset), new[later["converted"] == 0]
+        subject, rng = X.index.get_level_values("subject"), np.random.default_rng(seed)
+        converter = rng.choice(subject[onset["progress"].notna()])
+        moves = [
+            fitted(X[subject != k], onset[subject != k]).risk(free, [1, 3, 5]) - model.risk(free, [1, 3, 5])
+            for k in (converter, rng.integers(1000))
+        ]
+        finer = fitted(X, onset, tol=model.tol / 10)
+        rows[seed] = {
+            "largest move of a risk, without a converter": moves[0].abs().max(axis=None),
+            "without anyone": moves[1].abs().max(axis=None),
+            "mean move of progress, tol / 10": (finer.transform(new) - model.transform(new))["progress"]
+            .abs()
+            .mean(),
+            "rounds": model.n_iter_,
+            "rounds, tol / 10": finer.n_iter_,
+        }
+    show("1,000 subjects; risks should move by under 0.03, progress by under 0.05", pd.DataFrame(rows).T)
+
+
+PARTS = {part.__name__: part for part in (scenarios, effects, rare, long_records, stability)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scenarios", nargs="*", default=list(SCENARIOS))
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=["scenarios"])
+    parser.add_argument("--boosted", action="store_true", help="in the scenarios")
+    parser.add_argument("--cohorts", type=int, default=200, help="for the effects")
+    parser.add_argument("--seed", type=int, default=100)
+    arguments = parser.parse_args()
+    for name in arguments.parts:
+        PARTS[name](arguments)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,187 @@
+"""A small course model built by hand, against the multivariate normal that it stands for."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+from skadprog._numerics.course import em
+from skadprog._numerics.course.covariances import Covariances
+from skadprog._numerics.course.dynamics import Dynamics
+from skadprog._numerics.course.events import Events
+from skadprog._numerics.course.markers import Markers
+from skadprog._numerics.course.model import Course
+from skadprog._numerics.course.prior import Prior, state_traits
+from skadprog._numerics.course.simulate import draw_scores
+from skadprog._numerics.course.states import States
+from skadprog._numerics.onsets import Onsets
+from skadprog._numerics.records import Queries, Records
+from skadprog._numerics.splines import Spline
+from skadprog._numerics.workers import Workers
+
+LEVEL = np.array([[0.3, 0.12], [0.12, 0.2]])
+DRIFT = np.array([[0.04, -0.015], [-0.015, 0.06]])
+NOISE = np.array([[0.1, 0.05], [0.05, 0.15]])
+TIME = np.array([0, 0.7, 2, 4.5])
+
+
+@pytest.fixture(scope="module")
+def course():
+    """Two markers that are their own scores, of which one rises and one falls, and one covariate."""
+    states = States(np.linspace(-5, 1, 7), np.array([0.6, 1, 1.5]), 0.2)
+    spline, traits = Spline(np.array([-5.0, -1, 3, 8])), state_traits(states, np.array([-2, 9]))
+    place = np.linspace(-1, 1, spline.size)
+    coef = np.vstack([np.column_stack([2 * place, -1.5 * np.tanh(2 * place)]), [0.3, -0.2]])
+    covariances = Covariances(np.array([LEVEL, DRIFT, NOISE]), 2.0, np.zeros(2, dtype=bool))
+    knots, open_ends = np.tile(np.linspace(-1e3, 1e3, 11), (2, 1)), np.outer([-np.inf, np.inf], [1, 1])
+    tilt = np.zeros((2, traits.shape[1]))
+    tilt[1, 0] = 0.4
+    return Course(
+        states,
+        Prior(np.random.default_rng(0).normal(0, 0.3, (3, 7)), traits, tilt, 1.0, 0),
+        Markers(knots, knots, open_ends, np.zeros(2), np.full(2, np.nan), np.zeros(2, dtype=bool)),
+        None,
+        Dynamics(spline, coef, covariances, 2.0, 1.0),
+        Events(),
+    )
+
+
+@pytest.fixture
+def patient():
+    values = np.array([[-0.9, 0.8], [np.nan, 1.1], [np.nan, np.nan], [0.9, -0.3]])
+    return Records(values, np.array([[0.5], [0.6], [0.8], [1.2]]), TIME, np.array([4]))
+
+
+def joint_normal(course, time, x):
+    """Of all visits' scores in one vector: the mean in each state, and the covariance."""
+    progress = course.states.p0[:, None] + np.outer(course.states.r, time)
+    means = np.array(
+        [(course.dynamics.mean(row) + x @ course.dynamics.coef[-1:]).ravel() for row in progress]
+    )
+    shared, same = np.minimum.outer(time, time), np.eye(len(time))
+    return means, np.kron(np.ones_like(same), LEVEL) + np.kron(shared, DRIFT) + np.kron(same, NOISE)
+
+
+def log_joint(course, patient, means, covariance, n_visits):
+    """Of each state and the first visits."""
+    z = patient.values[:n_visits].ravel()
+    seen = np.flatnonzero(~np.isnan(z))
+    density = stats.multivariate_normal(z[seen], covariance[np.ix_(seen, seen)]).logpdf(means[:, seen])
+    return np.log(course.prior.weights(patient.x[:1])[0]) + density
+
+
+def test_the_filter_gives_the_weights_and_densities_of_the_joint_normal(course, patient):
+    normal = joint_normal(course, TIME, patient.x)
+    expected = np.array([log_joint(course, patient, *normal, n) for n in (1, 2, 3, 4)])
+    posterior = course.infer(patient)
+    assert_allclose(posterior.weights, special.softmax(expected, axis=1), atol=0.002)
+    assert_allclose(posterior.log_density.cumsum(), special.logsumexp(expected, axis=1), atol=0.005)
+
+
+def test_a_prediction_has_the_moments_of_the_conditional_normal(course, patient):
+    x = np.vstack([patient.x, [1.5]])
+    means, covariance = joint_normal(course, np.append(TIME, 7), x)
+    weights = special.softmax(log_joint(course, patient, means, covariance, 4))
+    seen = np.flatnonzero(~np.isnan(patient.values))
+    gain = np.linalg.solve(covariance[np.ix_(seen, seen)], covariance[seen, -2:])
+    each = means[:, -2:] + (patient.values.ravel()[seen] - means[:, seen]) @ gain
+    variance = (
+        np.diag(covariance[-2:, -2:] - covariance[-2:, seen] @ gain) + weights @ (each - weights @ each) ** 2
+    )
+    prediction = course.predict(patient, Queries(np.array([3]), np.array([2.5]), x[-1:]))[1]
+    assert_allclose(prediction.mean[0], weights @ each, atol=0.005)
+    assert_allclose(prediction.spread[0] ** 2, variance, rtol=0.005)
+
+
+def test_a_value_at_a_ceiling_has_the_probability_of_all_beyond_it(course):
+    capped = replace(course.markers, bounds=np.array([[-np.inf, -np.inf], [0.5, np.inf]]))
+    beyond = 0.5 + (np.arange(400) + 0.5) / 100
+
+    def visits(first):
+        n = len(first)
+        return Records(np.column_stack([first, np.zeros(n)]), np.zeros((n, 1)), np.zeros(n), np.ones(n, int))
+
+    found, each = replace(course, markers=capped).infer(visits([0.5])), course.infer(visits(beyond))
+    chances = np.exp(each.log_density) / 100
+    assert np.exp(found.log_density[0]) == pytest.approx(chances.sum(), rel=0.002)
+    assert_allclose(found.weights[0], chances @ each.weights / chances.sum(), atol=0.002)
+
+
+def drawn(course, n_subjects, rng):
+    """A cohort from the model itself, with every onset dated. Each state is drawn from on its own."""
+    x, n_visits = rng.normal(size=(n_subjects, 1)), len(TIME)
+    state = np.array([rng.choice(len(row), p=row) for row in course.prior.weights(x)])
+    values = np.empty((n_subjects, n_visits, 2))
+    for each in np.unique(state):
+        who, base = state == each, np.where(np.arange(course.prior.base.size) == each, 0, -50.0)
+        n, prior = who.sum(), replace(course.prior, base=base.reshape(course.prior.base.shape))
+        blank = Records(np.full((n, 2), np.nan), x[who], np.zeros(n), np.ones(n, int))
+        queries = Queries(np.arange(n).repeat(n_visits), np.tile(TIME, n), x[who].repeat(n_visits, axis=0))
+        values[who] = draw_scores(replace(course, prior=prior), blank, queries, 1, 0.0, rng).reshape(n, -1, 2)
+    records = Records(
+        values.reshape(-1, 2),
+        x.repeat(n_visits, axis=0),
+        np.tile(TIME, n_subjects),
+        np.full(n_subjects, n_visits),
+    )
+    states = course.states
+    onset = (rng.normal(0, states.spread[state]) - states.p0[state]) / states.r[state]
+    return records, records.time - onset[records.subject]
+
+
+@pytest.mark.parametrize("name", ["prior", "curves", "covariances", "events"])
+def test_the_e_step_gives_the_gradient_of_the_penalised_likelihood(course, name):
+    rng = np.random.default_rng(1)  # draws no wild value, whose discount the gradient takes as fixed
+    records, progress = drawn(course, 24, rng)
+    records.values[rng.random(records.values.shape) < 0.2] = np.nan
+    progress[records.subject % 3 == 0] = np.nan
+    chunks = em.prepare(course, records, Onsets.of(records, progress, progress * np.nan))
+    field = name if name in ("prior", "events") else "dynamics"
+    part = getattr(course, field)
+    direction = rng.normal(size=len(part.parameters))
+    if field == "dynamics":
+        rises, matrices = np.split(direction, [part.coef.size])
+        matrices = matrices.reshape(3, 2, 2)
+        direction = np.append(rises * (name == "curves"), (matrices + matrices.mT) * (name == "covariances"))
+
+    def objective(step):
+        moved = part.at(part.parameters + step * direction)
+        return (
+            sum(em.expect(replace(course, **{field: moved}), chunk).loglik for chunk in chunks)
+            - moved.penalty()
+        )
+
+    sums = em.refit(course, records, Onsets.of(records, progress, progress * np.nan), Workers(1, False)).sums
+    slope = part.slope(*getattr(sums, field)).gradient @ direction
+    assert slope == pytest.approx((objective(1e-4) - objective(-1e-4)) / 2e-4, rel=0.01)
+
+
+def test_the_parameters_are_recovered_from_the_models_own_draws(course, rng):
+    records, progress = drawn(course, 2500, rng)
+    truth, prior = course.dynamics, course.prior
+    covariances = replace(truth.covariances, matrices=np.outer([0.5, 0.1, 0.3], np.eye(2)).reshape(3, 2, 2))
+    start = replace(
+        course,
+        prior=replace(prior, base=0 * prior.base, tilt=0 * prior.tilt),
+        dynamics=replace(truth, coef=0 * truth.coef, covariances=covariances),
+    )
+    onsets = Onsets.of(records, progress, progress * np.nan)
+    fit, _ = em.learn(start, records, onsets, 1e-5, 200, Workers(1, False))
+    found, at, x = fit.course.dynamics, np.linspace(-4, 5, 10), np.array([[-1.0], [1]])
+    assert fit.converged
+    assert_allclose(found.mean(at), truth.mean(at), atol=0.07)
+    assert_allclose(found.coef[-1], truth.coef[-1], atol=0.03)
+    for matrix, true in zip(found.covariances.matrices, (LEVEL, DRIFT, NOISE), strict=True):
+        assert_allclose(matrix, true, atol=0.12 * true.max())
+    for trait in (course.states.p0, course.states.r):
+        assert_allclose(fit.course.prior.weights(x) @ trait, prior.weights(x) @ trait, atol=0.1 * trait.std())
+
+
+def test_a_markers_map_gives_normal_scores_and_leads_back(rng):
+    y = np.column_stack([rng.lognormal(size=5000), rng.beta(2, 5, 5000)])
+    markers = Markers.learn(y, np.outer([-np.inf, np.inf], [1, 1]), np.zeros(2, dtype=bool))
+    assert_allclose(markers.inverse(markers.forward(y)), y)
+    q = np.array([[0.02], [0.2], [0.5], [0.9]])
+    assert_allclose(markers.forward(np.quantile(y, q[:, 0], axis=0)) - stats.norm.ppf(q), 0, atol=0.08)

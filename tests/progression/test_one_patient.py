@@ -1,0 +1,105 @@
+"""How one patient's answers respond to their values, and what the model says of why."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
+
+from skadprog import TimeWarpRegressor
+
+SCORES = ["MMSE", "ADAS13", "CDRSB", "FAQ"]
+WORST, WORSE = np.array([0, 85, 18, 30]), np.array([-1, 1, 1, 1])
+many_examples = settings(max_examples=4 * settings().max_examples)
+
+
+@many_examples
+@given(
+    progress=st.floats(-10, -1),
+    gap=st.floats(0.25, 3),
+    falls=st.lists(st.floats(0, 1), min_size=2, max_size=6).map(sorted),
+    scanned=st.booleans(),
+)
+@example(progress=-5, gap=1, falls=[0, 0.1, 0.3, 0.6, 0.9, 1], scanned=False)
+def test_a_larger_fall_of_all_scores_is_never_better_news(joint, progress, gap, falls, scanned):
+    entry = joint.curves(progress, 0.5).droplevel("quantile", axis=1).iloc[0]
+    index = pd.MultiIndex.from_product([range(len(falls)), [0, gap]], names=["subject", "time"])
+    X = pd.DataFrame(np.nan, index, joint.feature_names_in_).assign(age=72 + index.get_level_values("time"))
+    X.loc[X.index[::2], entry.index if scanned else SCORES] = entry[
+        entry.index if scanned else SCORES
+    ].to_numpy()
+    X.loc[X.index[1::2], SCORES] = entry[SCORES].to_numpy() + np.outer(falls, WORST - entry[SCORES])
+    assert (np.diff(joint.transform(X)["progress"][1::2]) > -0.01).all()
+    assert (np.diff(joint.risk(X, 2)[1::2]) > -0.002).all()
+    assert (np.diff(joint.forecast_mean(X, 2)[SCORES] * WORSE, axis=0) > -0.05).all()
+
+
+@many_examples
+@given(
+    row=st.integers(0, 200),
+    marker=st.sampled_from(["hippocampus", "ventricles"]),
+    sds=st.floats(10, 1e4),
+    sign=st.sampled_from([-1, 1]),
+)
+def test_one_wild_marker_counts_about_as_little_as_a_missing_one(joint, new, row, marker, sds, sign):
+    subject, time = new.X.dropna().index[row]
+    record = new.X.loc[[subject]].query("time <= @time", local_dict={"time": time})
+    wild, missing = record.copy(), record.copy()
+    wild.loc[(subject, time), marker] += sign * sds * new.X[marker].std()
+    missing.loc[(subject, time), marker] = np.nan
+    # Beside other people, since a whole table of wild values is taken for another unit.
+    others = new.X.drop(index=subject)[:30]
+    found, expected = (joint.transform(pd.concat([others, X]))["progress"].iloc[-1] for X in (wild, missing))
+    assert found == pytest.approx(expected, abs=0.25)
+
+
+def test_misfit_finds_a_visit_of_someone_else_and_passes_an_empty_one(joint, new):
+    X = new.X[new.visit < 3]
+    third, swapped, empty = (new.visit[new.visit < 3] == 2).to_numpy(), X.copy(), X.copy()
+    swapped.iloc[third, 1:] = np.roll(X.iloc[third, 1:], 1, axis=0)
+    empty.iloc[third, 1:] = np.nan
+    own, other = joint.misfit(X)[third], joint.misfit(swapped)[third]
+    assert roc_auc_score(np.repeat([1, 0], len(own)), np.append(own, other)) > 0.93
+    assert (joint.misfit(empty)[third] == 1).all()
+
+
+def test_the_markers_parts_add_up_to_the_differences_between_people(joint, new):
+    X = new.X[:200]
+    parts, blank = joint.explain(X), X[["age"]].reindex(columns=X.columns)
+    moved = (joint.transform(X) - joint.transform(blank))["progress"]
+    assert parts.sum(axis=1).corr(moved) > 0.99
+    assert parts.sum(axis=1).std() == pytest.approx(moved.std(), rel=0.1)
+    assert (joint.explain(X.assign(FAQ=np.nan))["FAQ"] == 0).all()
+
+
+def test_noise_gets_no_part_and_a_duplicate_shares_its_markers(train, new):
+    def parts(**more):
+        X, X_new = (study.X[["hippocampus", "ADAS13"]].assign(**more) for study in (train, new))
+        return TimeWarpRegressor().fit(X, train.y, converted=train.converted).explain(X_new[:300])
+
+    rng = np.random.default_rng(0)
+    plain, more = parts(), parts(noise=lambda X: rng.normal(size=len(X)), copy=lambda X: X["ADAS13"])
+    size = plain["ADAS13"].abs().mean()
+    assert more["noise"].abs().mean() < 0.05 * size
+    assert (more["copy"] - more["ADAS13"]).abs().mean() < 0.05 * size
+    assert (more["copy"] + more["ADAS13"] - plain["ADAS13"]).abs().mean() < 0.2 * size
+
+
+def test_the_next_test_tells_more_than_a_random_one_and_as_much_as_the_best_single_one(joint, new):
+    X, rng = new.X[new.visit == 0].dropna(), np.random.default_rng(0)
+    markers, full = X.columns[1:], joint.transform(X)["progress"]
+    hidden = rng.random((len(X), len(markers))).argsort(axis=1) >= 2
+
+    def showing(hidden):
+        return X[["age"]].join(X[markers].mask(hidden))
+
+    shares = joint.next_test(showing(hidden))[markers].to_numpy()
+    assert (shares[~hidden] == 0).all()
+    assert ((shares >= 0) & (shares <= 1)).all()
+    errors = np.column_stack(
+        [(joint.transform(showing(hidden & (markers != name)))["progress"] - full).abs() for name in markers]
+    )
+    chosen = errors[np.arange(len(X)), shares.argmax(axis=1)].mean()
+    assert chosen < 0.85 * errors[hidden].mean()
+    assert chosen < errors.mean(axis=0).min()
