@@ -3,11 +3,17 @@
 from skadprog._saving import load, save
 from skadprog.model_selection import SubjectKFold, SubjectShuffleSplit
 from skadprog.normative import AgeCorrection, NormativeModel, NullModelResidualTransformer
-from skadprog.progression import BoostedForecaster, QuantileProgressionModel, TimeWarpRegressor
+from skadprog.progression import (
+    BoostedForecaster,
+    DiseaseCourseMixture,
+    QuantileProgressionModel,
+    TimeWarpRegressor,
+)
 
 __all__ = [
     "AgeCorrection",
     "BoostedForecaster",
+    "DiseaseCourseMixture",
     "NormativeModel",
     "NullModelResidualTransformer",
     "QuantileProgressionModel",

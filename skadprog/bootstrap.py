@@ -14,9 +14,9 @@ from sklearn.utils import check_random_state, check_scalar
 from skadprog._arguments import central
 from skadprog._numerics.records import ranges
 from skadprog._numerics.workers import Workers
+from skadprog._table.roles import reference_rows
 from skadprog._table.visits import KEYS, Visits, as_visits, blend
 from skadprog.normative import NormativeModel
-from skadprog.normative._roles import reference_rows
 from skadprog.progression import QuantileProgressionModel
 
 __all__ = ["confidence_bands", "ranking_intervals"]

@@ -21,6 +21,7 @@ class Onsets:
     rival: NDArray  # the code of a competing event at `after`, or 0
     unseen: NDArray  # all that is known is that the study did not see an onset
     watched: NDArray  # until when the subject would be known to be free of onset, had it not come
+    healthy: NDArray  # 1 if the subject came as the reference, −1 if not; 0 if that is not to be used
 
     @classmethod
     def of(cls, records: Records, progress: NDArray, converted: NDArray) -> "Onsets":
@@ -34,7 +35,8 @@ class Onsets:
         # Follow-up ends at the last visit, unless a last row with no marker marks a later end.
         others, blank = np.isnan(time) & np.isinf(by), np.isnan(records.values[records.last]).all(axis=1)
         watched = t[records.last] + (0 if blank[others].sum() < others.sum() / 2 else np.inf)
-        return cls(time, after, by, t[records.last], np.zeros(len(time), dtype=int), unseen, watched)
+        none = np.zeros(len(time), dtype=int)
+        return cls(time, after, by, t[records.last], none, unseen, watched, none)
 
     @classmethod
     def unknown(cls, records: Records) -> "Onsets":

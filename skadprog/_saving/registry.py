@@ -40,6 +40,7 @@ from skadprog.normative import AgeCorrection, NormativeModel, NullModelResidualT
 from skadprog.normative._null_model import NullModel
 from skadprog.progression import (
     BoostedForecaster,
+    DiseaseCourseMixture,
     ProgressClassifier,
     QuantileProgressionModel,
     TimeWarpRegressor,
@@ -52,6 +53,7 @@ CLASSES: dict[str, type] = {
     # Estimators, and what a search holds
     "AgeCorrection/1": AgeCorrection,
     "BoostedForecaster/2": BoostedForecaster,
+    "DiseaseCourseMixture/1": DiseaseCourseMixture,
     "NormativeModel/1": NormativeModel,
     "NullModelResidualTransformer/1": NullModelResidualTransformer,
     "ProgressClassifier/1": ProgressClassifier,

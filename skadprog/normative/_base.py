@@ -16,8 +16,8 @@ from skadprog._fitting import all_or_nothing
 from skadprog._numerics.ageing.mixed import BATCH_CELLS
 from skadprog._numerics.records import Records
 from skadprog._table.columns import Columns
+from skadprog._table.roles import age_column, one_column, reference_rows
 from skadprog._table.visits import Visits, check_visits, feature_names, keeps_keys
-from skadprog.normative._roles import age_column, one_column, reference_rows
 
 N_FOLDS = 5
 

@@ -208,9 +208,12 @@ class CourseEstimator(BaseEstimator):
         """The estimator that has `columns_`, `pace_`, `runner_`, `n_jobs` and `verbose`."""
         return self
 
+    def _records(self, visits: Visits, ahead: bool = False) -> Records:
+        return self._source.columns_.records(visits, self._source.pace_ if ahead else None)
+
     def _per_row(self, X: Any, answer: Callable[[Records], NDArray]) -> tuple[Visits, NDArray]:
         visits, source = check_visits(self, X, reset=False), self._source
-        answers = source.runner_.per_row(answer, source.columns_.records(visits), workers_of(source))
+        answers = source.runner_.per_row(answer, self._records(visits), workers_of(source))
         return visits, answers[np.argsort(visits.order)]
 
     def _per_marker(self, X: Any, answer: Callable) -> pd.DataFrame:
@@ -226,7 +229,7 @@ class CourseEstimator(BaseEstimator):
             raise ValueError(
                 f"That asks for {count:,} values, and the limit is {MOST_VALUES:,}. Ask for fewer at a time."
             )
-        records = source.columns_.records(visits, source.pace_)
+        records = self._records(visits, ahead=True)
         time = time - visits.time[visits.first][subjects]
         origin = records.latest(subjects, time)
         ahead = time - records.time[origin]

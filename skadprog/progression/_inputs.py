@@ -32,10 +32,7 @@ class Labels:
         return cls(progress, known_conversion(visits, converted, progress), outcome)
 
     def training_records(self, columns: Columns, visits: Visits) -> tuple[Records, Onsets]:
-        """All visits, and what is known of their subjects' onsets.
-
-        Subjects come in an order that does not depend on the order of rows or columns, on names or on units.
-        """
+        """All visits, and what is known of their subjects' onsets."""
         records = columns.records(visits)
         progress, converted = self.progress[visits.order], self.converted[visits.order]
         onsets, clocks = Onsets.of(records, progress, converted), np.column_stack([records.time, progress])
@@ -45,10 +42,16 @@ class Labels:
                 onsets.with_outcomes(records, event, duration),
                 np.column_stack([clocks, duration]),
             )
-        clocks = (clocks / (np.nanstd(clocks) or 1)).round(6)
-        traits = np.column_stack([clocks, converted, blend(np.hstack([records.values, records.x.round(6)]))])
-        subjects = np.argsort(visits.folds(visits.n_subjects, traits[np.argsort(visits.order)]))
+        subjects = canonical_order(
+            visits, records, np.column_stack([clocks / (np.nanstd(clocks) or 1), converted])
+        )
         return records.take(subjects), onsets.take(subjects)
+
+
+def canonical_order(visits: Visits, records: Records, labels: NDArray) -> NDArray:
+    """An order of the subjects that does not depend on that of rows or columns, on names or on units."""
+    traits = np.column_stack([labels.round(6), blend(np.hstack([records.values, records.x.round(6)]))])
+    return np.argsort(visits.folds(visits.n_subjects, traits[np.argsort(visits.order)]))
 
 
 def target(estimator: Any, y: Any, progress: Any) -> tuple[Any, str]:

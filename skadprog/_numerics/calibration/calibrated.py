@@ -48,12 +48,21 @@ class Calibrated:
     def warp(self, records: Records, whole: bool) -> NDArray:
         return self.course.warp(self.weights(records, whole), records.time)
 
+    def subtypes(self, records: Records) -> NDArray:
+        return (
+            self.weights(records, False)
+            .reshape(len(records.time), self.course.states.n_subtypes, -1)
+            .sum(axis=2)
+        )
+
     @property
     def axes(self) -> tuple[NDArray, NDArray]:
         return self.course.states.rates / self.course.pace, self.course.states.starts / self.course.pace
 
     def log_density(self, records: Records) -> NDArray:
-        return self.course.infer(records).log_density + self.course.markers.log_jacobian(records.values)
+        return self.course.infer(records).log_density + self.course.markers.log_slopes(records.values).sum(
+            axis=1
+        )
 
     def misfit(self, records: Records) -> NDArray:
         return np.nan_to_num(

@@ -10,7 +10,6 @@ from skadprog._numerics.course.dynamics import Dynamics
 from skadprog._numerics.course.em import Fit, prepare, run_em
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.part import Slope, newton
-from skadprog._numerics.course.prior import Prior
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
 from skadprog._numerics.workers import Workers
@@ -45,12 +44,6 @@ class _Levels(Dynamics):
         return np.arange(len(self.coef)) < self.n_curve_terms
 
 
-class _Mix(Prior):
-    def slope(self, gradient: NDArray, information: NDArray, held: NDArray | None = None) -> Slope:
-        of_covariates = np.arange(len(gradient)) >= self.base.size + self.tilt.shape[1]
-        return super().slope(gradient, information, of_covariates)
-
-
 def adapt_course(
     course: Course, records: Records, onsets: Onsets, tol: float, max_iter: int, workers: Workers
 ) -> Fit:
@@ -59,16 +52,15 @@ def adapt_course(
         effects = course.factors.effects.copy()
         effects[0] += own.sum(axis=0) / (len(own) + LEVEL_PRECISION)
         course = replace(course, factors=replace(course.factors, effects=effects))
-    free = replace(
-        course, prior=_as(_Mix, course.prior, Prior), dynamics=_as(_Levels, course.dynamics, Dynamics)
-    )
+    prior = course.prior
+    held = np.arange(len(prior.parameters)) >= prior.base.size + prior.tilt.shape[1]  # the covariates' tilts
+    free = replace(course, prior=replace(prior, held=held), dynamics=_as(_Levels, course.dynamics))
     fit = run_em(free, prepare(free, records, onsets), tol, max_iter, workers)
-    parts = {
-        "prior": _as(Prior, fit.course.prior, Prior),
-        "dynamics": _as(Dynamics, fit.course.dynamics, Dynamics),
-    }
-    return replace(fit, course=replace(fit.course, **parts), folds=[])
+    moved = replace(
+        fit.course, prior=replace(fit.course.prior, held=None), dynamics=_as(Dynamics, fit.course.dynamics)
+    )
+    return replace(fit, course=moved, folds=[])
 
 
-def _as(kind: type, part: Any, shared: type) -> Any:
-    return kind(**{field.name: getattr(part, field.name) for field in fields(shared)})
+def _as(kind: type, part: Dynamics) -> Any:
+    return kind(**{field.name: getattr(part, field.name) for field in fields(Dynamics)})

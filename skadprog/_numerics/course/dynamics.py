@@ -8,13 +8,11 @@ from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
 from skadprog._numerics.course.covariances import Covariances, spectral
+from skadprog._numerics.course.curve_prior import CurvePrior
 from skadprog._numerics.course.part import Slope, joined, newton
 from skadprog._numerics.splines import Spline
 
 POINTS = 1024  # at which the curves are tabulated
-CURVATURE, SLOPE = 10.0, 0.5  # weights of the curves' derivatives in their roughness, in timescales
-CALM = 0.05  # the roughness that any combination of markers may have without evidence
-LIKENESS = 0.0
 
 
 @dataclass(frozen=True)
@@ -27,6 +25,7 @@ class Dynamics:
     timescale: float  # over which the disease changes markedly
     smoothness: float
     n_subtypes: int = 1
+    n_free: int = 0  # the last scores, whose curves may turn: factors that set subtypes apart
 
     @property
     def n_curve_terms(self) -> int:
@@ -66,21 +65,13 @@ class Dynamics:
         return half.swapaxes(1, 2).reshape(d * m, -1)
 
     def penalty(self) -> float:
-        """Most combinations of many markers say nothing of progress, and their wiggles must not pass for
-        evidence. A log-determinant lets a combination be rough only once it has proved to be.
-        """
-        rough = np.linalg.slogdet(self._allowed / CALM).logabsdet
-        size = self._ridge @ np.square(self.coef).sum(axis=1)
-        return float(self._freedom * rough + size) / 2 + self.covariances.penalty()
+        return self._curve_prior.value(self.coef) + self.covariances.penalty()
 
     def curve_penalty(self) -> NDArray:
-        """The quadratic that touches the penalty of `coef` from above; a mild one while curves are flat."""
-        m = self.coef.shape[1]
-        precision = self._freedom * np.linalg.inv(self._allowed) if self._net_rise.any() else np.eye(m)
-        return np.kron(self._roughness, precision) + np.diag(self._ridge.repeat(m))
+        return self._curve_prior.curvature(self.coef)
 
     def slope(self, gradient: NDArray, information: NDArray, moments: NDArray) -> Slope:
-        return joined([self._curve_slope(gradient, information), self.covariances.slope(moments)])
+        return joined([self.curve_slope(gradient, information), self.covariances.slope(moments)])
 
     def limit(self, step: NDArray) -> float:
         return float(np.abs(step).max() / 4)
@@ -94,7 +85,7 @@ class Dynamics:
         coef = self._sums @ (rises * (rises * self._signs(rises) >= 0))
         return replace(self, coef=coef, covariances=self.covariances.at(parameters[self.coef.size :]))
 
-    def _curve_slope(self, gradient: NDArray, information: NDArray) -> Slope:
+    def curve_slope(self, gradient: NDArray, information: NDArray) -> Slope:
         (d, m), penalty = self.coef.shape, self.curve_penalty()
         gradient = (self._sums.T @ (gradient - (penalty @ self.coef.ravel()).reshape(d, m))).ravel()
         information = information + penalty
@@ -117,9 +108,8 @@ class Dynamics:
 
     def _signs(self, wish: NDArray) -> NDArray:
         """The sign that each parameter must have, or 0. Only a flat marker takes the direction it wishes."""
-        return np.outer(
-            self._is_rise, np.sign(np.where(self._net_rise, self._net_rise, self._is_rise @ wish))
-        )
+        signs = np.sign(np.where(self._net_rise, self._net_rise, self._is_rise @ wish))
+        return np.outer(self._is_rise, signs * (np.arange(len(signs)) < len(signs) - self.n_free))
 
     @cached_property
     def _net_rise(self) -> NDArray:
@@ -140,21 +130,6 @@ class Dynamics:
         effects = np.eye(len(self.coef) - self.n_curve_terms)
         return block_diag(*[np.tri(self.spline.size)] * self.n_subtypes, effects)
 
-    @property
-    def _allowed(self) -> NDArray:
-        return self.coef.T @ self._roughness @ self.coef + CALM * np.eye(self.coef.shape[1])
-
-    @property
-    def _freedom(self) -> float:
-        return self.smoothness * (self.n_curve_terms - 1)
-
-    @property
-    def _ridge(self) -> NDArray:
-        return np.where(np.arange(len(self.coef)) < self.n_curve_terms, 0.01, 1.0)
-
     @cached_property
-    def _roughness(self) -> NDArray:
-        one = CURVATURE * self.spline.penalty(2, self.timescale) + SLOPE * self.spline.penalty(
-            1, self.timescale
-        )
-        return np.pad(np.kron(np.eye(self.n_subtypes), one), (0, len(self.coef) - self.n_curve_terms))
+    def _curve_prior(self) -> CurvePrior:
+        return CurvePrior(self.spline, self.timescale, self.smoothness, self.n_subtypes)

@@ -15,7 +15,7 @@ from skadprog._numerics.workers import Workers
 
 PARTS = ("prior", "dynamics", "events")  # the markers' maps are fixed beforehand
 N_FOLDS = 4
-CHUNK = 400  # subjects in one task, at most
+CHUNK = 500  # subjects in one task, at most
 SAMPLE = 1500
 FENCE = 6.0  # scores beyond it are learned from as if they were at it
 PLAIN_ROUNDS, MEMORY = 3, 30  # the first steps are too long to tell the curvature; then this many are kept
@@ -39,7 +39,7 @@ class Sums:
     prior: tuple[NDArray, ...]
     dynamics: tuple[NDArray, ...]
     events: tuple[NDArray, ...]
-    weights: tuple[NDArray, ...]  # of everyone, and of those whose onset was seen
+    weights: tuple[NDArray, ...]  # of those who are not the reference, and of those whose onset was seen
 
     def plus(self, other: "Sums", times: float = 1.0) -> "Sums":
         mine, theirs = ([*vars(sums).values()][1:] for sums in (self, other))
@@ -68,13 +68,13 @@ class Fit:
         ]
 
 
-def folds_of(n_subjects: int) -> list[NDArray]:
-    return [np.arange(fold, n_subjects, N_FOLDS) for fold in range(min(N_FOLDS, n_subjects))]
+def folds_of(n_subjects: int, n_folds: int = N_FOLDS) -> list[NDArray]:
+    return [np.arange(fold, n_subjects, n_folds) for fold in range(min(n_folds, n_subjects))]
 
 
-def prepare(course: Course, records: Records, onsets: Onsets) -> list[Chunk]:
+def prepare(course: Course, records: Records, onsets: Onsets, n_folds: int = N_FOLDS) -> list[Chunk]:
     chunks = []
-    for fold, members in enumerate(folds_of(len(records.counts))):
+    for fold, members in enumerate(folds_of(len(records.counts), n_folds)):
         for subjects in np.array_split(members, -(-len(members) // CHUNK)):
             some = records.take(subjects)
             lower, upper = (
@@ -106,7 +106,7 @@ def expect(course: Course, chunk: Chunk) -> Sums:
         course.prior.sums(chunk.records.x[chunk.records.first], prior, posterior),
         (gradient.sum(axis=0), course.dynamics.information(precision, design), moments),
         (course.events.sums(course.states, chunk.onsets, posterior),),
-        (posterior.sum(axis=0), chunk.onsets.seen @ posterior),
+        ((chunk.onsets.healthy <= 0) @ posterior, chunk.onsets.seen @ posterior),
     )
 
 

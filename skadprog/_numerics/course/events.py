@@ -34,6 +34,9 @@ class Events:
         chance[ill] -= states.onset_after(onsets.by[ill])
         chance[onsets.unseen] -= self.noticed * within_follow_up(states, onsets.followed[onsets.unseen])
         chance[_recorded(onsets)] *= self.noticed
+        earliest = states.p0 == states.starts[0]
+        chance[onsets.healthy > 0] *= earliest
+        chance[onsets.healthy < 0] *= ~earliest
         chance += 1e-100
         return chance * (chance > UNLIKELY * chance.max(axis=1, keepdims=True))
 

@@ -3,7 +3,7 @@
 An ordinary value gives one score. A grade, or a value at a floor or ceiling, gives an interval of scores.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -47,6 +47,25 @@ class Markers:
         values, scores = np.array(knots).swapaxes(0, 1)
         return cls(values, scores, bounds, np.minimum(step, bounds[1] - bounds[0]), origin, graded)
 
+    def straightened(self, y: NDArray, reference: NDArray) -> "Markers":
+        """With a straight map for each unbounded marker whose `reference` values that suits better.
+
+        Ranks in a cohort with many patients would stretch the healthy end of a marker that is normal already.
+        """
+        mean, sd = np.nanmean(y, axis=0)[:, None], np.nanstd(y, axis=0)[:, None]
+        straight = replace(self, values=mean + sd * self.scores)
+        n, plain = (reference == reference).sum(axis=0), np.isinf(self.bounds).all(axis=0) & ~self.graded
+        fits = []
+        for each in (self, straight):
+            z = each.forward(reference)
+            variance = np.nansum((z - np.nansum(z, axis=0) / np.maximum(n, 1)) ** 2, axis=0) / np.maximum(
+                n, 1
+            )
+            fits.append(each.log_slopes(reference).sum(axis=0) - n / 2 * np.log(variance + 1e-12))
+        return replace(
+            self, values=np.where((plain & (fits[1] > fits[0] - 2))[:, None], straight.values, self.values)
+        )
+
     @cached_property
     def signature(self) -> NDArray:
         """A number for each marker that its unit and its place among the columns do not change."""
@@ -76,17 +95,17 @@ class Markers:
             )
         return np.where(side < 0, -np.inf, lower), np.where(side > 0, np.inf, upper)
 
-    def log_jacobian(self, y: NDArray) -> NDArray:
-        """Per row, the sum of log dz/dy over the values that give one score."""
-        exact, total = ~np.isnan(y) & (censoring(y, self.bounds) == 0) & ~self.graded, np.zeros(len(y))
+    def log_slopes(self, y: NDArray) -> NDArray:
+        """log dz/dy for each value that gives one score, else 0."""
+        exact, logs = ~np.isnan(y) & (censoring(y, self.bounds) == 0) & ~self.graded, np.zeros(y.shape)
         squeezed, slopes = self._squeezed(y), np.diff(self.scores) / np.diff(self.values)
         halved = (y < self.bounds[0] + self.step * 0.999) | (y > self.bounds[1] - self.step * 0.999)
         for k in range(y.shape[1]):
             # Tied values sit on knots, where rounding would decide the side. So both sides are averaged.
             near = squeezed[:, k] + 1e-9 * (self.values[k, -2] - self.values[k, 1]) * np.array([[-1], [1]])
             slope = slopes[k, np.searchsorted(self.values[k, 1:-1], near)].mean(axis=0)
-            total += np.where(exact[:, k], np.log(slope / (1 + halved[:, k])), 0)
-        return total
+            logs[:, k] = np.where(exact[:, k], np.log(slope / (1 + halved[:, k])), 0)
+        return logs
 
     def nearest_level(self, y: NDArray) -> NDArray:
         level = self.origin + np.round((y - self.origin) / np.where(self.step, self.step, 1)) * self.step

@@ -63,6 +63,7 @@ class Course:
     dynamics: Dynamics
     events: Events
     pace: float = 1.0  # the rate that users see as 1
+    origin: float = 0.0  # the progress that users see as 0
 
     @cached_property
     def tables(self) -> Tables:
@@ -113,13 +114,13 @@ class Course:
 
     def warp(self, weights: NDArray, time: NDArray) -> NDArray:
         """The mean progress and rate (rows, 2), on the scale that users see."""
-        return self.states.warp(weights, time) / self.pace
+        return (self.states.warp(weights, time) - [self.origin, 0]) / self.pace
 
     def curves(self, progress: NDArray, x: NDArray, subtype: int = 0) -> tuple[NDArray, NDArray]:
         """The mean and SD of the scores among people at this progress, on the scale that users see."""
         own = 0.0 if self.factors is None else self.factors.variances[[0, 2]].sum(axis=0)
         level, _, noise = self.dynamics.covariances.matrices
-        mean = self.scores(self.dynamics.mean(progress * self.pace, subtype), x)
+        mean = self.scores(self.dynamics.mean(self.origin + progress * self.pace, subtype), x)
         return mean, np.sqrt(self.variances((level + noise)[None], own))
 
     def filter(

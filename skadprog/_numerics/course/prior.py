@@ -14,7 +14,9 @@ from scipy.special import log_softmax, softmax
 from skadprog._numerics.course.part import Slope, newton
 from skadprog._numerics.course.states import States, normalise
 
-RARER, FIRMNESS = 2.0, 1e3
+RARER, FIRMNESS = 2.0, 1e3  # the log of the factor between rare rates, and the precision that holds it
+N_RARE = 2
+STIFFNESS = 0.01  # per subject: the base stays smooth in any cohort, or states would take on other jobs
 PSEUDO_SUBJECTS = 2.0  # spread over all states, so that none is ruled out
 RIDGE = 1.0  # prior precision of a tilt, per SD of the covariate and of φ
 
@@ -26,6 +28,21 @@ class Prior:
     tilt: NDArray  # (1 + covariates, traits)
     stiffness: float  # prior precision of the base's second differences
     n_rare: int  # the fastest rates, each of which stays a fixed factor rarer than the one before
+    held: NDArray | None = None  # the parameters that are not learned
+
+    @classmethod
+    def broad(cls, states: States, reach: NDArray, n_covariates: int, n_subjects: int) -> "Prior":
+        """Where learning starts: every start alike, and most rates somewhat below 1."""
+        widths = np.gradient(states.starts)
+        base = np.log(widths / widths.mean()) - 2 * np.log(states.rates[:, None] + 0.4) ** 2
+        n_rare = N_RARE * (len(states.rates) > 1)
+        base = base[np.minimum(np.arange(len(base)), len(base) - n_rare - 1)] - RARER * _rank(
+            base.shape, n_rare
+        )
+        traits = _traits(states, reach)
+        return cls(
+            base, traits, np.zeros((1 + n_covariates, traits.shape[1])), STIFFNESS * n_subjects, n_rare
+        )
 
     def weights(self, x: NDArray) -> NDArray:
         """(subjects, states)."""
@@ -70,20 +87,18 @@ class Prior:
         """Minus the log-density of the parameters, with its gradient and curvature."""
         bends, rare = _differences(self.base.shape, self.n_rare)
         matrix = block_diag(self.stiffness * bends + FIRMNESS * rare, RIDGE * np.eye(self.tilt.size))
-        away = np.append(self.base + RARER * _rank(self.base.shape, self.n_rare), self.tilt)
+        rarity = RARER * _rank(self.base.shape, self.n_rare)
+        away = np.append(self.base + rarity, self.tilt)
         gradient, size = matrix @ away, self.base.size
-        log_base, flat = (
-            log_softmax(self.base.ravel()),
-            softmax(-RARER * _rank(self.base.shape, self.n_rare).ravel()),
-        )
+        log_base, flat = log_softmax(self.base.ravel()), softmax(-rarity.ravel())
         value = gradient @ away / 2 - PSEUDO_SUBJECTS * log_base @ flat
         gradient[:size] += PSEUDO_SUBJECTS * (np.exp(log_base) - flat)
         matrix[:size, :size] += PSEUDO_SUBJECTS * np.diag(np.maximum(np.exp(log_base), flat))
         return value, gradient, matrix
 
-    def slope(self, gradient: NDArray, information: NDArray, held: NDArray | None = None) -> Slope:
+    def slope(self, gradient: NDArray, information: NDArray) -> Slope:
         _, pull, curvature = self._penalty
-        return newton(gradient - pull, information + curvature, held)
+        return newton(gradient - pull, information + curvature, self.held)
 
     def limit(self, step: NDArray) -> float:
         return max(np.abs(step[: self.base.size]).max() / 4, np.abs(step[self.base.size :]).max())
@@ -100,10 +115,10 @@ class Prior:
         return values.reshape(len(values), -1, self.base.size).sum(axis=1)
 
 
-def state_traits(states: States, reach: NDArray) -> NDArray:
+def _traits(states: States, reach: NDArray) -> NDArray:
     """What a covariate can act on: start, log rate, the time of onset within `reach`, and subtype."""
     traits = np.column_stack([states.p0, np.log(states.r), np.clip(-states.p0 / states.r, *reach)])
-    traits = (traits - traits.mean(axis=0)) / np.maximum(traits.std(axis=0), 1e-100)
+    traits = (traits - traits.mean(axis=0)) / np.where(np.ptp(traits, axis=0) > 0, traits.std(axis=0), np.inf)
     return np.hstack([traits, np.eye(states.n_subtypes)[states.subtype] - 1 / states.n_subtypes])
 
 

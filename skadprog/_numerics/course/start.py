@@ -9,7 +9,7 @@ from skadprog._numerics.course.events import Events
 from skadprog._numerics.course.factors import Factors
 from skadprog._numerics.course.markers import Markers, typical_scores
 from skadprog._numerics.course.model import Course
-from skadprog._numerics.course.prior import Prior, state_traits
+from skadprog._numerics.course.prior import Prior
 from skadprog._numerics.course.states import States
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
@@ -17,10 +17,8 @@ from skadprog._numerics.splines import Spline
 
 STARTS, SEGMENTS = 28, 8
 RATES = np.array([0.05, 0.17, 0.32, 0.5, 0.73, 1.0, 1.35, 1.85, 2.6, 4.2, 7.5])
-BLUR = 0.1
-BACK = 2.5
-STIFF = 0.01
-N_RARE = 2
+BLUR = 0.1  # SD of the threshold of onset, in timescales
+BACK = 2.5  # timescales that the grid reaches back beyond the converters' first visits
 
 
 def clock(records: Records, onsets: Onsets) -> tuple[NDArray, float]:
@@ -55,12 +53,7 @@ def start_from_onsets(
     starts = spaced(first, high + 0.5 * timescale, STARTS if affine else 3 * STARTS)
     states = States(starts, RATES if affine else np.ones(1), BLUR * timescale)
     spline = Spline(spaced(first, high + 4 * timescale, SEGMENTS + 1))
-    base = np.log(np.gradient(starts) / timescale) - 0.5 * (np.log(states.rates[:, None] + 0.4) / 0.5) ** 2
-    if affine:
-        base[-N_RARE:] = base[-N_RARE - 1] - 2.0 * np.arange(1, N_RARE + 1)[:, None]
-    traits = state_traits(states, onset_reach(records, onsets))
-    tilt = np.zeros((1 + records.x.shape[1], traits.shape[1]))
-    prior = Prior(base, traits, tilt, STIFF * len(records.counts), N_RARE * affine)
+    prior = Prior.broad(states, onset_reach(records, onsets), records.x.shape[1], len(records.counts))
     # Someone whose onset is not dated still tells early from late.
     side = np.where(records.time >= onsets.by[records.subject], 1.0, np.nan)
     side[records.time <= onsets.after[records.subject]] = 0
@@ -80,8 +73,8 @@ def flat_dynamics(
         reduced = factors.reduce(records, lower, upper)
         lower, upper = reduced.lower, reduced.upper
     z, again = typical_scores(lower, upper).clip(-4, 4), records.time[1:] > 0
-    total = _covariance(z, 1.0)
-    change = _covariance(np.diff(z, axis=0)[again], 0.4) / 2
+    total = pairwise_covariance(z, 1.0)
+    change = pairwise_covariance(np.diff(z, axis=0)[again], 0.4) / 2
     gap = np.diff(records.time)[again].mean() if again.any() else timescale
     level = spectral(total - change, lambda values: np.maximum(values, 0.02))
     covariances = np.array([0.7 * level, 0.3 * change / gap, 0.8 * change])
@@ -91,7 +84,8 @@ def flat_dynamics(
     return factors, Dynamics(spline, coef, Covariances(covariances, timescale, yes_no), timescale, smoothness)
 
 
-def _covariance(z: NDArray, guess: float) -> NDArray:
+def pairwise_covariance(z: NDArray, guess: float) -> NDArray:
+    """Of centred scores with gaps, as if one more row had the variance `guess`."""
     seen, filled, m = ~np.isnan(z), np.nan_to_num(z), z.shape[1]
     pairs = (filled.T @ filled + guess * np.eye(m)) / (seen.T @ seen.astype(float) + 1)
     return spectral(0.9 * pairs + 0.1 * np.diag(np.diag(pairs)), lambda values: np.maximum(values, 1e-3))

@@ -56,6 +56,13 @@ class States:
         rate = weights @ self.r
         return np.column_stack([weights @ self.p0 + rate * time, rate])
 
+    def centre(self, weights: NDArray) -> tuple[float, float]:
+        """The median start and the mean rate of people whose weights add up to these."""
+        shares = weights.reshape(self.shape).sum(axis=(0, 1)) / weights.sum()
+        return float(np.interp(0.5, np.cumsum(shares) - shares / 2, self.starts)), float(
+            weights @ self.r / weights.sum()
+        )
+
     def _each(self, values: NDArray) -> NDArray:
         return np.broadcast_to(values, self.shape).flatten()
 
