@@ -5,6 +5,8 @@ sigmoids whose timing differs between people, scores are counts of items passed,
 and the sicker drop out sooner.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -41,6 +43,9 @@ def make_cohort(
     missing: float = 0.1,
     n_sites: int = 4,
     site_effect: float = 0.02,
+    slowing: Mapping | None = None,
+    jitter: float = 12**-0.5,
+    dropout: float = 1.0,
     random_state: int | np.random.RandomState | None = None,
 ) -> Bunch:
     """Simulate controls, stable patients and patients who convert to dementia.
@@ -60,6 +65,13 @@ def make_cohort(
         Number of scanners.
     site_effect : float, default=0.02
         SD of a scanner's relative bias in each volume.
+    slowing : dict, default=None
+        Makes it a trial, such as ``{"placebo": 0, "drug": 0.25}``. Subjects are dealt evenly to these arms,
+        which ``visits`` gives in ``arm``. From the first visit on, an arm's rates are lower by its share.
+    jitter : float, default=0.29
+        SD of the time between visits, as a share of `interval`. With 0, all keep to one schedule.
+    dropout : float, default=1.0
+        Scales the chance of leaving before each visit. With 0, everyone has `max_visits`.
     random_state : int, RandomState or None, default=None
         Seed.
 
@@ -86,9 +98,20 @@ def make_cohort(
             "`n_subjects`, `max_visits` and `n_sites` must be 1 or more, `interval` 0.01 or more, "
             "and `missing` in [0, 1)."
         )
+    if not (0 <= jitter <= 0.5 and dropout >= 0):
+        raise ValueError("`jitter` must be from 0 to 0.5, and `dropout` 0 or more.")
+    if slowing is not None and not (
+        isinstance(slowing, Mapping) and slowing and all(s < 1 for s in slowing.values())
+    ):
+        raise ValueError(
+            f'`slowing` needs a share below 1 per arm, as {{"placebo": 0, "drug": 0.25}}; got {slowing!r}.'
+        )
     rng = np.random.default_rng(check_random_state(random_state).randint(2**31))
     people = _people(rng, n_subjects, n_sites)
-    who, time = _schedule(rng, people, max_visits, interval)
+    if slowing is not None:
+        people["arm"] = pd.Index(list(slowing))[np.arange(n_subjects) % len(slowing)]  # people come at random
+        people["rate"] *= 1 - people["arm"].map(slowing)
+    who, time = _schedule(rng, people, max_visits, interval, jitter, dropout)
     rows = people.iloc[who].reset_index(drop=True)
     rows["age"] += time
     rows["progress"] += rows["rate"] * time
@@ -104,7 +127,9 @@ def make_cohort(
     rows["site"] = [f"site{k + 1}" for k in rows["site"]]
 
     index = pd.MultiIndex.from_arrays([who, time], names=["subject", "time"])
-    visits = pd.concat([rows[["age", "sex", "education", "site", "dx"]], csf, volumes, scores], axis=1)
+    visits = pd.concat(
+        [rows.filter(["age", "sex", "education", "site", "dx", "arm"]), csf, volumes, scores], axis=1
+    )
     return Bunch(
         visits=visits.set_axis(index),
         truth=rows[["progress", "rate", "group"]].set_axis(index),
@@ -133,13 +158,19 @@ def _people(rng: np.random.Generator, n: int, n_sites: int) -> pd.DataFrame:
 
 
 def _schedule(
-    rng: np.random.Generator, people: pd.DataFrame, max_visits: int, interval: float
+    rng: np.random.Generator,
+    people: pd.DataFrame,
+    max_visits: int,
+    interval: float,
+    jitter: float,
+    dropout: float,
 ) -> tuple[NDArray, NDArray]:
-    gaps = rng.gamma(12, interval / 12, (len(people), max_visits))
+    shape = round(max(jitter, 1e-8) ** -2, 9)
+    gaps = rng.gamma(shape, interval / shape, (len(people), max_visits))
     gaps[:, 0] = 0
     time = gaps.cumsum(axis=1).round(3)
     progress = people[["progress"]].to_numpy() + people[["rate"]].to_numpy() * time
-    leaves = rng.random(time.shape) < (0.5 + 3 * expit(progress - 3)) / max(max_visits, 8)
+    leaves = rng.random(time.shape) < dropout * (0.5 + 3 * expit(progress - 3)) / max(max_visits, 8)
     leaves[:, 0] = False
     who, visit = np.nonzero(leaves.cumsum(axis=1) == 0)
     return who, time[who, visit]

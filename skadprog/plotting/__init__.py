@@ -6,7 +6,9 @@ from skadprog.plotting._calibration import IntervalCalibrationDisplay, RiskCalib
 from skadprog.plotting._curves import AbnormalityDisplay, MarkerRankingDisplay, QuantileFanDisplay
 from skadprog.plotting._effects import CovariateEffectsDisplay
 from skadprog.plotting._groups import ProgressByGroupDisplay
+from skadprog.plotting._patient import PatientDisplay
 from skadprog.plotting._subject import ForecastDisplay, PosteriorDisplay
+from skadprog.plotting._trials import EnrichmentDisplay, TreatmentEffectDisplay
 from skadprog.plotting._worm import WormDisplay
 
 __all__ = [
@@ -14,12 +16,15 @@ __all__ = [
     "AgeingDisplay",
     "AtlasDisplay",
     "CovariateEffectsDisplay",
+    "EnrichmentDisplay",
     "ForecastDisplay",
     "IntervalCalibrationDisplay",
     "MarkerRankingDisplay",
+    "PatientDisplay",
     "PosteriorDisplay",
     "ProgressByGroupDisplay",
     "QuantileFanDisplay",
     "RiskCalibrationDisplay",
+    "TreatmentEffectDisplay",
     "WormDisplay",
 ]

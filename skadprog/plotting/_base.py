@@ -84,7 +84,7 @@ def _panels(ax: Any, n: int, size: tuple[float, float], columns: int) -> np.ndar
 
 
 def wrap(name: Any, width: int = 32) -> str:
-    return textwrap.fill(str(name), width, break_on_hyphens=False)
+    return "\n".join(textwrap.fill(line, width, break_on_hyphens=False) for line in str(name).splitlines())
 
 
 def label(ax: Any, x: str, y: str) -> None:

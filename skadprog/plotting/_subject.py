@@ -8,7 +8,7 @@ import pandas as pd
 
 from skadprog._pipelines import last_step
 from skadprog._table.clock import horizons
-from skadprog._table.visits import check_visits
+from skadprog._table.visits import Visits, check_visits
 from skadprog.plotting._base import BLUE, FAN, GREY, INK, RED, Display, fan, label, legend, name_grades
 from skadprog.plotting._inputs import best_markers, choose, default_horizon, inner, one_subject, stager_of
 from skadprog.progression._course import CourseEstimator
@@ -83,6 +83,12 @@ class ForecastDisplay(Display):
         estimator, X = last_step(estimator, X)
         forecaster = inner(estimator, CourseEstimator)
         visits = check_visits(forecaster, one_subject(X, subject), reset=False)
+        return cls._of(forecaster, visits, markers, horizon, n_visits).plot(**options)
+
+    @classmethod
+    def _of(
+        cls, forecaster: CourseEstimator, visits: Visits, markers: Any, horizon: Any, n_visits: int | None
+    ) -> Self:
         if n_visits is not None and n_visits not in range(1, len(visits) + 1):
             raise ValueError(f"`n_visits` must be from 1 to this subject's {len(visits)}; got {n_visits!r}.")
         known, time = best_markers(forecaster), visits.time - visits.time[0]
@@ -93,9 +99,7 @@ class ForecastDisplay(Display):
         ahead = np.linspace(0, horizons(reach, "horizon").max(), 201)
         forecast = positions(forecaster.forecast(visits.take(used), ahead, FAN)[names]).set_axis(now + ahead)
         grades = grades_in(forecaster)
-        return cls(forecast, pd.DataFrame(measured(visits, names, grades), time, names), grades).plot(
-            **options
-        )
+        return cls(forecast, pd.DataFrame(measured(visits, names, grades), time, names), grades)
 
     @property
     def _n_panels(self) -> int:

@@ -29,3 +29,13 @@ def test_gaps_and_visits_are_as_asked():
     assert visits.reset_index().groupby("subject")["time"].diff().mean() == pytest.approx(0.25, abs=0.01)
     with pytest.raises(ValueError, match="`missing`"):
         make_cohort(missing=1.0)
+
+
+def test_a_trial_slows_each_arm_from_the_first_visit_on():
+    options = {"max_visits": 3, "interval": 0.5, "jitter": 0, "dropout": 0, "random_state": 0}
+    plain, trial = make_cohort(40, **options), make_cohort(40, slowing={"a": 0, "b": 0.25}, **options)
+    assert trial.visits.index.get_level_values("time").tolist() == [0, 0.5, 1] * 40
+    assert trial.visits["arm"].value_counts().tolist() == [60, 60]
+    start = plain.truth["progress"].groupby("subject").transform("first")
+    moved = (plain.truth["progress"] - start) * trial.visits["arm"].map({"a": 1, "b": 0.75})
+    assert (trial.truth["progress"] - start - moved).abs().max() < 1e-12

@@ -24,18 +24,22 @@ from skadprog import (
 )
 from skadprog.atlas import ProgressionAtlas
 from skadprog.cohort import label_onset
+from skadprog.datasets import make_cohort
 from skadprog.plotting import (
     AbnormalityDisplay,
     AgeingDisplay,
     AtlasDisplay,
     CovariateEffectsDisplay,
+    EnrichmentDisplay,
     ForecastDisplay,
     IntervalCalibrationDisplay,
     MarkerRankingDisplay,
+    PatientDisplay,
     PosteriorDisplay,
     ProgressByGroupDisplay,
     QuantileFanDisplay,
     RiskCalibrationDisplay,
+    TreatmentEffectDisplay,
     WormDisplay,
 )
 
@@ -45,13 +49,19 @@ CALLS = {
     AgeingDisplay: lambda s: ([s.norms, s.X], {"subject": s.who}),
     AtlasDisplay: lambda s: ([s.atlas], {}),
     CovariateEffectsDisplay: lambda s: ([s.adjusted], {}),
+    EnrichmentDisplay: lambda s: ([s.stager, s.X[:150], ODD, 2], {}),
     ForecastDisplay: lambda s: ([s.stager, s.X], {"subject": s.who, "n_visits": 3}),
     IntervalCalibrationDisplay: lambda s: ([s.stager, s.X[:150], s.y[:150]], {}),
     MarkerRankingDisplay: lambda s: ([s.stager], {}),
+    PatientDisplay: lambda s: ([s.stager, s.X], {"subject": s.who}),
     PosteriorDisplay: lambda s: ([s.stager, s.X], {"subject": s.who}),
     ProgressByGroupDisplay: lambda s: ([s.stager, s.X[:150], s.dx[:150].replace("AD", ODD)], {}),
     QuantileFanDisplay: lambda s: ([s.stager, s.X, s.y], {}),
     RiskCalibrationDisplay: lambda s: ([s.stager, s.X, s.converted], {"horizon": 3}),
+    TreatmentEffectDisplay: lambda s: (
+        [s.stager, s.X, np.where(s.X.eval("subject % 2"), ODD, "none"), "MMSE", "none"],
+        {},
+    ),
     WormDisplay: lambda s: ([s.stager, s.X, s.y], {}),
 }
 
@@ -91,7 +101,7 @@ def test_every_display_is_swept():
 @pytest.mark.parametrize("kind", CALLS)
 def test_displays_draw_where_told_with_labels_as_typed(kind, s):
     arguments, options = CALLS[kind](s)
-    figure = Figure((11, 3.5), layout="constrained")
+    figure = Figure((11, 7), layout="constrained")
     display = kind.from_estimator(*arguments, **options, ax=figure.add_subplot(), time_unit="$^y_$")
     assert display.figure_ is figure
     assert figure.axes == list(display.axes_)
@@ -111,7 +121,8 @@ def test_a_pipeline_gives_the_numbers_of_its_last_step(kind, s):
     pipeline = make_pipeline(FunctionTransformer(np.negative).fit(s.X), model)
     piped = kind.from_estimator(pipeline, *(-X for X in data[:1]), *data[1:], **options)
     for name in kind.__dataclass_fields__:
-        ours, expected = getattr(piped, name), getattr(plain, name)
+        ours, expected = (getattr(display, name) for display in (piped, plain))
+        ours, expected = (x.forecast if name == "record" else x for x in (ours, expected))
         np.testing.assert_equal(*(x.to_numpy() if hasattr(x, "to_numpy") else x for x in (ours, expected)))
 
 
@@ -342,6 +353,46 @@ def test_atlas_slices_have_right_on_the_right_in_millimetres(s):
 def test_bad_input_is_named(draw, message, s):
     with pytest.raises(ValueError, match=message):
         draw(s)
+
+
+def test_the_page_has_the_stagers_answers(s):
+    own = s.X.loc[[s.who]]
+    page = PatientDisplay.from_estimator(s.stager, own[::-1], horizon=99)
+    assert page.risk.index[-1] == s.stager.longest_horizon_
+    assert_allclose(page.risk.iloc[-1], s.stager.risk(own, s.stager.longest_horizon_).iloc[-1])
+    assert_allclose(page.stage[0.5], s.stager.transform(own)["progress"], atol=0.6)
+    first = s.stager.posterior(own).iloc[0].groupby("start").sum()
+    assert first[page.stage.iloc[0, 0] : page.stage.iloc[0, -1]].sum() == pytest.approx(0.9, abs=0.06)
+    bars = page.axes_[-1]
+    drawn = {
+        name.get_text(): bar.get_width()
+        for name, bar in zip(bars.get_yticklabels(), bars.patches, strict=True)
+    }
+    assert drawn == s.stager.explain(own).iloc[-1].to_dict()
+    assert "Warning" not in page.figure_.get_suptitle()
+
+
+def test_the_page_warns_of_an_odd_visit_and_of_an_empty_record(s):
+    own = s.X.dropna().loc[[s.who]]
+    odd = own.copy()
+    odd.iloc[2, 1:] *= [0.2, 1.4, 0.6]
+    assert (
+        "not suit this patient at visit 3"
+        in PatientDisplay.from_estimator(s.stager, odd).figure_.get_suptitle()
+    )
+    empty = PatientDisplay.from_estimator(s.stager, own[["age"]].reindex(columns=own.columns))
+    assert "only the cohort's" in empty.figure_.get_suptitle()
+    assert empty.parts.empty
+
+
+def test_the_arrow_of_time_saved_joins_the_two_paths(s):
+    trial = make_cohort(600, max_visits=4, slowing={"none": 0, "drug": 0.6}, random_state=1).visits
+    X = trial.rename(columns={"hippocampus": ODD})[s.X.columns]
+    display = TreatmentEffectDisplay.from_estimator(s.stager, X, trial["arm"], "MMSE", "none", duration=3)
+    (arrow,), (control, treated) = display.ax_.texts, display.ax_.lines[1:]
+    assert arrow.xy[0] == 3
+    for (time, change), line in (arrow.xyann, control), (arrow.xy, treated):
+        assert_allclose(np.interp(time, *line.get_data()), change, rtol=1e-3)
 
 
 def test_an_unfitted_model():

@@ -60,7 +60,7 @@ def test_misfit_finds_a_visit_of_someone_else_and_passes_an_empty_one(joint, new
     swapped.iloc[third, 1:] = np.roll(X.iloc[third, 1:], 1, axis=0)
     empty.iloc[third, 1:] = np.nan
     own, other = joint.misfit(X)[third], joint.misfit(swapped)[third]
-    assert roc_auc_score(np.repeat([1, 0], len(own)), np.append(own, other)) > 0.93
+    assert roc_auc_score(np.repeat([1, 0], len(own)), np.append(own, other)) > 0.97
     assert (joint.misfit(empty)[third] == 1).all()
 
 
@@ -103,3 +103,9 @@ def test_the_next_test_tells_more_than_a_random_one_and_as_much_as_the_best_sing
     chosen = errors[np.arange(len(X)), shares.argmax(axis=1)].mean()
     assert chosen < 0.85 * errors[hidden].mean()
     assert chosen < errors.mean(axis=0).min()
+
+
+def test_misfit_is_uniform_at_first_and_at_later_visits(joint, new):
+    p, first = joint.misfit(new.X), np.asarray(new.visit == 0)
+    for rows in first, ~first:
+        assert p[rows].quantile([0.1, 0.5, 0.9]).tolist() == pytest.approx([0.1, 0.5, 0.9], abs=0.08)

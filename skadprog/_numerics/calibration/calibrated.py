@@ -11,6 +11,7 @@ from skadprog._numerics.calibration.quantiles import QuantileMap
 from skadprog._numerics.course.model import Course, Posterior, Prediction
 from skadprog._numerics.course.simulate import draw_scores
 from skadprog._numerics.records import Queries, Records
+from skadprog._numerics.runner import CHUNK
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,9 @@ class Calibrated:
         forecasts = ForecastMap.learn(
             course.markers, shift(held.prediction, timescale), truth, weight, timescale
         )
-        return Calibrated(
-            course, shift, forecasts, QuantileMap.learn(_surprise(records, held.posterior)[:, None], 1.0)
-        )
+        kinds = (records.time > 0)[:, None] == [False, True]  # first visits have no past to contradict
+        surprises = np.where(kinds, _surprise(course, records, held.posterior)[:, None], np.nan)
+        return Calibrated(course, shift, forecasts, QuantileMap.learn(surprises, 1.0))
 
     def posterior(self, records: Records, whole: bool = False) -> Posterior:
         """If `whole`, each row has the weights that all of its subject's visits give."""
@@ -65,9 +66,9 @@ class Calibrated:
         )
 
     def misfit(self, records: Records) -> NDArray:
-        return np.nan_to_num(
-            1 - self.surprises.below(_surprise(records, self.course.infer(records))), nan=1.0
-        )
+        surprise = _surprise(self.course, records, self.course.infer(records))
+        first, later = (1 - self.surprises.below(surprise, column) for column in (0, -1))
+        return np.nan_to_num(np.where(records.time > 0, later, first), nan=1.0)
 
     def corrected(self, records: Records, queries: Queries) -> tuple[Prediction, Prediction]:
         """The course's prediction, and the same with a better mean."""
@@ -90,8 +91,19 @@ class Calibrated:
         return self.course.markers.draw(mean[:, None] + errors * (spread / plain.spread)[:, None])
 
 
-def _surprise(records: Records, posterior: Posterior) -> NDArray:
-    """The chi-squared distance as a normal score (Wilson and Hilferty); NaN where nothing was measured."""
+def _surprise(course: Course, records: Records, posterior: Posterior) -> NDArray:
+    """Two normal scores, added; NaN where nothing was measured.
+
+    One is of the chi-squared distance (Wilson and Hilferty). The other is of the odds that a later visit is
+    a stranger's, which is how a jump in stage shows even if the markers agree among themselves.
+    """
     n = (~np.isnan(records.values)).sum(axis=1)
     n = np.where(n > 0, n, np.nan)
-    return (np.cbrt(posterior.distance / n) - 1 + 2 / (9 * n)) / np.sqrt(2 / (9 * n))
+    distance = (np.cbrt(posterior.distance / n) - 1 + 2 / (9 * n)) / np.sqrt(2 / (9 * n))
+    later = np.flatnonzero(records.time > 0)
+    for start in range(0, len(later), CHUNK):
+        rows = later[start : start + CHUNK]
+        alone = Records(records.values[rows], records.x[rows], np.zeros(len(rows)), np.ones(len(rows), int))
+        log_odds = course.infer(alone).log_density - posterior.log_density[rows]
+        distance[rows] += np.sqrt(2 * np.logaddexp(0, log_odds))
+    return distance

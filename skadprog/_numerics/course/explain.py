@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from skadprog._numerics.course.markers import typical_scores
+from skadprog._numerics.course.markers import FAR, typical_scores
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.normal import tail_moments
 from skadprog._numerics.records import Queries, Records
@@ -42,11 +42,9 @@ def informativeness(course: Course, records: Records) -> NDArray:
     rows, markers = np.arange(len(records.time)), course.markers
     prediction = course.predict(records, Queries(rows, np.zeros(len(rows)), records.x))[1]
     # A value at a bound hides where beyond the bound its score lies.
-    floor, ceiling = markers.observe(np.where(np.isinf(markers.bounds), np.nan, markers.bounds))
-    shown = np.ones_like(prediction.mean)
-    for edge, side in ((ceiling[0], -1), (floor[1], 1)):
-        z = (
-            (np.where(np.isfinite(markers.bounds[(side + 1) // 2]), edge, side * np.inf)) - prediction.mean
-        ) / prediction.spread
+    bounded, shown = np.isfinite(markers.bounds), np.ones_like(prediction.mean)
+    lower, upper = markers.observe(np.where(bounded, markers.bounds, np.nan))
+    for edge, side in (np.where(bounded[0], upper[0], -FAR), -1), (np.where(bounded[1], lower[1], FAR), 1):
+        z = ((edge - prediction.mean) / prediction.spread).clip(-8, 8)
         shown -= ndtr(-side * z) * tail_moments(z, np.array(side))[1]
     return np.clip(prediction.link**2 * shown, 0, 1) * np.isnan(records.values)

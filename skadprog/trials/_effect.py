@@ -1,0 +1,126 @@
+"""What a treatment did."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from skadprog._arguments import central
+from skadprog._numerics.arms import CLOSEST, Paths, usual_end
+from skadprog.trials._inputs import Endpoint, read_arms, read_duration
+
+ENDS = ("", "_lower", "_upper")
+FEWEST = 3  # subjects of an arm who reach the end
+
+
+def treatment_effect(
+    model: Any,
+    X: Any,
+    arm: Any,
+    marker: Hashable,
+    control: Hashable,
+    coverage: float = 0.95,
+    *,
+    duration: float | None = None,
+) -> pd.DataFrame:
+    """Compare each treated arm of a randomised trial with the control.
+
+    It is an analysis of repeated measures, adjusted for the marker's baseline value and for the model's
+    forecast from the baseline visit. The model gives only that covariate: a poor one costs power, and the
+    test stays valid. Visits may be at any times, and those who leave count for as long as they stayed.
+
+    Parameters
+    ----------
+    model : TimeWarpRegressor, BoostedForecaster or DiseaseCourseMixture
+        Fitted, on other subjects. It may end a pipeline, or be in a search.
+    X : visit table
+        The trial. Each subject's first visit is the randomisation, so leave out screening visits.
+    arm : str, or array-like of shape (n_visits,)
+        The arm of each visit's subject, or the column of `X` that has it.
+    marker : str
+        The endpoint. Grades count by their position.
+    control : label
+        The arm that the others are compared with.
+    coverage : float, default=0.95
+        The confidence level of the intervals.
+    duration : float, default=None
+        The time after randomisation at which the arms are compared. By default, that of the usual last
+        visit. The result has it in ``attrs["duration"]``.
+
+    Returns
+    -------
+    effects : DataFrame
+        A row per treated arm. ``difference`` is its mean less the control's. ``slowing`` is the share of the
+        control's mean change that was prevented. ``time_saved`` is how much sooner the control reached the
+        arm's mean. Each has a ``_lower`` and an ``_upper`` end; those of the last two are infinite if the
+        control did not clearly change. ``p`` is two-sided, and not corrected for the number of arms.
+
+    Examples
+    --------
+    >>> from skadprog import TimeWarpRegressor
+    >>> from skadprog.cohort import label_onset
+    >>> from skadprog.datasets import make_cohort
+    >>> from skadprog.trials import treatment_effect
+    >>> train = make_cohort(100, random_state=0).visits
+    >>> stager = TimeWarpRegressor().fit(train[["MMSE", "FAQ"]], **label_onset(train))
+    >>> trial = make_cohort(400, max_visits=3, slowing={"placebo": 0, "drug": 0.5}, random_state=1).visits
+    >>> treatment_effect(stager, trial[["MMSE", "FAQ"]], trial["arm"], "FAQ", "placebo").index.tolist()
+    ['drug']
+    """
+    return Trial.of(model, X, arm, marker, control, duration).effects(coverage)
+
+
+@dataclass(frozen=True)
+class Trial:
+    paths: Paths
+    arms: list  # the control first
+    duration: float
+
+    @classmethod
+    def of(cls, model: Any, X: Any, arm: Any, marker: Hashable, control: Hashable, duration: Any) -> Self:
+        X, codes, arms = read_arms(X, arm, control)
+        endpoint = Endpoint.of(model, X, marker)
+        visits, values = endpoint.visits, endpoint.values
+        rows = visits.order[((visits.number > 0) & ~np.isnan(values))[visits.order]]
+        if not len(rows):
+            raise ValueError(f"Nobody has {marker!r} after their first visit. Give all visits of the trial.")
+        subject, time = visits.subject[rows], visits.elapsed[rows]
+        last = pd.Series(time).groupby(subject).max()
+        span = usual_end(last.to_numpy()) if duration is None else read_duration(visits, duration)
+        stayed = np.bincount(codes[last.index[last >= (1 - CLOSEST) * span]], minlength=len(arms))
+        if stayed.min() < FEWEST:
+            raise ValueError(
+                f"Arm {arms[stayed.argmin()]!r} has {stayed.min()} subject(s) with {marker!r} up to about "
+                f"time {span:.3g}, and needs {FEWEST}. Give a shorter `duration`, or leave that arm out."
+            )
+        start = Endpoint.of(model, X, marker, visits.first)
+        now, forecast = start.expected(span)
+        baseline = start.baseline(now)
+        if not (change := values[rows] - baseline[subject]).any():
+            raise ValueError(f"{marker!r} changes in nobody, so there is nothing to compare. Choose another.")
+        return cls(
+            Paths.fit(change, time / span, subject, codes, np.column_stack([baseline, forecast])), arms, span
+        )
+
+    def effects(self, coverage: float) -> pd.DataFrame:
+        central(coverage)
+        rows = []
+        for arm in range(1, len(self.arms)):
+            difference, p = self.paths.difference(arm, coverage)
+            slowing, saved = (self.paths.saved(arm, coverage, straight) for straight in (True, False))
+            rows.append([*difference, *slowing, *saved * self.duration, p])
+        names = [kind + end for kind in ("difference", "slowing", "time_saved") for end in ENDS]
+        table = pd.DataFrame(rows, pd.Index(self.arms[1:], name="arm"), [*names, "p"])
+        table.attrs["duration"] = self.duration
+        return table
+
+    def changes(self, coverage: float) -> pd.DataFrame:
+        """Each arm's mean change from baseline with its interval, indexed by (arm, time)."""
+        index = pd.MultiIndex.from_product(
+            [self.arms, self.paths.knots * self.duration], names=["arm", "time"]
+        )
+        return pd.DataFrame(
+            self.paths.bands(coverage).reshape(3, -1).T, index, ["change" + end for end in ENDS]
+        )
