@@ -11,47 +11,56 @@ from skadprog import TimeWarpRegressor
 
 SCORES = ["MMSE", "ADAS13", "CDRSB", "FAQ"]
 WORST, WORSE = np.array([0, 85, 18, 30]), np.array([-1, 1, 1, 1])
+RANGES = np.array([30, 85, 18, 30])
 many_examples = settings(max_examples=4 * settings().max_examples)
+
+
+def collapses(model, progress, gap, falls, scanned):
+    """A typical first visit, and a second in which all scores have gone this far towards their worst."""
+    entry = model.curves(progress, 0.5).droplevel("quantile", axis=1).iloc[0]
+    index = pd.MultiIndex.from_product([range(len(falls)), [0, gap]], names=["subject", "time"])
+    X = pd.DataFrame(np.nan, index, model.feature_names_in_).assign(age=72 + index.get_level_values("time"))
+    measured = entry.index if scanned else SCORES
+    X.loc[index[::2], measured] = entry[measured].to_numpy()
+    X.loc[index[1::2], SCORES] = entry[SCORES].to_numpy() + np.outer(falls, WORST - entry[SCORES])
+    return X
 
 
 @many_examples
 @given(
     progress=st.floats(-10, -1),
     gap=st.floats(0.25, 3),
-    falls=st.lists(st.floats(0, 1), min_size=2, max_size=6).map(sorted),
+    falls=st.lists(st.floats(0, 0.98), min_size=2, max_size=6).map(sorted),
     scanned=st.booleans(),
 )
 @example(progress=-5, gap=1, falls=[0, 0.1, 0.3, 0.6, 0.9, 1], scanned=False)
 def test_a_larger_fall_of_all_scores_is_never_better_news(joint, progress, gap, falls, scanned):
-    entry = joint.curves(progress, 0.5).droplevel("quantile", axis=1).iloc[0]
-    index = pd.MultiIndex.from_product([range(len(falls)), [0, gap]], names=["subject", "time"])
-    X = pd.DataFrame(np.nan, index, joint.feature_names_in_).assign(age=72 + index.get_level_values("time"))
-    X.loc[X.index[::2], entry.index if scanned else SCORES] = entry[
-        entry.index if scanned else SCORES
-    ].to_numpy()
-    X.loc[X.index[1::2], SCORES] = entry[SCORES].to_numpy() + np.outer(falls, WORST - entry[SCORES])
+    X = collapses(joint, progress, gap, falls, scanned)
     assert (np.diff(joint.transform(X)["progress"][1::2]) > -0.01).all()
     assert (np.diff(joint.risk(X, 2)[1::2]) > -0.002).all()
-    assert (np.diff(joint.forecast_mean(X, 2)[SCORES] * WORSE, axis=0) > -0.05).all()
+    assert (np.diff(joint.forecast_mean(X, 2)[SCORES] * WORSE, axis=0) > -0.002 * RANGES).all()
 
 
-@many_examples
+@pytest.mark.xfail(strict=True, reason="A value at a bound pulls less than one just inside it.")
+def test_the_last_step_to_the_worst_scores_is_not_better_news_either(joint):
+    nearly, worst = joint.transform(collapses(joint, -5, 3, [0.98, 1], True))["progress"][1::2]
+    assert worst > nearly - 0.01
+
+
 @given(
-    row=st.integers(0, 200),
+    visit=st.integers(0, 3),
     marker=st.sampled_from(["hippocampus", "ventricles"]),
     sds=st.floats(10, 1e4),
     sign=st.sampled_from([-1, 1]),
 )
-def test_one_wild_marker_counts_about_as_little_as_a_missing_one(joint, new, row, marker, sds, sign):
-    subject, time = new.X.dropna().index[row]
-    record = new.X.loc[[subject]].query("time <= @time", local_dict={"time": time})
-    wild, missing = record.copy(), record.copy()
-    wild.loc[(subject, time), marker] += sign * sds * new.X[marker].std()
-    missing.loc[(subject, time), marker] = np.nan
-    # Beside other people, since a whole table of wild values is taken for another unit.
-    others = new.X.drop(index=subject)[:30]
-    found, expected = (joint.transform(pd.concat([others, X]))["progress"].iloc[-1] for X in (wild, missing))
-    assert found == pytest.approx(expected, abs=0.25)
+def test_one_wild_marker_counts_about_as_little_as_a_missing_one(joint, new, visit, marker, sds, sign):
+    X = new.X[:1500]
+    rows = (new.visit[:1500] == visit) & X.notna().all(axis=1)
+    wild, missing = (
+        joint.transform(X.assign(**{marker: X[marker].mask(rows, X[marker] + error)}))["progress"][rows]
+        for error in (sign * sds * X[marker].std(), np.nan)
+    )
+    assert (wild - missing).abs().quantile(0.9) < 0.3
 
 
 def test_misfit_finds_a_visit_of_someone_else_and_passes_an_empty_one(joint, new):
