@@ -16,8 +16,7 @@ from protocols import studies
 from sklearn.metrics import roc_auc_score
 from statsmodels.stats.power import NormalIndPower
 
-import skadprog
-from skadprog import QuantileProgressionModel, TimeWarpRegressor
+from skadprog import DiseaseCourseMixture, QuantileProgressionModel, TimeWarpRegressor
 from skadprog.cohort import label_onset
 from skadprog.datasets import make_cohort, read_visits
 from skadprog.trials import enrichment, sample_size, treatment_effect
@@ -157,7 +156,7 @@ def cdisc(cohorts):
     path = Path(cohorts.data, "cohorts", "cdisc_adas.csv")
     visits = read_visits(path, "USUBJID", "ADY")
     X = visits[["ACTOT", "ACITM01", "ACITM04", "ACITM07"]]
-    model = skadprog.DiseaseCourseMixture().fit(X[visits["TRTP"] == "Placebo"])
+    model = DiseaseCourseMixture().fit(X)  # blind to the arms
     effects = treatment_effect(model, X, visits["TRTP"], "ACTOT", "Placebo", duration=24 * 7 / 365.25)
     rows = pd.read_csv(path).query("PARAMCD == 'ACTOT' and AVISIT == 'Week 24' and ANL01FL == 'Y'")
     ancova = smf.ols("CHG ~ TRTP + BASE", rows[rows["DTYPE"].isna()]).fit()

@@ -116,7 +116,7 @@ class PatientDisplay(Display):
             label(risk[0], self._time("Time from last visit"), "Onset, if none so far (%)")
         self._draw_parts(parts)
         lines = [*self.notes, "For research only: not a diagnosis."]
-        text = "\n".join(wrap(line, 38 * self._columns) for line in lines)
+        text = "\n".join(wrap(line, 42 * self._columns) for line in lines)
         style = {"color": RED, "fontweight": "bold"} if text.startswith("Warning") else {}
         self.figure_.suptitle(text, x=0.01, ha="left", fontsize="medium", **style, **AS_TYPED)
 
@@ -139,7 +139,7 @@ class PatientDisplay(Display):
         ax.barh(-np.arange(len(names)), values, 0.65, color=[RED if value > 0 else BLUE for value in values])
         ax.set_yticks(-np.arange(len(names)), names, **AS_TYPED)
         _title(ax, "What moves the stage" if names else "Nothing was measured")
-        label(ax, self._time("Earlier or later in the disease"), "")
+        label(ax, self._time("Earlier or later"), "")
 
 
 def _title(ax: Any, text: str) -> None:
@@ -150,7 +150,7 @@ def _stages(model: CourseEstimator, visits: Any) -> np.ndarray:
     """Quantiles of the posterior of progress, with each state's weight centred on its own."""
     course = model._engine.course
     weights = model._per_row(visits, lambda records: course.infer(records).weights)[1]
-    progress = (course.states.p0 + np.outer(visits.elapsed, course.states.r)) / course.pace
+    progress = (course.states.p0 + np.outer(visits.elapsed, course.states.r) - course.origin) / course.pace
     quantiles = []
     for places, shares in zip(progress, weights, strict=True):
         levels, which = np.unique(places, return_inverse=True)
@@ -167,7 +167,7 @@ def _notes(model: CourseEstimator, visits: Any, measured: bool) -> list[str]:
         numbers = ", ".join(map(str, np.flatnonzero(odd) + 1))
         notes.append(
             f"Warning: the model does not suit this patient at visit {numbers}. "
-            "Check the data; if they are right, do not rely on these answers."
+            "Check the data, and do not rely on this page."
         )
     if gains.max() >= LEAST_SHARE:
         notes.append(

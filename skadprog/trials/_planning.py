@@ -169,6 +169,10 @@ class Outlook:
     @classmethod
     def of(cls, model: Any, X: Any, marker: Hashable, duration: float) -> Self:
         endpoint = Endpoint.of(model, X, marker)
+        if not hasattr(endpoint.model, "sample"):
+            raise ValueError(
+                'With method="independent", forecasts are too confident to size a trial. Use method="joint".'
+            )
         visits = endpoint.visits
         span = read_duration(visits, duration)
         if 0 < (longest := getattr(endpoint.model, "longest_horizon_", 0)) < span / 2:

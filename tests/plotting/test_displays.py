@@ -16,6 +16,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import Bunch
 
 from skadprog import (
+    DiseaseCourseMixture,
     NormativeModel,
     NullModelResidualTransformer,
     QuantileProgressionModel,
@@ -383,6 +384,14 @@ def test_the_page_warns_of_an_odd_visit_and_of_an_empty_record(s):
     empty = PatientDisplay.from_estimator(s.stager, own[["age"]].reindex(columns=own.columns))
     assert "only the cohort's" in empty.figure_.get_suptitle()
     assert empty.parts.empty
+
+
+def test_a_mixtures_page_has_its_stage_and_no_risk(s):
+    mixture = DiseaseCourseMixture(covariates=["age"]).fit(s.X[:500])
+    page = PatientDisplay.from_estimator(mixture, s.X, subject=s.who, markers=["MMSE", ODD])
+    assert page.risk is None
+    assert len(page.axes_) == 4
+    assert_allclose(page.stage[0.5], mixture.transform(s.X.loc[[s.who]])["progress"], atol=0.8)
 
 
 def test_the_arrow_of_time_saved_joins_the_two_paths(s):

@@ -3,11 +3,15 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from statsmodels.stats.power import TTestIndPower
 
+from skadprog import BoostedForecaster, DiseaseCourseMixture, SubjectKFold, TimeWarpRegressor
+from skadprog.cohort import label_onset
 from skadprog.datasets import make_cohort
 from skadprog.trials import enrichment, sample_size
 
@@ -53,6 +57,25 @@ def test_order_pipelines_and_gaps_change_little(stager, X):
     assert sample_size(pipeline, -X[::-1], "MMSE", 2).equals(plain)
     gaps = X.assign(MMSE=X["MMSE"].mask(np.arange(len(X)) % 10 == 0))
     assert_allclose(sample_size(stager, gaps, "MMSE", 2), plain, rtol=0.2)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [BoostedForecaster(), GridSearchCV(DiseaseCourseMixture(), {}, cv=SubjectKFold(2))],
+    ids=["boosted", "mixture"],
+)
+def test_other_models_plan_about_as_the_stager_does(model, cohort, stager, X):
+    markers = ["ADAS13", "MMSE", "hippocampus"]
+    model = clone(model).fit(cohort.visits[markers], label_onset(cohort.visits)["progress"])
+    assert_allclose(
+        sample_size(model, X[markers], "ADAS13", 2), sample_size(stager, X, "ADAS13", 2), rtol=0.4
+    )
+
+
+def test_the_published_method_is_too_confident_to_plan_with(cohort, X):
+    model = TimeWarpRegressor(method="independent").fit(cohort.visits[["MMSE"]], **label_onset(cohort.visits))
+    with pytest.raises(ValueError, match="too confident"):
+        sample_size(model, X[["MMSE"]], "MMSE", 2)
 
 
 def test_the_last_visit_is_the_randomisation(stager, X):
