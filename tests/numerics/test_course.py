@@ -13,7 +13,7 @@ from skadprog._numerics.course.dynamics import Dynamics
 from skadprog._numerics.course.events import Events
 from skadprog._numerics.course.markers import Markers
 from skadprog._numerics.course.model import Course
-from skadprog._numerics.course.prior import Prior, state_traits
+from skadprog._numerics.course.prior import Prior
 from skadprog._numerics.course.simulate import draw_scores
 from skadprog._numerics.course.states import States
 from skadprog._numerics.onsets import Onsets
@@ -31,7 +31,7 @@ TIME = np.array([0, 0.7, 2, 4.5])
 def course():
     """Two markers that are their own scores, of which one rises and one falls, and one covariate."""
     states = States(np.linspace(-5, 1, 7), np.array([0.6, 1, 1.5]), 0.2)
-    spline, traits = Spline(np.array([-5.0, -1, 3, 8])), state_traits(states, np.array([-2, 9]))
+    spline, traits = Spline(np.array([-5.0, -1, 3, 8])), Prior.broad(states, np.array([-2, 9]), 1, 100).traits
     place = np.linspace(-1, 1, spline.size)
     coef = np.vstack([np.column_stack([2 * place, -1.5 * np.tanh(2 * place)]), [0.3, -0.2]])
     covariances = Covariances(np.array([LEVEL, DRIFT, NOISE]), 2.0, np.zeros(2, dtype=bool))
