@@ -14,6 +14,7 @@ from skadprog.datasets import make_cohort
 from skadprog.plotting import AbnormalityDisplay, MarkerRankingDisplay, QuantileFanDisplay, WormDisplay
 
 cohort = make_cohort(800, random_state=0)
+healthy = cohort.visits["dx"] == "CN"
 X, progress = cohort.visits[["age", *cohort.scores, *cohort.volumes]], label_onset(cohort.visits)["progress"]
 curves = QuantileProgressionModel(covariates=["age"], bounds=cohort.bounds).fit(X, progress)
 
@@ -21,10 +22,12 @@ units = dict.fromkeys(cohort.scores, "points") | dict.fromkeys(cohort.volumes, "
 QuantileFanDisplay.from_estimator(curves, X, progress, time_unit="years", units=units)
 
 # %%
-# Which markers tell early from late disease, and when does each become abnormal?
+# Which markers tell early from late disease, and when does each become abnormal against the controls?
 _, (left, right) = plt.subplots(1, 2, figsize=(10, 3.8), width_ratios=[2, 3], layout="constrained")
 MarkerRankingDisplay.from_estimator(curves, ax=left)
-AbnormalityDisplay.from_estimator(curves, ax=right, time_unit="years")
+AbnormalityDisplay.from_estimator(
+    curves, X, progress, reference=healthy, n_resamples=40, ax=right, time_unit="years"
+)
 
 # %%
 # Where the curves fit, a worm is flat and stays mostly within its band.

@@ -21,6 +21,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from skadprog import (
     AgeCorrection,
     BoostedForecaster,
+    DiseaseCourseMixture,
     NormativeModel,
     NullModelResidualTransformer,
     QuantileProgressionModel,
@@ -42,6 +43,7 @@ ESTIMATORS = {
     "independent": TimeWarpRegressor(CURVES, method="independent"),
     "joint": TimeWarpRegressor(CURVES),
     "boosted": BoostedForecaster(TimeWarpRegressor(CURVES)),
+    "mixture": DiseaseCourseMixture(2, covariates=["age"], n_init=2),
 }
 every_estimator = pytest.mark.parametrize("name", ESTIMATORS)
 every_transformer = pytest.mark.parametrize("name", [name for name in ESTIMATORS if name != "boosted"])
@@ -60,6 +62,11 @@ fitted = cache(fit)
 
 def answers(estimator, X, year=1.0):
     """Everything that an estimator says per row."""
+    if isinstance(estimator, DiseaseCourseMixture):
+        stages = np.asarray(estimator.transform(X)) / [year, 1]
+        return np.column_stack(
+            [stages, estimator.predict_proba(X), estimator.explain(X) / year, estimator.misfit(X)]
+        )
     if not hasattr(estimator, "risk"):
         return np.asarray(estimator.transform(X))
     times = [estimator.predict(X), estimator.predict_interval(X), estimator.predict(X, onset_seen=True)]
@@ -86,6 +93,7 @@ def rekeyed(table, subject=None, time=None):
         TimeWarpRegressor(),
         TimeWarpRegressor(method="independent"),
         BoostedForecaster(),
+        DiseaseCourseMixture(),
     ]
 )
 def test_scikit_learn_checks(estimator, check):

@@ -21,6 +21,7 @@ from sklearn.exceptions import ConvergenceWarning
 from skadprog import (
     AgeCorrection,
     BoostedForecaster,
+    DiseaseCourseMixture,
     NormativeModel,
     NullModelResidualTransformer,
     QuantileProgressionModel,
@@ -523,6 +524,39 @@ def test_joint_stager(case, names, warp, history):
 def test_boosted_forecaster(case, names):
     with refusable(case, progress_refusals(case, names)):
         check_forecaster(BoostedForecaster(TimeWarpRegressor(curves_of(case, names))), case, names)
+
+
+@share(0.4)
+@given(cases, covariates, st.integers(1, 3), one_of([None, "CN"]))
+@example(Case(), ("age", "group"), 2, "CN")
+@example(Case(max_visits=1), ("age",), 2, "CN")
+def test_mixture(case, names, n_subtypes, label):
+    model = DiseaseCourseMixture(
+        n_subtypes, covariates=list(names), bounds=case.bounds, reference_label=label, n_init=2
+    )
+    tables, table = case.tables(*names), case.plain.sort_index()
+    healthy = table["dx"].eq(label).groupby("subject")
+    patients = healthy.size()[~healthy.first()]
+    expected = (age_refusals(case) if names else {}) | {
+        "There are no reference rows": not healthy.any().any(),
+        "That is too few for": len(patients) < max(2, n_subtypes),
+        "nothing tells early from late": not (patients > 1).any() and not healthy.first().any(),
+        "None of the markers": flat(table[case.names]),
+        "has the covariates": bool(names) and table["age"].isna().all(),
+    }
+    with refusable(case, expected):
+        model.fit(tables[0], label and case.dressed["dx"])
+        agree(model.transform, tables)
+        assert_allclose(agree(model.predict_proba, tables).sum(axis=1), 1, rtol=1e-5)
+        assert (model.ordering().eval("lower <= progress <= upper")).all()
+        learned, ahead = table[case.names].notna().any(), case.year * np.array([0, 1, 100])
+        ordered(model.curves([-1e9, 0, 1e9], [0.01, 0.5, 0.99], subtype=n_subtypes - 1), case, learned)
+        with with_strangers(case):
+            for X in (tables[0], case.strangers(*names)):
+                finite(np.column_stack([model.score_samples(X), model.explain(X), model.misfit(X)]))
+                if model.timed_:
+                    ordered(model.forecast(X, ahead), case, learned)
+                    finite(model.sample(X, ahead, slowing=0.3, random_state=0), learned)
 
 
 @share(0.2)

@@ -19,6 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from skadprog import (
     AgeCorrection,
     BoostedForecaster,
+    DiseaseCourseMixture,
     NormativeModel,
     NullModelResidualTransformer,
     QuantileProgressionModel,
@@ -50,12 +51,13 @@ ESTIMATORS = {
     "stager": STAGER,
     "boosted": BoostedForecaster(STAGER),
     "classifier": ProgressClassifier(STAGER),
+    "mixture": DiseaseCourseMixture(covariates=CURVES.covariates, reference_label="CN", tol=1e-3),
 }
 every_estimator = pytest.mark.parametrize("name", ESTIMATORS)
 every_reference = pytest.mark.parametrize(
     "kind", [NullModelResidualTransformer, AgeCorrection, NormativeModel]
 )
-every_clock = pytest.mark.parametrize("name", ["normative", "stager", "boosted"])
+every_clock = pytest.mark.parametrize("name", ["normative", "stager", "boosted", "mixture"])
 
 
 def target(name):

@@ -18,12 +18,14 @@ from skadprog._numerics.calibration.stager import Stager
 from skadprog._numerics.calibration.threshold import Threshold
 from skadprog._numerics.course.covariances import Covariances
 from skadprog._numerics.course.dynamics import Dynamics
+from skadprog._numerics.course.effects import CurveDraws
 from skadprog._numerics.course.events import Events
 from skadprog._numerics.course.factors import Factors
 from skadprog._numerics.course.markers import Markers
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.prior import Prior
 from skadprog._numerics.course.states import States
+from skadprog._numerics.course.subtypes import SteadyPrior
 from skadprog._numerics.curves import Curves
 from skadprog._numerics.independent import IndependentWarps
 from skadprog._numerics.runner import Runner
@@ -82,6 +84,7 @@ CLASSES: dict[str, type] = {
     # The course of the disease
     "Course/1": Course,
     "Covariances/1": Covariances,
+    "CurveDraws/1": CurveDraws,
     "Dynamics/2": Dynamics,
     "Events/1": Events,
     "Factors/1": Factors,
@@ -89,6 +92,7 @@ CLASSES: dict[str, type] = {
     "Markers/1": Markers,
     "Prior/1": Prior,
     "Runner/1": Runner,
+    "SteadyPrior/1": SteadyPrior,
     "WarpGrid/1": States,
     # Its calibration
     "Calibrated/1": Calibrated,

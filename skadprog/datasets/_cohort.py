@@ -6,12 +6,13 @@ and the sicker drop out sooner.
 """
 
 from collections.abc import Mapping
+from numbers import Integral
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit
-from sklearn.utils import Bunch, check_random_state
+from sklearn.utils import Bunch, check_random_state, check_scalar
 
 # name: ml at age 70, log change per year of age, log change over the disease, progress at its midpoint
 VOLUMES = {
@@ -33,6 +34,12 @@ SCORES = {
     "FAQ": (30, 1.0, True, -5.2, 7.4, -1.0),
 }
 MCI_BEGINS = -6.0
+# name: share of the people, and how much later than usual some volumes reach their midpoint
+SUBTYPES = {
+    "typical": (0.5, {}),
+    "cortical": (0.3, {"cortex": -7, "ventricles": -3, "hippocampus": 6, "amygdala": 6, "entorhinal": 7}),
+    "subcortical": (0.2, {"thalamus": -7, "ventricles": -7, "amygdala": -5, "entorhinal": 8, "cortex": 4}),
+}
 
 
 def make_cohort(
@@ -46,6 +53,7 @@ def make_cohort(
     slowing: Mapping | None = None,
     jitter: float = 12**-0.5,
     dropout: float = 1.0,
+    n_subtypes: int = 1,
     random_state: int | np.random.RandomState | None = None,
 ) -> Bunch:
     """Simulate controls, stable patients and patients who convert to dementia.
@@ -72,6 +80,9 @@ def make_cohort(
         SD of the time between visits, as a share of `interval`. With 0, all keep to one schedule.
     dropout : float, default=1.0
         Scales the chance of leaving before each visit. With 0, everyone has `max_visits`.
+    n_subtypes : {1, 2, 3}, default=1
+        The second subtype loses cortex before the medial temporal lobe. In the third, the ventricles and the
+        amygdala change first. With more than one, ``truth`` names each subject's ``subtype``.
     random_state : int, RandomState or None, default=None
         Seed.
 
@@ -106,11 +117,18 @@ def make_cohort(
         raise ValueError(
             f'`slowing` needs a share below 1 per arm, as {{"placebo": 0, "drug": 0.25}}; got {slowing!r}.'
         )
+    check_scalar(n_subtypes, "n_subtypes", Integral, min_val=1, max_val=len(SUBTYPES))
     rng = np.random.default_rng(check_random_state(random_state).randint(2**31))
     people = _people(rng, n_subjects, n_sites)
     if slowing is not None:
         people["arm"] = pd.Index(list(slowing))[np.arange(n_subjects) % len(slowing)]  # people come at random
         people["rate"] *= 1 - people["arm"].map(slowing)
+    if n_subtypes > 1:
+        shares = np.array([share for share, _ in SUBTYPES.values()])[:n_subtypes]
+        # From a stream of its own, so that a seed gives the same people with any number of subtypes.
+        people["subtype"] = rng.spawn(1)[0].choice(
+            list(SUBTYPES)[:n_subtypes], n_subjects, p=shares / shares.sum()
+        )
     who, time = _schedule(rng, people, max_visits, interval, jitter, dropout)
     rows = people.iloc[who].reset_index(drop=True)
     rows["age"] += time
@@ -132,7 +150,7 @@ def make_cohort(
     )
     return Bunch(
         visits=visits.set_axis(index),
-        truth=rows[["progress", "rate", "group"]].set_axis(index),
+        truth=rows.filter(["progress", "rate", "group", "subtype"]).set_axis(index),
         volumes=list(VOLUMES),
         scores=list(SCORES),
         bounds={name: (0.0, items * points) for name, (items, points, *_) in SCORES.items()},
@@ -182,6 +200,9 @@ def _volumes(rng: np.random.Generator, rows: pd.DataFrame, who: NDArray, site_ef
     spread = np.where(ageing > 0, 4.0, 1.0)  # fluid spaces vary far more than tissue
     head = rng.normal(0, 0.07, (n, 1)) + rng.normal(0, 0.055, (n, len(size))) * spread
     timing = rng.normal(0, 1.0, (n, len(size)))
+    if "subtype" in rows:
+        delays = pd.DataFrame([later for _, later in SUBTYPES.values()], list(SUBTYPES), list(VOLUMES))
+        midpoint = midpoint + delays.fillna(0).loc[rows["subtype"]].to_numpy()
     scanner = rng.normal(0, site_effect, (rows["site"].max() + 1, len(size)))
     log_volume = (
         np.log(size)

@@ -6,6 +6,7 @@ from skadprog.metrics._lead_time import LeadTime, lead_time
 from skadprog.metrics._risk import risk_auc, risk_brier_score
 from skadprog.metrics._scorer import scorer
 from skadprog.metrics._staging import staging_coverage, staging_error
+from skadprog.metrics._subtypes import subtype_replication
 
 __all__ = [
     "LeadTime",
@@ -20,4 +21,5 @@ __all__ = [
     "scorer",
     "staging_coverage",
     "staging_error",
+    "subtype_replication",
 ]

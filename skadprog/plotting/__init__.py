@@ -1,13 +1,15 @@
 """Figures, as scikit-learn `Display` objects (extra: plot)."""
 
+from skadprog.plotting._abnormality import AbnormalityDisplay
 from skadprog.plotting._ageing import AgeingDisplay
 from skadprog.plotting._atlas import AtlasDisplay
 from skadprog.plotting._calibration import IntervalCalibrationDisplay, RiskCalibrationDisplay
-from skadprog.plotting._curves import AbnormalityDisplay, MarkerRankingDisplay, QuantileFanDisplay
+from skadprog.plotting._curves import MarkerRankingDisplay, QuantileFanDisplay
 from skadprog.plotting._effects import CovariateEffectsDisplay
 from skadprog.plotting._groups import ProgressByGroupDisplay
 from skadprog.plotting._patient import PatientDisplay
 from skadprog.plotting._subject import ForecastDisplay, PosteriorDisplay
+from skadprog.plotting._subtypes import SubtypeDisplay
 from skadprog.plotting._trials import EnrichmentDisplay, TreatmentEffectDisplay
 from skadprog.plotting._worm import WormDisplay
 
@@ -25,6 +27,7 @@ __all__ = [
     "ProgressByGroupDisplay",
     "QuantileFanDisplay",
     "RiskCalibrationDisplay",
+    "SubtypeDisplay",
     "TreatmentEffectDisplay",
     "WormDisplay",
 ]

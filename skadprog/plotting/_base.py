@@ -63,6 +63,10 @@ class Display(ABC):
     def _time(self, label: str) -> str:
         return f"{label} ({self._time_unit or 'unit of visit times'})"
 
+    def _stage(self, timed: bool) -> str:
+        """The label of a mixture's progress."""
+        return self._time("Progress") if timed else "Progress (share of patients less far on)"
+
     def _marker(self, name: Hashable) -> str:
         return f"{name} ({self._units[name]})" if name in self._units else str(name)
 
@@ -115,6 +119,11 @@ def legend(ax: Any, entries: Sequence[tuple[Any, Any]], beside: bool = False) ->
     # Names are set afterwards, since matplotlib leaves out those that start with an underscore.
     for text, (name, _) in zip(box.get_texts(), entries, strict=True):
         text.set(text=wrap(name), **AS_TYPED)
+
+
+def mark_onset(ax: Any, progress: pd.Index) -> None:
+    if progress.min() <= 0 <= progress.max():
+        ax.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
 
 
 def line_style(k: int) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The population's course: quantile fans, one abnormality scale, and the ranking of markers."""
+"""The population's course: quantile fans, and the ranking of markers."""
 
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -14,13 +14,12 @@ from skadprog.plotting._base import (
     AS_TYPED,
     BLUE,
     FAN,
-    GREY,
     Display,
     cloud,
     fan,
     label,
     legend,
-    line_style,
+    mark_onset,
     name_grades,
     wrap,
 )
@@ -114,7 +113,7 @@ class QuantileFanDisplay(Display):
 
     def _draw(self) -> None:
         for ax, name in zip(self.axes_, self.quantiles.columns.unique(0), strict=True):
-            _mark_onset(ax, self.quantiles.index)
+            mark_onset(ax, self.quantiles.index)
             entries = fan(ax, self.quantiles[name])
             if self.data is not None:
                 cloud(ax, self.data.index.to_numpy(), self.data[name].to_numpy())
@@ -122,89 +121,6 @@ class QuantileFanDisplay(Display):
             name_grades(ax, self.grades.get(name))
             if ax is self.ax_:
                 legend(ax, entries)
-
-
-@dataclass(eq=False, repr=False)
-class AbnormalityDisplay(Display):
-    """All markers on one scale: the share of people whose value is abnormal, over progress.
-
-    Abnormal is beyond the 95th centile, in the direction of the disease, at the earliest progress shown. So
-    every curve starts at about 5%, whatever the marker's unit or skew. A tenth of the model's range is left
-    off at each end, where few visits lie.
-
-    Parameters
-    ----------
-    shares : DataFrame
-        From 0 to 1, with a row per progress value and a column per marker.
-    named : list
-        The markers in colour. The others are grey.
-
-    Examples
-    --------
-    >>> from skadprog import QuantileProgressionModel
-    >>> from skadprog.datasets import make_cohort
-    >>> cohort = make_cohort(50, random_state=0)
-    >>> curves = QuantileProgressionModel().fit(cohort.visits[cohort.scores], cohort.truth["progress"])
-    >>> float(AbnormalityDisplay.from_estimator(curves).shares["MMSE"].iloc[0])
-    0.05
-    """
-
-    shares: pd.DataFrame
-    named: list = field(default_factory=list)
-    _panel_size = (5.6, 3.2)
-
-    @classmethod
-    def from_estimator(
-        cls, estimator: Any, *, markers: Any = None, covariates: Any = None, **options: Any
-    ) -> Self:
-        """Draw a line for each marker.
-
-        Parameters
-        ----------
-        estimator : QuantileProgressionModel, or an estimator that holds one
-            Fitted.
-        markers : name or list of names, default=None
-            Draw only these. By default all are drawn, and the best seven are named.
-        covariates : dict, default=None
-            For whom the curves are drawn; by default the training mean.
-        **options
-            `ax` and `time_unit`, as in `plot`.
-
-        Returns
-        -------
-        display : object
-            It keeps the numbers and the figure.
-        """
-        curves = curves_of(estimator)
-        names, (first, last) = choose(markers, ranked(curves), ranked(curves)), curves.progress_range_
-        progress = first + (last - first) * np.linspace(0.1, 0.9, N_STEPS)
-
-        def at(point: float, q: ArrayLike) -> np.ndarray:
-            table = curves.quantile(point, q, covariates).to_numpy().reshape(len(curves.markers_), -1)
-            return table[pd.Index(curves.markers_).get_indexer(names)]
-
-        low, high = at(progress[0], [0.05, 0.95]).T[..., None]
-        levels = (np.arange(400) + 0.5) / 400
-        # Means tell the direction also where the median never leaves a floor.
-        rises = (at(progress[-1], levels) - at(progress[0], levels)).mean(axis=1, keepdims=True) >= 0
-        people = (at(point, levels) for point in progress)
-        shares = [np.where(rises, values > high, values < low).mean(axis=1) for values in people]
-        table = pd.DataFrame(shares, pd.Index(progress, name="progress"), names)
-        return cls(table, names[:7] if markers is None else names).plot(**options)
-
-    def _draw(self) -> None:
-        ax, percent = self.ax_, 100 * self.shares
-        _mark_onset(ax, percent.index)
-        order = percent[self.named].mean().sort_values(ascending=False).index
-        entries = [
-            (name, ax.plot(percent[name], linewidth=2, **line_style(k))[0]) for k, name in enumerate(order)
-        ]
-        if (rest := percent.drop(columns=self.named)).shape[1]:
-            lines = ax.plot(rest.index, rest.to_numpy(), color=GREY, alpha=0.45, linewidth=0.7, zorder=1)
-            entries.append((f"{len(lines)} more", lines[0]))
-        ax.set_ylim(0, 102)
-        label(ax, self._time("Time from onset"), "Abnormal (% of people)")
-        legend(ax, entries, beside=True)
 
 
 @dataclass(eq=False, repr=False)
@@ -263,8 +179,3 @@ class MarkerRankingDisplay(Display):
         ax.set_yticks(places, [wrap(name, 48) for name in self.discriminability.index], **AS_TYPED)
         ax.set(xlim=(0, 1.1), xticks=np.linspace(0, 1, 6), ylim=(places[-1] - 0.7, 0.7))
         label(ax, "Discriminability (0 to 1)", "Marker")
-
-
-def _mark_onset(ax: Any, progress: pd.Index) -> None:
-    if progress.min() <= 0 <= progress.max():
-        ax.axvline(0, color=GREY, linewidth=0.8, linestyle=":")

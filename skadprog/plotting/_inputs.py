@@ -3,13 +3,15 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from skadprog._numerics.course.abnormality import departures
 from skadprog._pipelines import last_step
 from skadprog._table.visits import Visits, as_visits, subjects_of
 from skadprog.plotting._base import MOST_PANELS
-from skadprog.progression import QuantileProgressionModel, TimeWarpRegressor
+from skadprog.progression import DiseaseCourseMixture, QuantileProgressionModel, TimeWarpRegressor
 from skadprog.progression._course import CourseEstimator
 
 
@@ -54,6 +56,14 @@ def ranked(curves: QuantileProgressionModel) -> list[Hashable]:
     """The markers that have a curve, best first."""
     measured = curves.quantile(0, 0.5).droplevel("quantile", axis=1).iloc[0].notna()
     return [name for name in curves.discriminability_.index if measured[name]]
+
+
+def moving_most(model: DiseaseCourseMixture) -> list[Hashable]:
+    """The markers that have a curve, by how far they move in any subtype."""
+    moved = departures(model._engine.course, np.array(model.progress_range_[1:])).max(axis=(0, 1))
+    return [
+        model.markers_[k] for k in np.flatnonzero(model.runner_.modelled)[np.argsort(-moved, kind="stable")]
+    ]
 
 
 def best_markers(model: CourseEstimator) -> list[Hashable]:

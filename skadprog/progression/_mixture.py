@@ -17,7 +17,8 @@ from skadprog._arguments import central
 from skadprog._fitting import all_or_nothing
 from skadprog._numerics.calibration.calibrated import Calibrated
 from skadprog._numerics.calibration.held_out import HeldOut
-from skadprog._numerics.course.effects import turning_points
+from skadprog._numerics.course.abnormality import turning_points
+from skadprog._numerics.course.effects import CurveDraws
 from skadprog._numerics.course.em import learn
 from skadprog._numerics.course.subtypes import find_subtypes, start_without_onsets
 from skadprog._numerics.onsets import Onsets
@@ -181,8 +182,9 @@ class DiseaseCourseMixture(TransformerMixin, DensityMixin, CourseEstimator):
         patients = ~healthy[records.first]
         if patients.sum() < max(2, self.n_subtypes):
             raise ValueError(
-                f"X has {patients.sum()} sample(s) of patients, who are not the reference at their first "
-                f"visit. That is too few for {self.n_subtypes} subtype(s). Add patients."
+                f"Of {len(patients)} sample(s) of subjects in X, {patients.sum()} are patients, who are not "
+                f"the reference at their first visit. That is too few for {self.n_subtypes} subtype(s). "
+                "Add patients."
             )
         repeats = (records.counts[patients] > 1).mean()
         if not repeats and not healthy.any():
@@ -214,9 +216,7 @@ class DiseaseCourseMixture(TransformerMixin, DensityMixin, CourseEstimator):
         shares = patients.reshape(self.n_subtypes, -1).sum(axis=1) / patients.sum()
         self.order_ = np.argsort(-shares, kind="stable")
         self.weights_, held = shares[self.order_], HeldOut.of(fit, records, onsets, workers)
-        self.turns_ = turning_points(fit.course, chunks, patients, np.random.default_rng(seeds[0]))[
-            :, self.order_
-        ]
+        self.draws_ = CurveDraws.of(fit.course, chunks, patients, np.random.default_rng(seeds[0]))
         progress = fit.course.warp(held.posterior.weights, held.records.time)[:, 0]
         self.progress_range_ = (
             tuple(np.quantile(progress, [0.005, 0.995]).tolist()) if self.timed_ else (0.0, 1.0)
@@ -302,8 +302,11 @@ class DiseaseCourseMixture(TransformerMixin, DensityMixin, CourseEstimator):
             A row per (subtype, marker), earliest first, with `progress`, `lower` and `upper`. Infinity means
             that the marker does not move that far.
         """
-        check_is_fitted(self)
-        turns = self.runner_.widen(self.turns_, np.inf).reshape(len(self.turns_), -1)
+        course = self._engine.course
+        turns = np.array(
+            [turning_points(each)[self.order_] for each in (course, *self.draws_.courses(course))]
+        )
+        turns = self.runner_.widen(turns, np.inf).reshape(len(turns), -1)
         lower, upper = np.quantile(turns[1:], central(coverage), axis=0, method="inverted_cdf")
         keys = pd.MultiIndex.from_product(
             [range(len(self.weights_)), self.markers_], names=["subtype", "marker"]
@@ -334,9 +337,7 @@ class DiseaseCourseMixture(TransformerMixin, DensityMixin, CourseEstimator):
         curves : DataFrame
             A row per progress, with columns (marker, quantile). Grades are given by their position, from 0.
         """
-        check_is_fitted(self)
-        check_scalar(subtype, "subtype", Integral, min_val=0, max_val=len(self.order_) - 1)
-        return self._curves(progress, q, covariates, self.order_[subtype])
+        return self._curves(progress, q, covariates, self._subtype(subtype))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:
         """The columns of `transform`.
@@ -354,6 +355,12 @@ class DiseaseCourseMixture(TransformerMixin, DensityMixin, CourseEstimator):
         check_is_fitted(self)
         feature_names(self, [], input_features)
         return np.array(["progress", "rate"], dtype=object)
+
+    def _subtype(self, subtype: int) -> int:
+        """The course's own number for it."""
+        check_is_fitted(self)
+        check_scalar(subtype, "subtype", Integral, min_val=0, max_val=len(self.order_) - 1)
+        return self.order_[subtype]
 
     def _apart(self, records: Records) -> Records:
         """Without a clock, every visit stands alone."""

@@ -39,3 +39,16 @@ def test_a_trial_slows_each_arm_from_the_first_visit_on():
     start = plain.truth["progress"].groupby("subject").transform("first")
     moved = (plain.truth["progress"] - start) * trial.visits["arm"].map({"a": 1, "b": 0.75})
     assert (trial.truth["progress"] - start - moved).abs().max() < 1e-12
+
+
+def test_subtypes_change_the_timing_of_volumes_and_nothing_else():
+    plain, mixed = make_cohort(600, random_state=0), make_cohort(600, n_subtypes=3, random_state=0)
+    subtype = mixed.truth["subtype"]
+    assert (subtype.groupby("subject").nunique() == 1).all()
+    assert_frame_equal(mixed.visits.drop(columns=plain.volumes), plain.visits.drop(columns=plain.volumes))
+    ratios = (mixed.visits[plain.volumes] / plain.visits[plain.volumes]).groupby(subtype).mean()
+    assert np.allclose(ratios.loc["typical"], 1)
+    assert ratios.loc["cortical", "cortex"] < 1 < ratios.loc["cortical", "hippocampus"]
+    assert ratios.loc["subcortical", "amygdala"] < 1 < ratios.loc["subcortical", "ventricles"]
+    with pytest.raises(ValueError, match="n_subtypes"):
+        make_cohort(n_subtypes=4)

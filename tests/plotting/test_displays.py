@@ -40,6 +40,7 @@ from skadprog.plotting import (
     ProgressByGroupDisplay,
     QuantileFanDisplay,
     RiskCalibrationDisplay,
+    SubtypeDisplay,
     TreatmentEffectDisplay,
     WormDisplay,
 )
@@ -59,6 +60,7 @@ CALLS = {
     ProgressByGroupDisplay: lambda s: ([s.stager, s.X[:150], s.dx[:150].replace("AD", ODD)], {}),
     QuantileFanDisplay: lambda s: ([s.stager, s.X, s.y], {}),
     RiskCalibrationDisplay: lambda s: ([s.stager, s.X, s.converted], {"horizon": 3}),
+    SubtypeDisplay: lambda s: ([s.mixture], {}),
     TreatmentEffectDisplay: lambda s: (
         [s.stager, s.X, np.where(s.X.eval("subject % 2"), ODD, "none"), "MMSE", "none"],
         {},
@@ -90,6 +92,7 @@ def s(cohort):
         who=onset["progress"].groupby("subject").count().idxmax(),
         stager=stager.fit(X, **onset),
         adjusted=TimeWarpRegressor(QuantileProgressionModel(covariates=["age", ODD])).fit(X, **onset),
+        mixture=DiseaseCourseMixture(2, covariates=["age"], n_init=1, tol=1e-2).fit(X[:400]),
         norms=NormativeModel(reference_label="CN").fit(X, dx),
         atlas=ProgressionAtlas(n_iter=0).fit(images, [-1, 1]),
     )
@@ -169,7 +172,31 @@ def test_abnormality_follows_the_normal_formula_in_either_direction():
     X = pd.DataFrame({"up": y + rng.normal(size=6000), "down": -50 * (y + rng.normal(size=6000))})
     shares = AbnormalityDisplay.from_estimator(QuantileProgressionModel().fit(X, y)).shares
     for name in X:
-        assert_allclose(shares[name], norm.cdf(shares.index - shares.index[0] - norm.ppf(0.95)), atol=0.06)
+        assert_allclose(shares[name], norm.cdf(shares.index - y.min() - norm.ppf(0.95)), atol=0.08)
+
+
+def test_against_the_reference_a_marker_that_moved_earlier_starts_higher_and_has_a_band():
+    rng = np.random.default_rng(0)
+    y, age = np.append(rng.uniform(0, 3, 1500), np.full(1500, np.nan)), rng.normal(70, 5, 3000)
+    age[1500:] -= 10  # the controls are younger
+    moved = np.nan_to_num(np.column_stack([2 + y / 3, y]))
+    X = pd.DataFrame((moved + rng.normal(size=moved.shape)) * [1, -50], columns=["early", "late"])
+    X = X.assign(early=X["early"] + age / 5, age=age)
+    curves = QuantileProgressionModel(covariates=["age"]).fit(X, y)
+    shown = AbnormalityDisplay.from_estimator(curves, X, y, reference=np.isnan(y), n_resamples=30)
+    at = shown.shares.index.to_numpy()
+    truth = norm.cdf(np.column_stack([2 + at / 3, at]) - norm.ppf(0.95))
+    shares, lower, upper = (each[["early", "late"]] for each in (shown.shares, shown.lower, shown.upper))
+    assert_allclose(shares, truth, atol=0.07)
+    assert ((lower <= truth) & (truth <= upper)).mean(axis=None) > 0.6
+    assert (upper - lower).max(axis=None) < 0.2
+    assert len(shown.ax_.collections) == 2
+
+
+def test_a_stager_compares_with_the_beginning_of_its_course(s):
+    limit = s.stager.curves(-100, 0.05)[ODD].iloc[0, 0]
+    for progress, share in AbnormalityDisplay.from_estimator(s.stager).shares[ODD].iloc[::20].items():
+        assert s.stager.curves(progress, share)[ODD].iloc[0, 0] == pytest.approx(limit)
 
 
 def test_the_forecast_uses_the_first_visits_in_any_row_order(s):

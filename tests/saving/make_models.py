@@ -41,6 +41,10 @@ def fit_models(visits):
         "published_stager": (clone(stager).set_params(method="independent").fit(X, **onset), forecasts),
         "boosted": (skadprog.BoostedForecaster(shifter).fit(X, **onset), forecasts),
         "classifier": (ProgressClassifier(shifter).fit(X, dx, **onset), {"predict_proba": ["X"]}),
+        "mixture": (
+            skadprog.DiseaseCourseMixture(2, covariates=["age"], reference_label="CN").fit(X, dx),
+            transform | {"predict_proba": ["X"], "forecast": ["X", [1, 3]], "ordering": []},
+        ),
         "atlas": (ProgressionAtlas(n_iter=1, n_points=2).fit(balls, [-1, 0, 1]), {"predict": [0.5]}),
     }
 

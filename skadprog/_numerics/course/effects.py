@@ -1,6 +1,7 @@
-"""What a fitted course says of the disease, and how surely: the covariates' effects, the markers' order."""
+"""What a fitted course says of the disease, and how surely: the covariates' effects, and the curves."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from skadprog._numerics.course.em import Chunk, smooth
 from skadprog._numerics.course.model import Course
 
 DRAWS = 200
+DOUBT = 0.03  # the weight that the curves' penalty keeps in their intervals
 
 
 def covariate_effects(course: Course, chunks: list[Chunk], reach: NDArray) -> NDArray:
@@ -37,37 +39,37 @@ def covariate_effects(course: Course, chunks: list[Chunk], reach: NDArray) -> ND
     return np.array([response @ prior.tilt[1:].T, np.sqrt(variance)])
 
 
-def turning_points(
-    course: Course, chunks: list[Chunk], patients: NDArray, rng: np.random.Generator
-) -> NDArray:
-    """(1 + draws, subtypes, markers): the progress at which each curve has moved one SD, or infinity.
+@dataclass(frozen=True)
+class CurveDraws:
+    """Other curves that the cohort allows, each with its own scale of progress."""
 
-    The first is the estimate, and the others follow the parameters' uncertainty. `patients` has the weights
-    of the states that set the scale of progress, if that was learned.
-    """
-    prior, dynamics, states = course.prior, course.dynamics, course.states
-    root = spectral(parameter_covariance(course, chunks), lambda values: np.sqrt(values.clip(0)))
-    draws = np.vstack([np.zeros(len(root)), rng.standard_normal((DRAWS, len(root))) @ root])
-    progress = np.linspace(dynamics.spline.breaks[0], dynamics.spline.breaks[-1], 101)
-    basis = dynamics.spline(progress) - dynamics.spline(progress[:1])
-    spread, found = course.curves(np.zeros(1), np.zeros((1, len(prior.tilt) - 1)))[1], []
-    for draw in draws:
-        coef = dynamics.coef + draw[prior.parameters.size :].reshape(dynamics.coef.shape)
-        moved = basis @ replace(dynamics, coef=coef).curve_coef
-        moved = np.abs(moved if course.factors is None else course.factors.expand(moved)) / spread
-        k = (moved >= 1).argmax(axis=1)[:, None]
-        before, after = (np.take_along_axis(moved, k + step, 1)[:, 0] for step in (-1, 0))
-        crossing = progress[k[:, 0]] - (progress[1] - progress[0]) * (after - 1) / (after - before + 1e-100)
-        origin, pace = course.origin, course.pace
-        if len(states.rates) > 1:
-            origin, pace = states.centre(
-                patients * np.exp(np.resize(draw[: prior.base.size].clip(-3, 3), len(patients)))
-            )
-        found.append(np.where(k[:, 0] > 0, (crossing - origin) / pace, np.inf))
-    return np.array(found)
+    coef: NDArray  # (draws, *Dynamics.coef.shape)
+    scales: NDArray  # (draws, origin and pace)
+
+    @classmethod
+    def of(
+        cls, course: Course, chunks: list[Chunk], patients: NDArray, rng: np.random.Generator
+    ) -> "CurveDraws":
+        """`patients` has the weights of the states that set the scale of progress, if that was learned."""
+        prior, coef = course.prior, course.dynamics.coef
+        # The penalty draws subtypes together and rounds corners. That helps to assign people, but intervals
+        # must allow for what it hides. So they lie around the curves that a far weaker one would give.
+        covariance = parameter_covariance(course, chunks, DOUBT)
+        released = (1 - DOUBT) * course.dynamics.curve_penalty() @ coef.ravel()
+        root = spectral(covariance, lambda values: np.sqrt(values.clip(0)))
+        draws = covariance[:, -coef.size :] @ released + rng.standard_normal((DRAWS, len(root))) @ root
+        scales = np.tile([course.origin, course.pace], (DRAWS, 1))
+        if len(course.states.rates) > 1:
+            tilts = np.tile(np.exp(draws[:, : prior.base.size].clip(-3, 3)), course.states.n_subtypes)
+            scales = np.array([course.states.centre(patients * tilt) for tilt in tilts])
+        return cls(coef + draws[:, prior.parameters.size :].reshape(DRAWS, *coef.shape), scales)
+
+    def courses(self, course: Course) -> Iterator[Course]:
+        for coef, (origin, pace) in zip(self.coef, self.scales, strict=True):
+            yield replace(course, dynamics=replace(course.dynamics, coef=coef), origin=origin, pace=pace)
 
 
-def parameter_covariance(course: Course, chunks: list[Chunk]) -> NDArray:
+def parameter_covariance(course: Course, chunks: list[Chunk], belief: float = 1.0) -> NDArray:
     """Of the prior's parameters and the curves' coefficients, from the scatter of the subjects' scores."""
     prior, scatter, n = course.prior, np.zeros(1), 0
     for chunk in chunks:
@@ -77,7 +79,7 @@ def parameter_covariance(course: Course, chunks: list[Chunk]) -> NDArray:
         scatter, n = scatter + scores.T @ scores, n + len(x)
     firm = np.full(len(prior.curvature), 1e-6) if prior.held is None else 1e-6 + 1e9 * prior.held
     covariance = np.linalg.inv(
-        scatter + block_diag(prior.curvature + np.diag(firm), course.dynamics.curve_penalty())
+        scatter + block_diag(prior.curvature + np.diag(firm), belief * course.dynamics.curve_penalty())
     )
     # The same subjects' scores stand for every parameter, which makes the others explain too much.
     return covariance * max(1 - (covariance * scatter).sum() / n, 0.3)

@@ -171,7 +171,9 @@ class Factors:
         """Each score's variance (rows, markers), from the filter's covariances and the `own` variances."""
         kept, variance = (~self.summarised).sum(), np.empty((len(covariance), len(self.summarised)))
         variance[:, ~self.summarised] = np.einsum("nkk->nk", covariance[:, :kept, :kept])
-        shared = covariance[:, kept:, kept:].reshape(len(covariance), -1) @ _products(self.loadings).T
+        shared = (
+            covariance[:, kept:, kept:].reshape(-1, self.loadings.shape[1] ** 2) @ _products(self.loadings).T
+        )
         variance[:, self.summarised] = shared + own * self._unexplained
         return variance
 

@@ -1,6 +1,7 @@
 """A course learned with no onsets, and its split into subtypes."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +19,26 @@ from skadprog._numerics.records import Records
 from skadprog._numerics.splines import Spline
 from skadprog._numerics.workers import Workers
 
-STAGES, STARTS, SEGMENTS = 16, 20, 5
-ROUGH_TOL, TRIAL_ROUNDS = 3e-3, 6  # a course that only starts another need not converge
+STAGES, STARTS, SEGMENTS = 16, 20, 7
+TIMESCALE = 0.18  # of a course with no clock, which runs from 0 to 1
+ROUGH_TOL, TRIAL_ROUNDS = 3e-3, 5  # a course that only starts another need not converge
+UNLINKED = 1.0  # how firmly rates are held unrelated to starts, in units of the prior's stiffness
+
+
+@dataclass(frozen=True)
+class SteadyPrior(Prior):
+    """Rates hardly depend on starts, except at the very beginning, where the healthy stay.
+
+    With no onsets, nothing else pins the clock: flatter curves with faster rates would fit any stage as well.
+    """
+
+    @cached_property
+    def _penalty(self) -> tuple[float, NDArray, NDArray]:
+        value, gradient, matrix = Prior._penalty.func(self)  # type: ignore[attr-defined]
+        rates, starts = (np.eye(n) - 1 / n for n in (self.base.shape[0], self.base.shape[1] - 1))
+        link = UNLINKED * self.stiffness * np.pad(np.kron(rates, np.pad(starts, (1, 0))), (0, self.tilt.size))
+        pull = link @ self.parameters
+        return value + pull @ self.parameters / 2, gradient + pull, matrix + link
 
 
 def start_without_onsets(records: Records, onsets: Onsets, markers: Markers, smoothness: float) -> Course:
@@ -31,14 +50,17 @@ def start_without_onsets(records: Records, onsets: Onsets, markers: Markers, smo
         progress, unit = _in_time(records, severity, healthy)
         stages = unit * np.sinh(np.linspace(np.arcsinh(-2), np.arcsinh(1.5), STARTS))
         states, timescale = States(stages, RATES, 0.0), unit / 2
-        spline = Spline(unit * np.sinh(np.linspace(np.arcsinh(-2), np.arcsinh(4), SEGMENTS + 2)))
-        prior = Prior.broad(states, stages[[-1, 0]] * -1, n_covariates, len(healthy))
+        spline = Spline(unit * np.sinh(np.linspace(np.arcsinh(-2), np.arcsinh(4), SEGMENTS)))
+        prior = SteadyPrior.broad(states, np.zeros(2), n_covariates, len(healthy))
     else:
         # With no clock, any rising function of progress would do as well. So patients are spread evenly.
         progress = np.where(
             healthy, 0, (np.sort(severity[~healthy]).searchsorted(severity) + 0.5) / (~healthy).sum()
         )
-        states, timescale = States(np.append(0, (np.arange(STAGES) + 0.5) / STAGES), np.ones(1), 0.0), 0.25
+        states, timescale = (
+            States(np.append(0, (np.arange(STAGES) + 0.5) / STAGES), np.ones(1), 0.0),
+            TIMESCALE,
+        )
         spline, prior = (
             Spline(np.linspace(0, 1, SEGMENTS + 1)),
             Prior.broad(states, np.zeros(2), n_covariates, len(healthy)),
@@ -115,7 +137,7 @@ def _in_time(records: Records, severity: NDArray, healthy: NDArray) -> tuple[NDA
     slope = max((severity[last] - severity[first])[sicker].sum() / followed[sicker].sum(), 1e-100)
     # Much of the spread between people is their level, and no cohort tells of far more time than it spans.
     longest = np.quantile(followed, 0.9)
-    unit = float(np.clip(severity.std() / slope, longest / 3, longest))
+    unit = float(np.clip(severity.std() / slope, longest / 3, 3 * longest))
     return (severity - np.median(severity[records.first])) / (severity.std() + 1e-100) * unit, unit
 
 
@@ -147,7 +169,7 @@ def _guessed(course: Course, records: Records, progress: NDArray, shares: NDArra
     dynamics = replace(dynamics, covariances=replace(dynamics.covariances, matrices=matrices))
 
     states = replace(course.states, n_subtypes=n_subtypes)
-    prior = Prior.broad(states, states.starts[[-1, 0]] * -1, records.x.shape[1], len(records.counts))
+    prior = course.prior.broad(states, np.zeros(2), records.x.shape[1], len(records.counts))
     prior = replace(prior, base=course.prior.base, stiffness=course.prior.stiffness)
     if len(states.rates) == 1:
         prior = replace(prior, held=np.arange(len(prior.parameters)) < prior.base.size + 3)
