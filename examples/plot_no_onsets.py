@@ -2,8 +2,8 @@
 A registry with no onsets
 =========================
 
-Nobody here has a diagnosis or a date of onset. Repeated visits alone show which way each marker moves, and how
-fast. The cohort is simulated, so the result can be checked.
+Nobody here has a diagnosis or a date of onset. Repeated visits alone show which way each marker moves, and
+how fast. The cohort is simulated, so the result can be checked.
 """
 
 # %%

@@ -18,7 +18,6 @@ from skadprog._numerics.calibration.stager import Stager
 from skadprog._numerics.calibration.threshold import Threshold
 from skadprog._numerics.course.covariances import Covariances
 from skadprog._numerics.course.dynamics import Dynamics
-from skadprog._numerics.course.effects import CurveDraws
 from skadprog._numerics.course.events import Events
 from skadprog._numerics.course.factors import Factors
 from skadprog._numerics.course.markers import Markers
@@ -84,7 +83,6 @@ CLASSES: dict[str, type] = {
     # The course of the disease
     "Course/1": Course,
     "Covariances/1": Covariances,
-    "CurveDraws/1": CurveDraws,
     "Dynamics/2": Dynamics,
     "Events/1": Events,
     "Factors/1": Factors,

@@ -119,12 +119,9 @@ class AbnormalityDisplay(Display):
         if isinstance(model, DiseaseCourseMixture):
             if X is not None:
                 raise ValueError("A mixture has its own bands and healthy values. Leave out X and `y`.")
-            best, progress = moving_most(model), np.linspace(*model.progress_range_, N_STEPS)
-            course, own = model._engine.course, model._subtype(subtype)
-            shares, *others = (
-                _of_course(model, each, progress, covariates, own)
-                for each in (course, *model.draws_.courses(course))
-            )
+            (first, last), best = model.progress_range_, moving_most(model)
+            progress, own = np.linspace(first, last, N_STEPS), model._subtype(subtype)
+            shares, *others = _of_course(model, progress, covariates, own, (None, *model.draws_))
             draws, labels = np.array(others), {"clock": "entry" if model.timed_ else None}
         else:
             curves = curves_of(model)
@@ -132,7 +129,7 @@ class AbnormalityDisplay(Display):
             (first, last), best = curves.progress_range_, ranked(curves)
             progress = first + (last - first) * np.linspace(0.1, 0.9, N_STEPS)
             if X is None and hasattr(model, "sample") and isinstance(model, Forecaster):
-                shares = _of_course(model, model._engine.course, progress, covariates)
+                shares = _of_course(model, progress, covariates, 0, (None,))[0]
             else:
                 shares, draws = _of_curves(curves, X, y, reference, progress, covariates, n_resamples)
                 labels = {"baseline": "the earliest visits"} if reference is None else {}
@@ -158,13 +155,14 @@ class AbnormalityDisplay(Display):
             entries.append((f"{len(lines)} more", lines[0]))
         ax.set_ylim(0, 102)
         x = self._time("Time from onset") if self.clock == "onset" else self._stage(self.clock is not None)
-        label(ax, x, f"Abnormal against {self.baseline} (% of people)")
+        label(ax, x, f"% abnormal, against {self.baseline}")
         legend(ax, entries, beside=True)
 
 
-def _of_course(model: Any, course: Any, progress: NDArray, covariates: Any, subtype: int = 0) -> NDArray:
+def _of_course(model: Any, progress: NDArray, covariates: Any, subtype: int, coefs: tuple) -> NDArray:
     x = points_of(model._source.columns_, 0, covariates)[1]
-    return model._source.runner_.widen(abnormal_shares(course, progress, x, subtype), 0.0)
+    shares = [abnormal_shares(model._engine.course, progress, x, subtype, coef) for coef in coefs]
+    return model._source.runner_.widen(np.array(shares), 0.0)
 
 
 def _of_curves(

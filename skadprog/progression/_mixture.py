@@ -18,7 +18,7 @@ from skadprog._fitting import all_or_nothing
 from skadprog._numerics.calibration.calibrated import Calibrated
 from skadprog._numerics.calibration.held_out import HeldOut
 from skadprog._numerics.course.abnormality import turning_points
-from skadprog._numerics.course.effects import CurveDraws
+from skadprog._numerics.course.effects import draw_curves
 from skadprog._numerics.course.em import learn
 from skadprog._numerics.course.subtypes import find_subtypes, start_without_onsets
 from skadprog._numerics.onsets import Onsets
@@ -216,7 +216,7 @@ class DiseaseCourseMixture(TransformerMixin, DensityMixin, CourseEstimator):
         shares = patients.reshape(self.n_subtypes, -1).sum(axis=1) / patients.sum()
         self.order_ = np.argsort(-shares, kind="stable")
         self.weights_, held = shares[self.order_], HeldOut.of(fit, records, onsets, workers)
-        self.draws_ = CurveDraws.of(fit.course, chunks, patients, np.random.default_rng(seeds[0]))
+        self.draws_ = draw_curves(fit.course, chunks, np.random.default_rng(seeds[0]))
         progress = fit.course.warp(held.posterior.weights, held.records.time)[:, 0]
         self.progress_range_ = (
             tuple(np.quantile(progress, [0.005, 0.995]).tolist()) if self.timed_ else (0.0, 1.0)
@@ -303,9 +303,7 @@ class DiseaseCourseMixture(TransformerMixin, DensityMixin, CourseEstimator):
             that the marker does not move that far.
         """
         course = self._engine.course
-        turns = np.array(
-            [turning_points(each)[self.order_] for each in (course, *self.draws_.courses(course))]
-        )
+        turns = np.array([turning_points(course, coef)[self.order_] for coef in (None, *self.draws_)])
         turns = self.runner_.widen(turns, np.inf).reshape(len(turns), -1)
         lower, upper = np.quantile(turns[1:], central(coverage), axis=0, method="inverted_cdf")
         keys = pd.MultiIndex.from_product(

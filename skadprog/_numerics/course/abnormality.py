@@ -1,5 +1,7 @@
 """How far each marker has left its healthy values, which are those at the beginning of the course."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
@@ -9,37 +11,44 @@ from skadprog._numerics.course.model import Course
 CENTILE = 0.95  # of health, beyond which a value is abnormal
 
 
-def whole_course(course: Course, n_points: int = 101) -> NDArray:
-    """Progress from the curves' beginning to their end, on the scale that users see."""
-    return (np.linspace(*course.dynamics.spline.breaks[[0, -1]], n_points) - course.origin) / course.pace
+def departures(course: Course, progress: NDArray, coef: NDArray | None = None) -> NDArray:
+    """(subtypes, progress, markers): how many SDs each median has moved in the direction of the disease.
 
-
-def departures(course: Course, progress: NDArray) -> NDArray:
-    """(subtypes, progress, markers): how many SDs each median has moved, in either direction."""
+    `coef` may give other curves than the course's own, which keep its directions.
+    """
     spline, x = course.dynamics.spline, np.zeros((1, len(course.prior.tilt) - 1))
-    moved = (
-        spline(course.origin + progress * course.pace) - spline(spline.breaks[:1])
-    ) @ course.dynamics.curve_coef
-    return (
-        np.abs(moved if course.factors is None else course.factors.expand(moved))
-        / course.curves(progress[:1], x)[1]
+    at = np.append(course.origin + progress * course.pace, spline.breaks[-1])
+    curves = course.dynamics.curve_coef
+    moved = (spline(at) - spline(spline.breaks[:1])) @ np.array(
+        [curves, curves if coef is None else replace(course.dynamics, coef=coef).curve_coef]
     )
+    own, moved = moved if course.factors is None else course.factors.expand(moved)
+    return np.where(own[:, -1:] < 0, -1, 1) * moved[:, :-1] / course.curves(np.zeros(1), x)[1]
 
 
-def turning_points(course: Course) -> NDArray:
+def turning_points(course: Course, coef: NDArray | None = None) -> NDArray:
     """(subtypes, markers): the progress at which each median has moved one SD, or infinity."""
-    progress = whole_course(course)
-    moved = departures(course, progress)
+    progress = _whole(course, 101)
+    moved = departures(course, progress, coef)
     k = (moved >= 1).argmax(axis=1)
     before, after = (np.take_along_axis(moved, k[:, None] + step, 1)[:, 0] for step in (-1, 0))
     crossing = progress[k] - (progress[1] - progress[0]) * (after - 1) / (after - before + 1e-100)
     return np.where(k > 0, crossing, np.inf)
 
 
-def abnormal_shares(course: Course, progress: NDArray, x: NDArray, subtype: int = 0) -> NDArray:
+def abnormal_shares(
+    course: Course, progress: NDArray, x: NDArray, subtype: int = 0, coef: NDArray | None = None
+) -> NDArray:
     """(progress, markers): the share of people with the covariates `x` (1, covariates) who are abnormal."""
-    mean, spread = course.curves(np.append(whole_course(course, 2), progress), x, subtype)
-    sign = np.where(mean[1] >= mean[0], 1, -1)
+    (first, last), spread = course.curves(_whole(course, 2), x, subtype)
+    sign = np.where(last < first, -1, 1)
     # A grade or a pile at a bound that holds the centile is normal as a whole.
-    lower, upper = course.markers.observe(course.markers.draw(mean[:1] + sign * ndtri(CENTILE) * spread))
-    return ndtr(sign * (mean[2:] - np.where(sign > 0, upper, lower)) / spread)
+    lower, upper = course.markers.observe(course.markers.draw(first + sign * ndtri(CENTILE) * spread))
+    limit = np.abs(np.where(sign > 0, upper, lower) - first) / spread
+    return ndtr(departures(course, progress, coef)[subtype].clip(0) - limit)
+
+
+def _whole(course: Course, n_points: int) -> NDArray:
+    """Progress from the curves' beginning to their end, on the scale that users see."""
+    breaks = course.dynamics.spline.breaks
+    return (np.linspace(breaks[0], breaks[-1], n_points) - course.origin) / course.pace

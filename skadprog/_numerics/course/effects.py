@@ -1,7 +1,6 @@
 """What a fitted course says of the disease, and how surely: the covariates' effects, and the curves."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +9,7 @@ from scipy.linalg import block_diag
 from skadprog._numerics.course.covariances import spectral
 from skadprog._numerics.course.em import Chunk, smooth
 from skadprog._numerics.course.model import Course
+from skadprog._numerics.course.subtypes import with_fixed_scale
 
 DRAWS = 200
 DOUBT = 0.03  # the weight that the curves' penalty keeps in their intervals
@@ -39,34 +39,16 @@ def covariate_effects(course: Course, chunks: list[Chunk], reach: NDArray) -> ND
     return np.array([response @ prior.tilt[1:].T, np.sqrt(variance)])
 
 
-@dataclass(frozen=True)
-class CurveDraws:
-    """Other curves that the cohort allows, each with its own scale of progress."""
-
-    coef: NDArray  # (draws, *Dynamics.coef.shape)
-    scales: NDArray  # (draws, origin and pace)
-
-    @classmethod
-    def of(
-        cls, course: Course, chunks: list[Chunk], patients: NDArray, rng: np.random.Generator
-    ) -> "CurveDraws":
-        """`patients` has the weights of the states that set the scale of progress, if that was learned."""
-        prior, coef = course.prior, course.dynamics.coef
-        # The penalty draws subtypes together and rounds corners. That helps to assign people, but intervals
-        # must allow for what it hides. So they lie around the curves that a far weaker one would give.
-        covariance = parameter_covariance(course, chunks, DOUBT)
-        released = (1 - DOUBT) * course.dynamics.curve_penalty() @ coef.ravel()
-        root = spectral(covariance, lambda values: np.sqrt(values.clip(0)))
-        draws = covariance[:, -coef.size :] @ released + rng.standard_normal((DRAWS, len(root))) @ root
-        scales = np.tile([course.origin, course.pace], (DRAWS, 1))
-        if len(course.states.rates) > 1:
-            tilts = np.tile(np.exp(draws[:, : prior.base.size].clip(-3, 3)), course.states.n_subtypes)
-            scales = np.array([course.states.centre(patients * tilt) for tilt in tilts])
-        return cls(coef + draws[:, prior.parameters.size :].reshape(DRAWS, *coef.shape), scales)
-
-    def courses(self, course: Course) -> Iterator[Course]:
-        for coef, (origin, pace) in zip(self.coef, self.scales, strict=True):
-            yield replace(course, dynamics=replace(course.dynamics, coef=coef), origin=origin, pace=pace)
+def draw_curves(course: Course, chunks: list[Chunk], rng: np.random.Generator) -> NDArray:
+    """(draws, *coef.shape): other curves that the cohort allows, on the same scale of progress."""
+    coef = course.dynamics.coef
+    # The penalty draws subtypes together and rounds corners. That helps to assign people, but intervals must
+    # allow for what it hides. So they lie around the curves that a far weaker one would give.
+    covariance = parameter_covariance(replace(course, prior=with_fixed_scale(course.prior)), chunks, DOUBT)
+    covariance = covariance[-coef.size :, -coef.size :]
+    released = (1 - DOUBT) * covariance @ course.dynamics.curve_penalty() @ coef.ravel()
+    root = spectral(covariance, lambda values: np.sqrt(values.clip(0)))
+    return coef + (released + rng.standard_normal((DRAWS, coef.size)) @ root).reshape(DRAWS, *coef.shape)
 
 
 def parameter_covariance(course: Course, chunks: list[Chunk], belief: float = 1.0) -> NDArray:

@@ -21,6 +21,7 @@ from skadprog._numerics.workers import Workers
 
 STAGES, STARTS, SEGMENTS = 16, 20, 7
 TIMESCALE = 0.18  # of a course with no clock, which runs from 0 to 1
+SUPPLE = 0.3  # of its smoothness: with stiffer curves, a second subtype would pay merely by bending them
 ROUGH_TOL, TRIAL_ROUNDS = 3e-3, 5  # a course that only starts another need not converge
 UNLINKED = 1.0  # how firmly rates are held unrelated to starts, in units of the prior's stiffness
 
@@ -68,6 +69,7 @@ def start_without_onsets(records: Records, onsets: Onsets, markers: Markers, smo
         prior = replace(
             prior, base=np.log(np.append(healthy.sum(), np.full(STAGES, (~healthy).sum() / STAGES)))[None]
         )
+        smoothness *= SUPPLE
     guide = np.where(healthy.any(), ~healthy[records.subject], np.nan)[:, None]
     factors, dynamics = flat_dynamics(records, markers, guide, spline, timescale, smoothness)
     course = Course(states, prior, markers, factors, dynamics, Events())
@@ -109,6 +111,11 @@ def find_subtypes(
     )
     fits = workers.map(_try, ((start, chunks) for start in starts), len(labels), "Starts")
     return max(fits, key=lambda fit: fit.objective).course
+
+
+def with_fixed_scale(prior: Prior) -> Prior:
+    """The mix of starts and rates is held, and with it what progress means."""
+    return replace(prior, held=np.arange(len(prior.parameters)) < prior.base.size + 3)
 
 
 def _try(course: Course, chunks: list[Chunk]) -> Fit:
@@ -172,7 +179,7 @@ def _guessed(course: Course, records: Records, progress: NDArray, shares: NDArra
     prior = course.prior.broad(states, np.zeros(2), records.x.shape[1], len(records.counts))
     prior = replace(prior, base=course.prior.base, stiffness=course.prior.stiffness)
     if len(states.rates) == 1:
-        prior = replace(prior, held=np.arange(len(prior.parameters)) < prior.base.size + 3)
+        prior = with_fixed_scale(prior)
     return replace(course, states=states, prior=prior, dynamics=dynamics)
 
 
