@@ -52,7 +52,7 @@ def over_seeds(seeds, **design):
 def scans(data):
     ours, theirs = over_seeds(SEEDS), pd.DataFrame(PYSUSTAIN, ["accuracy", "stage", "CPU s"]).T
     show("One scan each: means over seeds", ours.groupby(level=0).mean())
-    both = pd.concat({"ours": ours.loc[theirs.index, theirs.columns], "pySuStaIn": theirs}, axis=1)
+    both = theirs.add_prefix("pySuStaIn: ").join(ours[theirs.columns])
     show("Beside pySuStaIn", both.assign(faster=theirs["CPU s"] / ours["CPU s"]))
 
 
