@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from skadprog._numerics.normal import even_draws
 
+MOST_VISITS = 30
+
 
 @dataclass(frozen=True)
 class Records:
@@ -49,6 +51,19 @@ class Records:
         counts = np.unique_counts(self.subject[rows]).counts
         values, x = (array.T.take(rows, axis=1).T for array in (self.values, self.x))
         return Records(values, x, self.time[rows], counts, None if self.site is None else self.site[rows])
+
+    def spaced_rows(self) -> NDArray:
+        """All rows of usual records, and `MOST_VISITS` evenly spread ones of longer records.
+
+        In training, one dense record would otherwise outweigh a whole cohort, and its moment-to-moment
+        smoothness would pass for the drift over years.
+        """
+        kept = np.minimum(self.counts, MOST_VISITS)
+        steps = ((self.counts - 1) / np.maximum(kept - 1, 1)).repeat(kept)
+        return self.first.repeat(kept) + (ranges(0 * kept, kept) * steps).round().astype(int)
+
+    def thinned(self) -> "Records":
+        return self.select(self.spaced_rows())
 
     def latest(self, subjects: NDArray, time: NDArray) -> NDArray:
         """For each subject and time, the row of their last visit by then, or −1."""

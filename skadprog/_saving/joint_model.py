@@ -111,9 +111,9 @@ def _forecasts(old: Fields, course: Course, model: Fields) -> ForecastMap:
     after = np.einsum("kmm->km", course.dynamics.covariances.matrices)
     change = np.array([0, timescale / 2, 1.5])  # the usual error of a forecast, in A, C and B
     narrower = np.log(change @ before[:, np.argsort(members[members >= 0])] / (change @ after)) / 2
-    coef = np.column_stack([old["coef"], -narrower])
+    coef = np.column_stack([old["coef"], -narrower / 2, 0 * narrower])
     coef[:, 0] += narrower
-    return ForecastMap(course.markers, coef, QuantileMap(**old["shape"].fields), timescale)
+    return ForecastMap(course.markers, np.array([coef, coef]), QuantileMap(**old["shape"].fields), timescale)
 
 
 def _hazards(course: Course, coef: NDArray, longest: float) -> Hazards:

@@ -30,7 +30,9 @@ def check_learning(estimator: Any, visits: Visits) -> None:
 
 def learn_markers(columns: Columns, runner: Runner, records: Records) -> Markers:
     graded = np.array([name in columns.grades for name in columns.markers])
-    return Markers.learn(records.values, columns.bounds[:, runner.modelled], graded[runner.modelled])
+    return Markers.learn(
+        records.thinned().values, columns.bounds[:, runner.modelled], graded[runner.modelled]
+    )
 
 
 def warn_unless_converged(fit: Fit) -> None:

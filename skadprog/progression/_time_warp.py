@@ -18,7 +18,7 @@ from skadprog._numerics.calibration.stager import Stager
 from skadprog._numerics.course.adapt import adapt_course
 from skadprog._numerics.course.effects import covariate_effects
 from skadprog._numerics.course.em import learn
-from skadprog._numerics.course.start import onset_reach, start_from_onsets
+from skadprog._numerics.course.start import onset_window, start_from_onsets
 from skadprog._numerics.independent import IndependentWarps
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
@@ -150,11 +150,11 @@ class TimeWarpRegressor(TransformerMixin, Forecaster):
 
     def _fit_joint(self, records: Records, onsets: Onsets, affine: bool) -> None:
         markers, workers = learn_markers(self.columns_, self.runner_, records), workers_of(self)
-        start = start_from_onsets(records, onsets, markers, affine, self.model_.smoothness)
+        start = start_from_onsets(records.thinned(), onsets, markers, affine, self.model_.smoothness)
         fit, chunks = learn(start, records, onsets, self.tol, self.max_iter, workers)
         warn_unless_converged(fit)
         self.n_iter_, self.converged_ = fit.n_iter, fit.converged
-        self.effects_ = covariate_effects(fit.course, chunks, onset_reach(records, onsets))
+        self.effects_ = covariate_effects(fit.course, chunks, onset_window(onsets, start.dynamics.timescale))
         pace = np.average(start.states.r, weights=fit.sums.weights[1])
         fit = replace(fit, course=replace(fit.course, pace=float(pace)))
         held = HeldOut.of(fit, records, onsets, workers)

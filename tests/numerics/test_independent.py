@@ -22,7 +22,7 @@ SCATTER = np.sqrt((np.sum((np.array([0, 1.9]) / 1.5) ** 2) / 2 + 1) / 3)
 
 @pytest.fixture
 def model(line):
-    return IndependentWarps.learn(line, RECORDS, Onsets(np.array([2, np.nan]), *[None] * 6), True)
+    return IndependentWarps.learn(line, RECORDS, Onsets(np.array([2, np.nan]), *[None] * 7), True)
 
 
 def test_the_search_goes_a_tenth_beyond_the_curves_and_scatter_comes_from_successive_visits(model):

@@ -60,10 +60,7 @@ def test_queries_look_ahead_from_their_origin_and_are_found_by_it():
 @pytest.mark.parametrize(("onset", "midway"), [(2.0, True), (2.02, True), (2.1, False), (3.0, False)])
 def test_a_study_that_dates_onsets_midway_is_recognised(onset, midway):
     records = Records(None, None, np.tile(TIME[3:], 6), np.full(6, 4))
-    assert (
-        Onsets(np.full(6, onset), None, None, np.full(6, 7.0), None, None, None).dated_midway(records)
-        is midway
-    )
+    assert Onsets(np.full(6, onset), None, None, np.full(6, 7.0), *[None] * 4).dated_midway(records) is midway
 
 
 def test_a_subjects_pairs_do_not_depend_on_who_comes_before():

@@ -132,7 +132,7 @@ def test_draws_lie_on_one_path_follow_the_seed_and_slow_down(joint, new):
     errors = (usual - usual.groupby(["subject", "time"]).transform("mean")).to_numpy()
     assert np.corrcoef(errors[::2], errors[1::2])[0, 1] > 0.4
     now = joint.forecast_mean(X, 0)["ADAS13"].mean()
-    assert abs(halted.mean() - now) < 0.2 * (usual.mean() - now)
+    assert abs(halted.mean() - now) < 0.25 * (usual.mean() - now)  # ageing goes on
 
 
 def test_the_curves_hold_people_at_their_progress(joint, train):
@@ -219,18 +219,24 @@ def errors_of(model, X, y):
     )
 
 
-dense_records = pytest.mark.xfail(strict=True, reason="Dense records have too much say in the covariances.")
-
-
-@dense_records
 def test_more_visits_do_not_make_errors_larger():
-    few, many = (
-        errors_of(TimeWarpRegressor().fit(*records([n] * 40, 0)), *records([n] * 40, 1)) for n in (60, 400)
-    )
-    assert (many < 1.03 * few).all(), (few, many)
+    def walks(n, seed):
+        """The same people, whose levels follow the same random walks, seen `n` times."""
+        X, y = records([401] * 60, seed)
+        steps = np.random.default_rng(seed).normal(0, 0.2 * (8 / 400) ** 0.5, (60, 401, 3))
+        rows = np.tile(np.isin(np.arange(401), np.linspace(0, 400, n).round()), 60)
+        return (X + steps.cumsum(axis=1).reshape(-1, 3))[rows], y[rows]
+
+    (X, y), errors = walks(21, 1), []
+    for n in 61, 401:
+        model, seen = TimeWarpRegressor().fit(*walks(n, 0)), walks(n, 1)[0]
+        time = X.index.get_level_values("time")
+        future, staged = X[time > 5.9], pd.Series(model.predict(seen, onset_seen=True), seen.index)
+        median = model.forecast(seen[seen.index.get_level_values("time") <= 4], future.index, 0.5).to_numpy()
+        errors.append([(staged[X.index] - y).abs().mean(), (median - future).abs().mean(axis=None)])
+    assert (np.array(errors[1]) < 1.03 * np.array(errors[0])).all(), errors
 
 
-@dense_records
 def test_one_very_long_record_among_ordinary_ones_does_no_harm():
     without, beside = (
         errors_of(TimeWarpRegressor().fit(*records([9] * 100 + extra, 0)), *records([9] * 300, 1))

@@ -13,6 +13,8 @@ from skadprog._numerics.course.simulate import draw_scores
 from skadprog._numerics.records import Queries, Records
 from skadprog._numerics.runner import CHUNK
 
+SURPRISES = 4000  # visits that are enough to calibrate `misfit`
+
 
 @dataclass(frozen=True)
 class Calibrated:
@@ -30,8 +32,10 @@ class Calibrated:
         forecasts = ForecastMap.learn(
             course.markers, shift(held.prediction, timescale), truth, weight, timescale
         )
+        some = np.arange(0, len(records.counts), len(records.time) // SURPRISES + 1)
+        rows, records = records.rows_of(some), records.take(some)
         kinds = (records.time > 0)[:, None] == [False, True]  # first visits have no past to contradict
-        surprises = np.where(kinds, _surprise(course, records, held.posterior)[:, None], np.nan)
+        surprises = np.where(kinds, _surprise(course, records, held.posterior.take(rows))[:, None], np.nan)
         return Calibrated(course, shift, forecasts, QuantileMap.learn(surprises, 1.0))
 
     def posterior(self, records: Records, whole: bool = False) -> Posterior:
@@ -50,20 +54,16 @@ class Calibrated:
         return self.course.warp(self.weights(records, whole), records.time)
 
     def subtypes(self, records: Records) -> NDArray:
-        return (
-            self.weights(records, False)
-            .reshape(len(records.time), self.course.states.n_subtypes, -1)
-            .sum(axis=2)
-        )
+        weights = self.weights(records, False)
+        return weights.reshape(len(weights), self.course.states.n_subtypes, -1).sum(axis=2)
 
     @property
     def axes(self) -> tuple[NDArray, NDArray]:
         return self.course.states.rates / self.course.pace, self.course.states.starts / self.course.pace
 
     def log_density(self, records: Records) -> NDArray:
-        return self.course.infer(records).log_density + self.course.markers.log_slopes(records.values).sum(
-            axis=1
-        )
+        slopes = self.course.markers.log_slopes(records.values)
+        return self.course.infer(records).log_density + slopes.sum(axis=1)
 
     def misfit(self, records: Records) -> NDArray:
         surprise = _surprise(self.course, records, self.course.infer(records))

@@ -50,10 +50,10 @@ class Shift:
 
 @dataclass(frozen=True)
 class ForecastMap:
-    """The spread is rescaled by the predicted score, the rate and the horizon; `shape` does the rest."""
+    """The spread is rescaled below and above the median, and `shape` does the rest."""
 
     markers: Markers
-    coef: NDArray  # (markers, features), of the log of the spread's factor
+    coef: NDArray  # (2, markers, features), of the log of the spread's factor
     shape: QuantileMap
     timescale: float
 
@@ -62,49 +62,62 @@ class ForecastMap:
         cls, markers: Markers, held_out: Prediction, truth: NDArray, weight: float, timescale: float
     ) -> "ForecastMap":
         """`truth` holds the values that were predicted, each of which counts as `weight` independent ones."""
-        sizes = np.abs(_errors(markers, truth, held_out)).T / np.sqrt(2 / np.pi)
-        coef = _gamma_regression(_spread_features(held_out, timescale), sizes, weight)
-        scaled = cls(markers, coef, QuantileMap(np.empty(0)), timescale)
-        errors = _errors(markers, truth, replace(held_out, spread=scaled.spread(held_out)))
-        return replace(scaled, shape=QuantileMap.learn(errors, weight))
-
-    def spread(self, prediction: Prediction) -> NDArray:
-        features = _spread_features(prediction, self.timescale)
-        return prediction.spread * np.exp(np.vecdot(features, self.coef[:, None]).T)
+        features, errors = _spread_features(held_out, timescale), _errors(markers, truth, held_out).T
+        sizes = np.abs(errors) / np.sqrt(2 / np.pi)
+        both = _gamma_regression(features, sizes, weight)
+        sizes /= np.exp(np.vecdot(features, both[:, None]))
+        sides = [
+            _gamma_regression(features, np.where(errors * side > 0, sizes, np.nan), weight)
+            for side in (-1, 1)
+        ]
+        scaled = cls(markers, both + np.array(sides), QuantileMap(np.empty(0)), timescale)
+        below, above = scaled._spreads(held_out) / held_out.spread
+        return replace(
+            scaled, shape=QuantileMap.learn(errors.T / np.where(errors.T < 0, below, above), weight)
+        )
 
     def quantiles(self, prediction: Prediction, q: NDArray) -> NDArray:
         """(queries, q, markers). The median of a coarse marker is one of its levels.
 
         Other quantiles are not rounded, since an interval whose ends are levels covers more than it says.
         """
-        values = self.markers.inverse(self._scores(prediction, np.append(q, 0.5)))
+        values = self.markers.inverse(self.scores(prediction, np.append(q, 0.5)))
         return around(self.markers.nearest_level(values[:, -1:]), values[:, :-1], q[:, None])
 
     def mean(self, prediction: Prediction) -> NDArray:
         """(queries, markers)."""
-        markers, spread = self.markers, self.spread(prediction)
-        mean = MEAN_WEIGHTS @ markers.inverse(self._scores(prediction, MEAN_LEVELS))
-        for k in np.flatnonzero(markers.graded).tolist():
-            lowest, highest = markers.nearest_level(
-                markers.inverse(np.outer([-5, 5], np.ones(len(markers.step))))
-            )[:, k]
-            edges = np.interp(
-                np.arange(lowest + markers.step[k] / 2, highest, markers.step[k]),
-                markers.values[k],
-                markers.scores[k],
+        markers = self.markers
+        mean = MEAN_WEIGHTS @ markers.inverse(self.scores(prediction, MEAN_LEVELS))
+        if markers.graded.any():
+            spreads, ends = (
+                self._spreads(prediction),
+                markers.draw(np.outer([-5, 5], np.ones(len(markers.step)))),
             )
-            below = self.shape.below((edges - prediction.mean[:, k, None]) / spread[:, k, None], k)
-            mean[:, k] = highest - markers.step[k] * below.sum(axis=1)
+        for k in np.flatnonzero(markers.graded).tolist():
+            edges = np.arange(ends[0, k] + markers.step[k] / 2, ends[1, k], markers.step[k])
+            away = np.interp(edges, markers.values[k], markers.scores[k]) - prediction.mean[:, k, None]
+            below = self.shape.below(away / np.where(away < 0, *spreads[..., k, None]), k)
+            mean[:, k] = ends[1, k] - markers.step[k] * below.sum(axis=1)
         return mean
 
     def moments(self, prediction: Prediction) -> tuple[NDArray, NDArray]:
         """The mean and SD of the calibrated scores."""
-        errors, spread = self.shape(MEAN_LEVELS), self.spread(prediction)
-        centre = MEAN_WEIGHTS @ errors
-        return prediction.mean + spread * centre, spread * np.sqrt(MEAN_WEIGHTS @ (errors - centre) ** 2)
+        scores = self.scores(prediction, MEAN_LEVELS)
+        mean = MEAN_WEIGHTS @ scores
+        return mean, np.sqrt(MEAN_WEIGHTS @ (scores - mean[:, None]) ** 2)
 
-    def _scores(self, prediction: Prediction, q: NDArray) -> NDArray:
-        return prediction.mean[:, None] + self.spread(prediction)[:, None] * self.shape(q)
+    def scores(self, prediction: Prediction, q: NDArray) -> NDArray:
+        """Quantiles (queries, q, markers) of the scores."""
+        errors = self.shape(q)
+        return (
+            prediction.mean[:, None] + np.where(errors < 0, *self._spreads(prediction)[:, :, None]) * errors
+        )
+
+    def _spreads(self, prediction: Prediction) -> NDArray:
+        """(2, queries, markers)."""
+        return prediction.spread * np.exp(
+            (_spread_features(prediction, self.timescale) @ self.coef[..., None])[..., 0].mT
+        )
 
 
 def _errors(markers: Markers, truth: NDArray, prediction: Prediction) -> NDArray:
@@ -139,10 +152,12 @@ def _shift_features(prediction: Prediction, timescale: float, latest: NDArray) -
 
 def _spread_features(prediction: Prediction, timescale: float) -> NDArray:
     score, rate = prediction.mean.T.clip(-2.5, 2.5), np.minimum(prediction.rate, 2.6) - 1
-    horizon = np.log(np.clip(prediction.ahead / timescale, 0.1, 3))
-    return np.stack(
-        np.broadcast_arrays(1.0, score, score**2 / 2, rate, horizon, prediction.unsure.T), axis=-1
+    horizon, new = (
+        np.log(np.clip(prediction.ahead / timescale, 0.1, 3)),
+        np.exp(-4 * prediction.time / timescale),
     )
+    features = (1.0, score, score**2 / 2, rate, horizon, 2 * prediction.unsure.T, new)
+    return np.stack(np.broadcast_arrays(*features), axis=-1)
 
 
 def _gamma_regression(features: NDArray, size: NDArray, weight: float) -> NDArray:

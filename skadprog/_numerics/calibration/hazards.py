@@ -79,6 +79,12 @@ class Hazards:
         log = self.baseline[:, None] + own * coef[:, :1] + features @ coef[:, 1:]
         return np.exp(np.minimum(log, np.log(100 / self.edges[1])))
 
+    def later(self, rates: NDArray, waited: NDArray) -> NDArray:
+        """The rates that are left after each row has `waited` without an event."""
+        widths = np.append(np.diff(self.edges)[:-1], np.inf)
+        spent = np.clip((waited[:, None] + self.edges)[..., None] - self.edges[:-1], 0, widths)
+        return np.vecdot(np.diff(spent, axis=1), rates[:, :, None]) / np.diff(self.edges)
+
     def incidence(self, rates: NDArray, horizons: NDArray, event: int = 1) -> NDArray:
         """The chance (rows, horizons) that this event comes first, and within each horizon."""
         total, reached, whole = self._pieces(rates, event)

@@ -26,7 +26,7 @@ class HeldOut:
 
     @classmethod
     def of(cls, fit: Fit, records: Records, onsets: Onsets, workers: Workers) -> "HeldOut":
-        stride = len(records.time) // MOST_ROWS + 1
+        stride = len(records.spaced_rows()) // MOST_ROWS + 1
         folds = [fold[::stride] for fold in folds_of(len(records.counts))]
         most = min(MOST_PAIRS, MOST_CELLS // records.values.shape[1] + 1000) // len(folds)
         tasks = ((fit.without(k), records.take(fold), most) for k, fold in enumerate(folds))
@@ -38,14 +38,16 @@ class HeldOut:
         )
         origin, target = (np.concatenate(rows) + offsets for rows in (origins, targets))
         subjects = np.concatenate(folds)
-        held = records.take(subjects), onsets.take(subjects)
+        held = records.take(subjects).thinned(), onsets.take(subjects)
         return cls(
             *held, Posterior.join(list(posteriors)), origin, target, Prediction.join(list(predictions))
         )
 
 
 def _answer(course: Course, records: Records, most: int) -> tuple[Posterior, NDArray, NDArray, Prediction]:
-    origin, target = records.pairs(3)
+    """All visits are filtered, but only those of the thinned records are asked about."""
+    rows, (origin, target) = records.spaced_rows(), records.thinned().pairs(3)
     some = np.linspace(0, len(origin) - 1, min(len(origin), most)).round().astype(int)
-    posterior, prediction = course.predict(records, Queries.between(records, origin[some], target[some]))
-    return posterior, origin[some], target[some], prediction
+    origin, target = origin[some], target[some]
+    posterior, prediction = course.predict(records, Queries.between(records, rows[origin], rows[target]))
+    return posterior.take(rows), origin, target, prediction

@@ -10,6 +10,7 @@ from skadprog._numerics.calibration.held_out import HeldOut
 from skadprog._numerics.calibration.landmarks import MARKER, feature_kinds, visit_features
 from skadprog._numerics.calibration.quantiles import QuantileMap, histogram_quantiles
 from skadprog._numerics.calibration.ridge import median_regression
+from skadprog._numerics.course.em import N_FOLDS
 from skadprog._numerics.course.model import Course
 
 BINS = 128
@@ -34,8 +35,31 @@ class OnsetTimes:
 
     @classmethod
     def learn(cls, course: Course, held: HeldOut) -> "OnsetTimes":
-        records, onsets, timescale = held.records, held.onsets, course.dynamics.timescale
-        times = onsets.time[onsets.seen]
+        records, onsets = held.records, held.onsets
+        rows = onsets.seen[records.subject]
+        subject, features = records.subject[rows], visit_features(course, records, held.posterior)[rows]
+        known = held.posterior.weights[rows], records.time[rows], features, onsets.time[subject]
+        cohort = course.prior.weights(records.x[records.first]).mean(axis=0)
+
+        def fitted(some: NDArray) -> OnsetTimes:
+            return cls._fit(course, cohort, onsets.final, subject[some], *(each[some] for each in known))
+
+        # The width must come from subjects who shaped neither the weights of the times nor the regression.
+        fold, levels = np.unique(subject, return_inverse=True)[1] % N_FOLDS, np.full(len(subject), np.nan)
+        for k in range(fold.max() + 1 if fold.any() else 0):
+            levels[fold == k] = fitted(fold != k)._level(*(each[fold == k] for each in known))
+        errors, weight = (
+            ndtri(levels.clip(1e-5, 1 - 1e-5))[:, None],
+            min(2 * onsets.seen.sum() / len(levels), 1),
+        )
+        return replace(fitted(fold >= 0), levels=QuantileMap.learn(errors, weight))
+
+    @classmethod
+    def _fit(
+        cls, course: Course, cohort: NDArray, final: bool, subject: NDArray, *known: NDArray
+    ) -> "OnsetTimes":
+        (weights, time, features, onset), timescale = known, course.dynamics.timescale
+        times = onset[np.unique(subject, return_index=True)[1]]
         low, high = np.quantile(times, [0.005, 0.995])
         edges = np.linspace(low - 2.5 * timescale, high + 2.5 * timescale, BINS + 1)
         kernel = np.maximum(np.diff(course.states.onset_by(edges), axis=0).T, 0) + 1e-100
@@ -45,28 +69,24 @@ class OnsetTimes:
         )
         if low > 0:  # keep the sharp edge of "free of it at entry"
             seen[edges[1:] <= 0] = 0
-        cohort = course.prior.weights(records.x[records.first]).mean(axis=0) @ kernel
-        kernel *= seen / seen.sum() / (cohort + 1e-6) + 0.003
-        self = cls(edges, kernel, onsets.final, timescale, np.empty(0), QuantileMap(np.empty(0)))
+        kernel *= seen / seen.sum() / (cohort @ kernel + 1e-6) + 0.003
+        self = cls(edges, kernel, final, timescale, np.empty(0), QuantileMap(np.empty(0)))
 
-        rows = onsets.seen[records.subject]
-        time, truth, subject = records.time[rows], onsets.progress(records)[rows], records.subject[rows]
-        mass = self._mass(held.posterior.weights[rows], time)
-        middle, spread, design = self._design(
-            mass, time, visit_features(course, records, held.posterior)[rows]
+        middle, spread, design = self._design(self._mass(weights, time), time, features)
+        centre = design.mean(axis=0) * (np.arange(design.shape[1]) > 0)
+        kinds = np.append([1, 1], 1 + (feature_kinds(course) == MARKER))
+        coef = median_regression(
+            design - centre, (time - onset - middle) / spread, subject, USUAL[kinds], kinds
         )
-        centre, kinds = (
-            design.mean(axis=0) * (np.arange(design.shape[1]) > 0),
-            np.append([1, 1], 1 + (feature_kinds(course) == MARKER)),
-        )
-        coef = median_regression(design - centre, (truth - middle) / spread, subject, USUAL[kinds], kinds)
         coef[0] -= centre @ coef
-        onset = time - truth + spread * (design @ coef)
-        levels = np.vecdot(mass, np.clip((edges[1:] - onset[:, None]) / np.diff(edges), 0, 1))
-        errors = ndtri(levels.clip(1e-5, 1 - 1e-5))[:, None]
-        return replace(
-            self, coef=coef, levels=QuantileMap.learn(errors, min(2 * len(times) / len(errors), 1))
-        )
+        return replace(self, coef=coef)
+
+    def _level(self, weights: NDArray, time: NDArray, features: NDArray, onset: NDArray) -> NDArray:
+        """The quantile at which the true time since `onset` lies, before `levels` has a say."""
+        mass = self._mass(weights, time)
+        _, spread, design = self._design(mass, time, features)
+        moved = onset + spread * (design @ self.coef)
+        return np.vecdot(mass, np.clip((self.edges[1:] - moved[:, None]) / np.diff(self.edges), 0, 1))
 
     def since(self, weights: NDArray, time: NDArray, features: NDArray, q: NDArray) -> NDArray:
         """Quantiles (rows, q) of the time since onset."""

@@ -40,9 +40,14 @@ class Stager(Calibrated):
         return cls(*parts, onset_times, hazards, np.array([-exposure.longest, latest]))
 
     def rates(self, records: Records, posterior: Posterior) -> NDArray:
-        """The hazards: (causes, rows, pieces)."""
-        free = self.hazards.threshold.free(posterior.weights)
-        return self.hazards.rates(free, records.time, visit_features(self.course, records, posterior))
+        """The hazards: (causes, rows, pieces). A visit with no marker only says that there was no event yet."""
+        free, rows = self.hazards.threshold.free(posterior.weights), np.arange(len(records.time))
+        rates = self.hazards.rates(free, records.time, visit_features(self.course, records, posterior))
+        source = np.maximum.accumulate(rows * (~np.isnan(records.values).all(axis=1) | (records.time == 0)))
+        if len(blank := np.flatnonzero(source < rows)):
+            waited = records.time[blank] - records.time[source[blank]]
+            rates[:, blank] = self.hazards.later(rates[:, source[blank]], waited)
+        return rates
 
     def risk(self, records: Records, whole: bool, horizons: NDArray, event: int) -> NDArray:
         return self.hazards.incidence(self.rates(records, self.posterior(records, whole)), horizons, event)

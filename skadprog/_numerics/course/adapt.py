@@ -53,11 +53,13 @@ def adapt_course(
         effects[0] += own.sum(axis=0) / (len(own) + LEVEL_PRECISION)
         course = replace(course, factors=replace(course.factors, effects=effects))
     prior = course.prior
-    held = np.arange(len(prior.parameters)) >= prior.base.size + prior.tilt.shape[1]  # the covariates' tilts
+    held = np.arange(len(prior.parameters)) >= prior.base.size  # the tilts
     free = replace(course, prior=replace(prior, held=held), dynamics=_as(_Levels, course.dynamics))
     fit = run_em(free, prepare(free, records, onsets), tol, max_iter, workers)
     moved = replace(
-        fit.course, prior=replace(fit.course.prior, held=None), dynamics=_as(Dynamics, fit.course.dynamics)
+        fit.course,
+        prior=replace(fit.course.prior, held=prior.held),
+        dynamics=_as(Dynamics, fit.course.dynamics),
     )
     return replace(fit, course=moved, folds=[])
 

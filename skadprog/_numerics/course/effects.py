@@ -7,36 +7,62 @@ from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
 from skadprog._numerics.course.covariances import spectral
-from skadprog._numerics.course.em import Chunk, smooth
+from skadprog._numerics.course.em import Chunk, expect, smooth
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.subtypes import with_fixed_scale
 
 DRAWS = 200
 DOUBT = 0.03  # the weight that the curves' penalty keeps in their intervals
+PROBED = 400  # subjects on whom the likelihood's curvature is measured, at least
 
 
-def covariate_effects(course: Course, chunks: list[Chunk], reach: NDArray) -> NDArray:
+def covariate_effects(course: Course, chunks: list[Chunk], window: NDArray) -> NDArray:
     """(estimate and standard error, onset and log rate, covariates), per SD and averaged over the cohort.
 
-    The effect on onset is the shift of its times within `reach`; beyond that, the cohort says little. The
+    The effect on onset is the shift of its times within `window`; beyond that, the cohort says little. The
     errors allow for all that is learned of the curves and of the covariates' own effects on the markers.
     """
     prior, states = course.prior, course.states
-    n_covariates, onset = len(prior.tilt) - 1, -states.p0 / states.r
+    n_covariates = len(prior.tilt) - 1
     if not n_covariates:
         return np.empty((2, 2, 0))
-    targets = np.column_stack([-np.clip(onset, *reach), np.log(states.r)])
     x = np.concatenate([chunk.records.x[chunk.records.first] for chunk in chunks])
-    weights = prior.weights(x[:: len(x) // 5000 + 1])
-    response = (targets.T * weights.sum(axis=0)) @ prior.traits - (weights @ targets).T @ (
-        weights @ prior.traits
+    weights, free = prior.weights(x[:: len(x) // 5000 + 1]), states.time_free(window)
+    mean, inside = weights.mean(axis=0), np.diff(states.onset_by(window), axis=0)[0]
+    sooner = (weights @ free @ (weights @ prior.traits) / len(weights) - mean * free @ prior.traits) / (
+        mean @ inside
     )
-    movable = weights.sum(axis=0) @ ((onset > reach[0]) & (onset < reach[1]))
-    response /= np.array([[max(movable, 1e-9)], [len(weights)]])
+    # The rate shows only in people whose onset is in the window.
+    near = mean * inside / (mean @ inside)
+    faster = near * (np.log(states.r) - near @ np.log(states.r)) @ prior.traits
+    response, covariance = np.array([sooner, faster]), parameter_covariance(course, chunks)
+    contrasts = np.zeros((2 * n_covariates, len(covariance)))
     tilts = slice(prior.base.size + prior.traits.shape[1], prior.parameters.size)
-    contrasts = np.kron(np.eye(n_covariates), response[:, None])
-    variance = np.vecdot(contrasts @ parameter_covariance(course, chunks)[tilts, tilts], contrasts)
-    return np.array([response @ prior.tilt[1:].T, np.sqrt(variance)])
+    contrasts[:, tilts] = np.kron(np.eye(n_covariates), response[:, None]).reshape(len(contrasts), -1)
+    # The scores' scatter overstates the error where subjects vary less than the smooth prior says. The
+    # curvature along one direction understates it. The power, 0.5 for the latter alone, is from simulations.
+    errors = np.sqrt(np.vecdot(contrasts @ covariance, contrasts)) + 1e-100
+    bends = _curvatures(course, chunks, contrasts @ covariance / errors[:, None])
+    return np.array([response @ prior.tilt[1:].T, (errors / bends.clip(0.25, 4) ** 0.4).reshape(2, -1)])
+
+
+def _curvatures(course: Course, chunks: list[Chunk], directions: NDArray) -> NDArray:
+    """Of minus the objective along each direction, from how the gradient changes over a short step."""
+    prior, dynamics, size = course.prior, course.dynamics, course.prior.parameters.size
+    sizes = np.cumsum([len(chunk.records.counts) for chunk in chunks])
+    some = chunks[: np.searchsorted(sizes, PROBED) + 1]
+
+    def gradient(step: NDArray) -> NDArray:
+        coef = dynamics.coef + step[size:].reshape(dynamics.coef.shape)
+        moved = replace(
+            course, prior=prior.at(prior.parameters + step[:size]), dynamics=replace(dynamics, coef=coef)
+        )
+        parts = [expect(moved, chunk) for chunk in some]
+        return np.sum([np.append(part.prior[0], part.dynamics[0]) for part in parts], axis=0)
+
+    here, penalty = gradient(0 * directions[0]), block_diag(prior.curvature, dynamics.curve_penalty())
+    data = np.array([2 * (here - gradient(step / 2)) @ step for step in directions])
+    return data * sizes[-1] / sizes[len(some) - 1] + np.vecdot(directions @ penalty, directions)
 
 
 def draw_curves(course: Course, chunks: list[Chunk], rng: np.random.Generator) -> NDArray:

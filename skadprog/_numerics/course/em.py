@@ -76,7 +76,7 @@ def prepare(course: Course, records: Records, onsets: Onsets, n_folds: int = N_F
     chunks = []
     for fold, members in enumerate(folds_of(len(records.counts), n_folds)):
         for subjects in np.array_split(members, -(-len(members) // CHUNK)):
-            some = records.take(subjects)
+            some = records.take(subjects).thinned()
             lower, upper = (
                 np.where(np.isinf(z), z, z.clip(-FENCE, FENCE)) for z in course.markers.observe(some.values)
             )

@@ -11,7 +11,7 @@ from skadprog._numerics.course.states import States
 from skadprog._numerics.normal import LOG_ROOT_2PI
 from skadprog._numerics.onsets import Onsets
 
-UNLIKELY = 1e-5  # a state that explains a label this much worse than the best one is ruled out
+UNLIKELY = 1e-4  # a state that explains a label this much worse than the best one is ruled out
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,6 @@ from skadprog._numerics.records import Records
 
 MOST_MARKERS = 24  # up to this many go into the filter as they are
 MOST_KEPT = 12  # of more, this many with bounds or grades still do
-COMPONENTS = 10
 WILD = 4.0  # SDs from what the factors imply, beyond which a value starts to be discounted
 
 
@@ -44,7 +43,9 @@ class Factors:
     variances: NDArray  # (3, summarised markers): of the own level, its drift and the own noise
 
     @classmethod
-    def learn(cls, records: Records, lower: NDArray, upper: NDArray, guides: NDArray) -> "Factors | None":
+    def learn(
+        cls, records: Records, lower: NDArray, upper: NDArray, guides: NDArray, n_components: int
+    ) -> "Factors | None":
         """The factors span the markers' main components, and the ways in which they move with time and with
         each of the `guides` (rows, guides), such as the known progress.
         """
@@ -65,7 +66,8 @@ class Factors:
         covariance = filled.T @ filled / np.maximum(seen.T @ seen.astype(float), 1)
         scale = np.sqrt(np.diag(covariance) + 1e-6)
         main = (
-            np.linalg.eigh(covariance / np.outer(scale, scale)).eigenvectors[:, -COMPONENTS:] * scale[:, None]
+            np.linalg.eigh(covariance / np.outer(scale, scale)).eigenvectors[:, -n_components:]
+            * scale[:, None]
         )
         mean_time = np.add.reduceat(records.time, records.first) / records.counts
         trends = [

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from skadprog._numerics.course.arrays import Cells, Tables
 from skadprog._numerics.course.visit import compiled, condition, inner, normal, rescale, wild_value
 
-HOPELESS = 1e-12  # a state with this little weight is dropped for good
+HOPELESS = 1e-10  # a state with this little weight is dropped for good
+MOST_WILD = 2  # values of one visit
 NEGLIGIBLE = 1e-6  # and with this little, it is left out of a sum
 
 
@@ -103,9 +104,11 @@ def advance(
     after, pulls, unmix, shrink, density, distance = condition(
         expected, covariance, lower, upper, measured, weights
     )
-    wild, noise = wild_value(expected, covariance, lower, upper, measured, weights)
     discounted = density
-    if noise > 0:
+    for _ in range(MOST_WILD):
+        wild, noise = wild_value(expected, covariance, lower, upper, measured, weights)
+        if noise == 0:
+            break
         covariance[wild, wild] += noise
         after, pulls, unmix, shrink, discounted, _ = condition(
             expected, covariance, lower, upper, measured, weights

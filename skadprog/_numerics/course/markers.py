@@ -47,24 +47,22 @@ class Markers:
         values, scores = np.array(knots).swapaxes(0, 1)
         return cls(values, scores, bounds, np.minimum(step, bounds[1] - bounds[0]), origin, graded)
 
-    def straightened(self, y: NDArray, reference: NDArray) -> "Markers":
-        """With a straight map for each unbounded marker whose `reference` values that suits better.
+    def straightened(self, y: NDArray, known: NDArray, design: NDArray | None = None) -> "Markers":
+        """With a straight map for each marker whose `known` values, given the `design`, that makes more normal.
 
-        Ranks in a cohort with many patients would stretch the healthy end of a marker that is normal already.
+        Ranks in a cohort of all stages would bend a marker whose noise and covariates add up in its own unit.
         """
         mean, sd = np.nanmean(y, axis=0)[:, None], np.nanstd(y, axis=0)[:, None]
-        straight = replace(self, values=mean + sd * self.scores)
-        n, plain = (reference == reference).sum(axis=0), np.isinf(self.bounds).all(axis=0) & ~self.graded
-        fits = []
-        for each in (self, straight):
-            z = each.forward(reference)
-            variance = np.nansum((z - np.nansum(z, axis=0) / np.maximum(n, 1)) ** 2, axis=0) / np.maximum(
-                n, 1
-            )
-            fits.append(each.log_slopes(reference).sum(axis=0) - n / 2 * np.log(variance + 1e-12))
-        return replace(
-            self, values=np.where((plain & (fits[1] > fits[0] - 2))[:, None], straight.values, self.values)
-        )
+        straight, better = replace(self, values=mean + sd * self.scores), np.zeros(len(mean), dtype=bool)
+        design = np.ones((len(known), 1)) if design is None else design
+        z = np.array([each.forward(known) for each in (self, straight)])
+        gain = (straight.log_slopes(known) - self.log_slopes(known)).sum(axis=0)
+        for k in np.flatnonzero(~self.graded & ~censoring(y, self.bounds).any(axis=0)):
+            seen = ~np.isnan(known[:, k])
+            if seen.sum() > 2 * design.shape[1]:
+                left = z[:, seen, k].T - design[seen] @ np.linalg.lstsq(design[seen], z[:, seen, k].T)[0]
+                better[k] = gain[k] - seen.sum() / 2 * np.diff(np.log(left.var(axis=0) + 1e-12))[0] > -2
+        return replace(self, values=np.where(better[:, None], straight.values, self.values))
 
     @cached_property
     def signature(self) -> NDArray:

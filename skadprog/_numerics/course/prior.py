@@ -16,9 +16,9 @@ from skadprog._numerics.course.states import States, normalise
 
 RARER, FIRMNESS = 2.0, 1e3  # the log of the factor between rare rates, and the precision that holds it
 N_RARE = 2
-STIFFNESS = 0.01  # per subject: the base stays smooth in any cohort, or states would take on other jobs
+STIFFNESS = 0.03  # per subject: the base stays smooth in any cohort, or states would take on other jobs
 PSEUDO_SUBJECTS = 2.0  # spread over all states, so that none is ruled out
-RIDGE = 1.0  # prior precision of a tilt, per SD of the covariate and of φ
+RIDGE = 0.25  # prior precision of a tilt, per SD of the covariate and of φ
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Prior:
     held: NDArray | None = None  # the parameters that are not learned
 
     @classmethod
-    def broad(cls, states: States, reach: NDArray, n_covariates: int, n_subjects: int) -> "Prior":
+    def broad(cls, states: States, window: NDArray, n_covariates: int, n_subjects: int) -> "Prior":
         """Where learning starts: every start alike, and most rates somewhat below 1."""
         widths = np.gradient(states.starts)
         base = np.log(widths / widths.mean()) - 2 * np.log(states.rates[:, None] + 0.4) ** 2
@@ -39,10 +39,13 @@ class Prior:
         base = base[np.minimum(np.arange(len(base)), len(base) - n_rare - 1)] - RARER * _rank(
             base.shape, n_rare
         )
-        traits = _traits(states, reach)
-        return cls(
-            base, traits, np.zeros((1 + n_covariates, traits.shape[1])), STIFFNESS * n_subjects, n_rare
+        traits = _traits(states, window)
+        tilt = np.zeros((1 + n_covariates, traits.shape[1]))
+        # A constant tilt of anything but the subtype would only be a way around the base's smoothness.
+        held = np.append(
+            np.zeros(base.size, dtype=bool), np.arange(tilt.size) < traits.shape[1] - states.n_subtypes
         )
+        return cls(base, traits, tilt, STIFFNESS * n_subjects, n_rare, held)
 
     def weights(self, x: NDArray) -> NDArray:
         """(subjects, states)."""
@@ -115,9 +118,9 @@ class Prior:
         return values.reshape(len(values), -1, self.base.size).sum(axis=1)
 
 
-def _traits(states: States, reach: NDArray) -> NDArray:
-    """What a covariate can act on: start, log rate, the time of onset within `reach`, and subtype."""
-    traits = np.column_stack([states.p0, np.log(states.r), np.clip(-states.p0 / states.r, *reach)])
+def _traits(states: States, window: NDArray) -> NDArray:
+    """What a covariate can act on: start, log rate, the time of onset within `window`, and subtype."""
+    traits = np.column_stack([states.p0, np.log(states.r), states.time_free(window)])
     traits = (traits - traits.mean(axis=0)) / np.where(np.ptp(traits, axis=0) > 0, traits.std(axis=0), np.inf)
     return np.hstack([traits, np.eye(states.n_subtypes)[states.subtype] - 1 / states.n_subtypes])
 

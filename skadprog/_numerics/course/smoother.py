@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from skadprog._numerics.course.arrays import Cells, Tables
 from skadprog._numerics.course.filter import advance, begin, likely, places
-from skadprog._numerics.course.visit import compiled, rescale
+from skadprog._numerics.course.visit import compiled, inner, rescale
 
-HOPELESS, NEGLIGIBLE = 1e-8, 1e-4  # looser than for one patient, since errors average out in a sum
+# Looser than for one patient, since errors average out in a sum. The second is a share of the top weight.
+HOPELESS, NEGLIGIBLE = 1e-6, 3e-3
 
 
 @compiled
@@ -39,124 +40,124 @@ def run_smoother(
             steps.append((states, pulls, unmix, shrink, before))
             states, weights, level = likely(states, weights, level, HOPELESS)
             loglik[subject] += fit[1]
+        top = 0.0
         for s in range(len(states)):
-            posterior[subject, states[s]] = weights[s]
-        states, weights, _ = likely(states, weights, level, NEGLIGIBLE)
-        rescale(weights)
+            posterior[subject, states[s]], top = weights[s], max(top, weights[s])
+        states, roots, _ = likely(states, weights, level[:0], NEGLIGIBLE * top)
+        rescale(roots)
+        for s in range(len(states)):
+            roots[s] = np.sqrt(roots[s])
         time = cells.time[first:last]
-        residuals, precisions, gains = _backwards(
-            tables, time, steps, states, weights, moments, precision[subject, 0]
+        noises, precisions, gains = _backwards(
+            tables, time, steps, states, roots, moments, precision[subject, 0]
         )
-        _regress(
-            tables, time, x[first:last], states, weights, residuals, precisions, gains,
-            gradient[subject], precision[subject, 1], design[subject],
-        )  # fmt: skip
+        rows, changes = _designs(tables, time, x[first:last], states, roots, gains, d)
+        np.dot(rows.T, noises, gradient[subject])
+        _information(changes, precisions, precision[subject, 1], design[subject])
     return loglik, posterior, gradient, precision, design, moments
 
 
 @compiled
 def _add(total: NDArray, factor: float, part: NDArray) -> None:
-    for i in range(part.shape[0]):
-        for j in range(part.shape[1]):
-            total[i, j] += factor * part[i, j]
+    flat, other = total.reshape(-1), part.reshape(-1)
+    for k in range(len(flat)):
+        flat[k] += factor * other[k]
 
 
 @compiled
 def _backwards(
-    tables: Tables,
-    time: NDArray,
-    steps: list,
-    states: NDArray,
-    weights: NDArray,
-    moments: NDArray,
-    N: NDArray,
+    tables: Tables, time: NDArray, steps: list, states: NDArray, roots: NDArray, moments: NDArray, N: NDArray
 ) -> tuple[NDArray, NDArray, NDArray]:
     """Add to the moments. r is the score of the level, times the root of each state's weight; N its variance.
 
-    Returns for each visit the score (m, g) of its noise, its precision, and its mean gain.
+    Returns the scores (visits × g, m) of the noise, and each visit's precision and mean gain.
     """
-    m, g = len(N), len(states)
-    r, residuals = np.zeros((m, g)), np.zeros((len(time), m, g))
+    m, g, last = len(N), len(states), len(time) - 1
+    r, noises, drifts = np.zeros((g, m)), np.zeros((len(time) * g, m)), np.empty((last * g, m))
     precisions, gains = np.zeros((len(time), m, m)), np.zeros(len(time))
-    for visit in range(len(time) - 1, -1, -1):
+    gain, carried, later, passed = np.empty((m, m)), np.empty((m, m)), np.empty((m, m)), np.empty((g, m))
+    for visit in range(last, -1, -1):
         running, pulls, unmix, shrink, variance = steps[visit]
         gap = time[visit] - time[visit - 1] if visit else 1.0
-        n, noise, precision = len(shrink), residuals[visit], precisions[visit]
+        n, noise, precision = len(shrink), noises[visit * g : (visit + 1) * g], precisions[visit]
         if n:
             if visit:
                 _add(variance, gap, tables.covariances[1])
-            own, shrunk, place = np.empty((n, g)), np.empty((n, m)), 0
+            own, shrunk, place = np.empty((g, n)), np.empty((n, m)), 0
             for s in range(g):
                 while running[place] != states[s]:
                     place += 1
-                root = np.sqrt(weights[s])
                 for i in range(n):
-                    own[i, s] = pulls[i, place] * root
+                    own[s, i] = pulls[i, place] * roots[s]
             for i in range(n):
                 for k in range(m):
                     shrunk[i, k] = shrink[i] * unmix[i, k]
             np.dot(unmix.T, shrunk, precision)
-            np.dot(unmix.T, own, noise)
-            gain = np.dot(precision, variance)
+            np.dot(own, unmix, noise)
+            np.dot(precision, variance, gain)
             for k in range(m):
                 gains[visit] += gain[k, k] / n
-            _add(moments[1, 2], 1.0, precision)
-            if visit < len(time) - 1:
-                _add(noise, -1.0, np.dot(gain, r))
-                carried = np.dot(gain, N)
-                later = np.dot(carried, gain.T)
-                _add(moments[1, 2], 1.0, later)
-                # Written so that N stays symmetric; otherwise rounding errors grow with every visit.
-                for i in range(m):
-                    for j in range(m):
-                        N[i, j] += (later[i, j] + later[j, i]) / 2 - (carried[i, j] + carried[j, i])
-            for i in range(m):
+            if visit < last:
+                _add(noise, -1.0, np.dot(r, gain.T, passed))
+                np.dot(np.dot(gain, N, carried), gain.T, later)
+            else:
+                carried.fill(0.0)
+                later.fill(0.0)
+            _add(later, 1.0, precision)
+            _add(moments[1, 2], 1.0, later)
+            for i in range(m):  # written so that N stays symmetric; or rounding errors grow with every visit
                 for j in range(m):
-                    N[i, j] += (precision[i, j] + precision[j, i]) / 2
-            _add(moments[0, 2], 1.0, np.dot(noise, noise.T))
+                    N[i, j] += (later[i, j] + later[j, i]) / 2 - (carried[i, j] + carried[j, i])
             _add(r, 1.0, noise)
         # The level enters with covariance A at the first visit, and gains C · Δt before each later one.
-        _add(moments[0, min(visit, 1)], gap, np.dot(r, r.T))
         _add(moments[1, min(visit, 1)], gap, N)
-    return residuals, precisions, gains
+        if visit:
+            drift = drifts[(visit - 1) * g : visit * g]
+            drift.fill(0.0)
+            _add(drift, np.sqrt(gap), r)
+    for which, scores in enumerate((r, drifts, noises)):
+        if len(scores):
+            _add(moments[0, which], 1.0, np.dot(scores.T, scores, later))
+    return noises, precisions, gains
 
 
 @compiled
-def _regress(
-    tables: Tables,
-    time: NDArray,
-    x: NDArray,
-    states: NDArray,
-    weights: NDArray,
-    residuals: NDArray,
-    precisions: NDArray,
-    gains: NDArray,
-    gradient: NDArray,
-    precision: NDArray,
-    squares: NDArray,
-) -> None:
-    """The gradient, and the information in the first visit's design and in its later changes."""
-    (points, size), d, g = tables.basis.shape, len(gradient), len(states)
-    past, change, total = np.zeros((g, d)), np.empty((g, d)), 1e-100
+def _designs(
+    tables: Tables, time: NDArray, x: NDArray, states: NDArray, roots: NDArray, gains: NDArray, d: int
+) -> tuple[NDArray, NDArray]:
+    """The design (visits × g, d), and its changes from a running mean that forgets as the level does."""
+    (points, size), g = tables.basis.shape, len(states)
+    design, changes, past = np.zeros((len(time) * g, d)), np.empty((len(time) * g, d)), np.zeros((g, d))
     for visit in range(len(time)):
-        design, where = np.zeros((g, d)), places(tables, states, time[visit])
-        share = min(max(gains[visit], 1 / (visit + 1)), 1.0)
+        where, share = places(tables, states, time[visit]), min(max(gains[visit], 1 / (visit + 1)), 1.0)
         for s in range(g):
-            root, subtype = np.sqrt(weights[s]), tables.subtype[states[s]]
+            row, subtype = np.uint64(visit * g + s), tables.subtype[states[s]]
+            point, first = np.uint64(where[s] - subtype * points), np.uint64(subtype * size)
             for k in range(size):
-                design[s, subtype * size + k] = root * tables.basis[where[s] - subtype * points, k]
+                design[row, first + np.uint64(k)] = roots[s] * tables.basis[point, k]
             for k in range(x.shape[1]):
-                design[s, d - x.shape[1] + k] = root * x[visit, k]
-            for k in range(d):
-                change[s, k] = design[s, k] - past[s, k]
-                past[s, k] += share * change[s, k]
-        _add(gradient, 1.0, np.dot(design.T, residuals[visit].T))
-        square = np.dot(change.T, change)
-        _add(squares[min(visit, 1)], 1.0, square)
-        if visit:
-            weight = 0.0
-            for k in range(d):
-                weight += square[k, k]
-            _add(precision, weight, precisions[visit])
-            total += weight
+                design[row, d - x.shape[1] + k] = roots[s] * x[visit, k]
+        now, change, before = (
+            design[visit * g :].reshape(-1),
+            changes[visit * g :].reshape(-1),
+            past.reshape(-1),
+        )
+        for k in range(g * d):
+            change[k] = now[k] - before[k]
+            before[k] += share * change[k]
+    return design, changes
+
+
+@compiled
+def _information(changes: NDArray, precisions: NDArray, precision: NDArray, squares: NDArray) -> None:
+    """Fill in the squares of the first visit's design and of its later changes, and the latter's precision."""
+    g, total = len(changes) // len(precisions), 1e-100
+    np.dot(changes[:g].T, changes[:g], squares[0])
+    if len(precisions) > 1:
+        np.dot(changes[g:].T, changes[g:], squares[1])
+    for visit in range(1, len(precisions)):
+        change = changes[visit * g : (visit + 1) * g].reshape(-1)
+        weight = inner(change, change)
+        _add(precision, weight, precisions[visit])
+        total += weight
     _add(precision, 1 / total - 1, precision)

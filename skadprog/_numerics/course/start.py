@@ -15,8 +15,9 @@ from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
 from skadprog._numerics.splines import Spline
 
-STARTS, SEGMENTS = 28, 8
+STARTS, SEGMENTS = 20, 8
 RATES = np.array([0.05, 0.17, 0.32, 0.5, 0.73, 1.0, 1.35, 1.85, 2.6, 4.2, 7.5])
+COMPONENTS = 6  # of many markers; more would fit their spread better, and stage worse
 BLUR = 0.1  # SD of the threshold of onset, in timescales
 BACK = 2.5  # timescales that the grid reaches back beyond the converters' first visits
 
@@ -30,10 +31,9 @@ def clock(records: Records, onsets: Onsets) -> tuple[NDArray, float]:
     return span, float(np.clip(1.5 * onsets.time[onsets.seen].std(), 0.2 * spread, spread))
 
 
-def onset_reach(records: Records, onsets: Onsets) -> NDArray:
-    """The times of onset, from a first visit, that the cohort can tell apart."""
-    (low, high), timescale = clock(records, onsets)
-    return np.array([-high - timescale, BACK * timescale - low])
+def onset_window(onsets: Onsets, timescale: float) -> NDArray:
+    """The times of onset, from a first visit, that the cohort saw."""
+    return np.quantile(onsets.time[onsets.seen], [0.02, 0.98]) + timescale * np.array([-0.25, 0.25])
 
 
 def start_from_onsets(
@@ -50,26 +50,36 @@ def start_from_onsets(
 
     first = low - BACK * timescale
     affine = affine and records.counts.max() > 1  # rates cannot be learned where nobody was seen twice
-    starts = spaced(first, high + 0.5 * timescale, STARTS if affine else 3 * STARTS)
+    starts = spaced(first, high + 0.5 * timescale, STARTS if affine else 4 * STARTS)
     states = States(starts, RATES if affine else np.ones(1), BLUR * timescale)
     spline = Spline(spaced(first, high + 4 * timescale, SEGMENTS + 1))
-    prior = Prior.broad(states, onset_reach(records, onsets), records.x.shape[1], len(records.counts))
+    prior = Prior.broad(states, onset_window(onsets, timescale), records.x.shape[1], len(records.counts))
+    progress = onsets.progress(records)
+    dated = ~np.isnan(progress)
+    design = np.hstack([Spline.over(progress[dated], 3)(progress[dated]), records.x[dated]])
+    markers = markers.straightened(records.values, records.values[dated], design)
     # Someone whose onset is not dated still tells early from late.
     side = np.where(records.time >= onsets.by[records.subject], 1.0, np.nan)
     side[records.time <= onsets.after[records.subject]] = 0
-    guides = np.column_stack([onsets.progress(records) / timescale, side])
+    guides = np.column_stack([progress / timescale, side])
     factors, dynamics = flat_dynamics(records, markers, guides, spline, timescale, smoothness)
     return Course(states, prior, markers, factors, dynamics, Events(final=onsets.final))
 
 
 def flat_dynamics(
-    records: Records, markers: Markers, guides: NDArray, spline: Spline, timescale: float, smoothness: float
+    records: Records,
+    markers: Markers,
+    guides: NDArray,
+    spline: Spline,
+    timescale: float,
+    smoothness: float,
+    n_components: int = COMPONENTS,
 ) -> tuple[Factors | None, Dynamics]:
     """Flat curves, and covariances from the scores' spread and from their change between visits."""
     some = np.arange(0, len(records.counts), len(records.time) // 20_000 + 1)
     records, guides = records.take(some), guides[records.rows_of(some)]
     lower, upper = markers.observe(records.values)
-    if (factors := Factors.learn(records, lower, upper, guides)) is not None:
+    if (factors := Factors.learn(records, lower, upper, guides, n_components)) is not None:
         reduced = factors.reduce(records, lower, upper)
         lower, upper = reduced.lower, reduced.upper
     z, again = typical_scores(lower, upper).clip(-4, 4), records.time[1:] > 0

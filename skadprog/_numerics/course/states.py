@@ -51,6 +51,12 @@ class States:
     def onset_after(self, time: NDArray) -> NDArray:
         return ndtr(-self.progress(time) / self.spread)
 
+    def time_free(self, window: NDArray) -> NDArray:
+        """How much of a window of time each state spends before onset, on average."""
+        return self.onset_after(window[0] + np.ptp(window) * (np.arange(50) + 0.5) / 50).mean(
+            axis=0
+        ) * np.ptp(window)
+
     def warp(self, weights: NDArray, time: NDArray) -> NDArray:
         """The mean progress and rate: (rows, 2)."""
         rate = weights @ self.r

@@ -23,6 +23,7 @@ STAGES, STARTS, SEGMENTS = 16, 20, 7
 TIMESCALE = 0.18  # of a course with no clock, which runs from 0 to 1
 SUPPLE = 0.3  # of its smoothness: with stiffer curves, a second subtype would pay merely by bending them
 ROUGH_TOL, TRIAL_ROUNDS = 3e-3, 5  # a course that only starts another need not converge
+COMPONENTS = 10  # of many markers: more than one course needs, since subtypes lie along them
 UNLINKED = 1.0  # how firmly rates are held unrelated to starts, in units of the prior's stiffness
 
 
@@ -71,7 +72,7 @@ def start_without_onsets(records: Records, onsets: Onsets, markers: Markers, smo
         )
         smoothness *= SUPPLE
     guide = np.where(healthy.any(), ~healthy[records.subject], np.nan)[:, None]
-    factors, dynamics = flat_dynamics(records, markers, guide, spline, timescale, smoothness)
+    factors, dynamics = flat_dynamics(records, markers, guide, spline, timescale, smoothness, COMPONENTS)
     course = Course(states, prior, markers, factors, dynamics, Events())
     return _guessed(
         course, records, np.where(healthy[records.subject], states.starts[0], progress), np.ones((len(z), 1))

@@ -163,12 +163,12 @@ def wild_value(
         return 0, 0.0
 
     joint, unmix, centred = np.empty((n, n)), np.zeros((n, n)), np.empty((n, g))
-    order = np.arange(n)
+    order, roots = np.arange(n), np.sqrt(weights)
     order[worst], order[n - 1] = n - 1, worst
     for i in range(n):
-        unmix[i, i] = 1.0
+        unmix[i, i], row, centre = 1.0, expected[measured[order[i]]], mean[order[i]]
         for s in range(g):
-            centred[i, s] = (expected[measured[order[i]], s] - mean[order[i]]) * np.sqrt(weights[s])
+            centred[i, s] = (row[s] - centre) * roots[s]
     np.dot(centred, centred.T, joint)
     for i in range(n):
         for j in range(n):
