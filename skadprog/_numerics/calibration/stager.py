@@ -40,7 +40,7 @@ class Stager(Calibrated):
         return cls(*parts, onset_times, hazards, np.array([-exposure.longest, latest]))
 
     def rates(self, records: Records, posterior: Posterior) -> NDArray:
-        """The hazards: (causes, rows, pieces). A visit with no marker only says that there was no event yet."""
+        """The hazards (causes, rows, pieces). A visit with no marker says only that no event has come."""
         free, rows = self.hazards.threshold.free(posterior.weights), np.arange(len(records.time))
         rates = self.hazards.rates(free, records.time, visit_features(self.course, records, posterior))
         source = np.maximum.accumulate(rows * (~np.isnan(records.values).all(axis=1) | (records.time == 0)))

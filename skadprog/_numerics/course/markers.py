@@ -48,7 +48,7 @@ class Markers:
         return cls(values, scores, bounds, np.minimum(step, bounds[1] - bounds[0]), origin, graded)
 
     def straightened(self, y: NDArray, known: NDArray, design: NDArray | None = None) -> "Markers":
-        """With a straight map for each marker whose `known` values, given the `design`, that makes more normal.
+        """With a straight map wherever that makes the `known` values more normal, given the `design`.
 
         Ranks in a cohort of all stages would bend a marker whose noise and covariates add up in its own unit.
         """

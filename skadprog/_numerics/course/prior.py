@@ -18,7 +18,7 @@ RARER, FIRMNESS = 2.0, 1e3  # the log of the factor between rare rates, and the 
 N_RARE = 2
 STIFFNESS = 0.03  # per subject: the base stays smooth in any cohort, or states would take on other jobs
 PSEUDO_SUBJECTS = 2.0  # spread over all states, so that none is ruled out
-RIDGE = 0.25  # prior precision of a tilt, per SD of the covariate and of φ
+RIDGE = 0.5  # prior precision of a tilt, per SD of the covariate and of φ
 
 
 @dataclass(frozen=True)
@@ -41,11 +41,7 @@ class Prior:
         )
         traits = _traits(states, window)
         tilt = np.zeros((1 + n_covariates, traits.shape[1]))
-        # A constant tilt of anything but the subtype would only be a way around the base's smoothness.
-        held = np.append(
-            np.zeros(base.size, dtype=bool), np.arange(tilt.size) < traits.shape[1] - states.n_subtypes
-        )
-        return cls(base, traits, tilt, STIFFNESS * n_subjects, n_rare, held)
+        return cls(base, traits, tilt, STIFFNESS * n_subjects, n_rare)
 
     def weights(self, x: NDArray) -> NDArray:
         """(subjects, states)."""
@@ -88,8 +84,10 @@ class Prior:
     @cached_property
     def _penalty(self) -> tuple[float, NDArray, NDArray]:
         """Minus the log-density of the parameters, with its gradient and curvature."""
+        # A constant tilt of start, rate or onset is a way around the base's smoothness, so it stiffens alike.
+        ridge = RIDGE + self.stiffness / 15 * (np.arange(self.tilt.size) < 3)
         bends, rare = _differences(self.base.shape, self.n_rare)
-        matrix = block_diag(self.stiffness * bends + FIRMNESS * rare, RIDGE * np.eye(self.tilt.size))
+        matrix = block_diag(self.stiffness * bends + FIRMNESS * rare, np.diag(ridge))
         rarity = RARER * _rank(self.base.shape, self.n_rare)
         away = np.append(self.base + rarity, self.tilt)
         gradient, size = matrix @ away, self.base.size

@@ -125,7 +125,7 @@ def _backwards(
 def _designs(
     tables: Tables, time: NDArray, x: NDArray, states: NDArray, roots: NDArray, gains: NDArray, d: int
 ) -> tuple[NDArray, NDArray]:
-    """The design (visits × g, d), and its changes from a running mean that forgets as the level does."""
+    """The design (visits × g, d), and its changes from a mean that forgets as the level does."""
     (points, size), g = tables.basis.shape, len(states)
     design, changes, past = np.zeros((len(time) * g, d)), np.empty((len(time) * g, d)), np.zeros((g, d))
     for visit in range(len(time)):
