@@ -150,7 +150,7 @@ def _designs(
 
 @compiled
 def _information(changes: NDArray, precisions: NDArray, precision: NDArray, squares: NDArray) -> None:
-    """Fill in the squares of the first visit's design and of its later changes, and the latter's precision."""
+    """Fill in the squares of the first visit's design and of later changes, and the latter's precision."""
     g, total = len(changes) // len(precisions), 1e-100
     np.dot(changes[:g].T, changes[:g], squares[0])
     if len(precisions) > 1:
