@@ -65,6 +65,9 @@ class Course:
     pace: float = 1.0  # the rate that users see as 1
     origin: float = 0.0  # the progress that users see as 0
 
+    def __getstate__(self) -> dict:
+        return {name: value for name, value in vars(self).items() if name != "tables"}
+
     @cached_property
     def tables(self) -> Tables:
         states, dynamics = self.states, self.dynamics
