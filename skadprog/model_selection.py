@@ -59,10 +59,10 @@ class SubjectShuffleSplit(GroupShuffleSplit):
         groups : array-like of shape (n_rows,), default=None
             What to keep together in place of subjects, such as families or sites.
 
-        Returns
-        -------
-        splits : iterator of (train, test)
-            Arrays of row positions.
+        Yields
+        ------
+        train, test : ndarray
+            Row positions.
         """
         subject, strata = _subjects_and_strata(X, y, groups)
         n_train, n_test = self._sizes(len(strata))
@@ -117,10 +117,10 @@ class SubjectKFold(GroupKFold):
         X, y, groups
             As in `SubjectShuffleSplit.split`.
 
-        Returns
-        -------
-        splits : iterator of (train, test)
-            Arrays of row positions.
+        Yields
+        ------
+        train, test : ndarray
+            Row positions.
         """
         subject, strata = _subjects_and_strata(X, y, groups)
         if len(strata) < self.n_splits:

@@ -30,20 +30,59 @@ class TrueCurves:
     """
 
     def quantile(self, progress: ArrayLike, q: ArrayLike) -> pd.DataFrame:
-        """A row per progress value, columns (marker, q)."""
+        """Each marker's true quantiles at each progress.
+
+        Parameters
+        ----------
+        progress : float or array-like
+            Days from onset.
+        q : float or array-like
+            The quantiles.
+
+        Returns
+        -------
+        curves : DataFrame
+            A row per progress, with columns (marker, quantile).
+        """
         at, q = _as_index(progress), check_probabilities(q, "q")
         values = _distribution(at.to_numpy()).ppf(q[:, None, None])
         columns = pd.MultiIndex.from_product([MARKERS, q], names=["marker", "quantile"])
         return pd.DataFrame(values.transpose(1, 2, 0).reshape(len(at), -1), at, columns)
 
     def sample(self, progress: ArrayLike, random_state: Any = None) -> pd.DataFrame:
-        """Simulate one visit at each progress value. Markers and visits are drawn independently."""
+        """Simulate one visit at each progress value. Markers and visits are drawn independently.
+
+        Parameters
+        ----------
+        progress : float or array-like
+            Days from onset.
+        random_state : int, RandomState or None, default=None
+            Seed.
+
+        Returns
+        -------
+        visits : DataFrame
+            A row per progress, and a column per marker.
+        """
         at = _as_index(progress)
         q = check_random_state(random_state).random((len(at), len(MARKERS)))
         return pd.DataFrame(_distribution(at.to_numpy()).ppf(q), at, MARKERS)
 
     def logpdf(self, X: Any, y: ArrayLike) -> pd.DataFrame:
-        """The log-density of each of the three markers in `X` at progress `y`."""
+        """The true log-density of each value.
+
+        Parameters
+        ----------
+        X : visit table
+            With the three markers.
+        y : array-like of shape (n_visits,)
+            Days from onset.
+
+        Returns
+        -------
+        log_density : DataFrame
+            A row per visit, and a column per marker.
+        """
         visits = as_visits(X)
         values = visits.numeric(visits.find(MARKERS, "TrueCurves"))
         return visits.table(_distribution(visits.floats_per_row(y, "y")).logpdf(values), MARKERS)

@@ -16,7 +16,7 @@ from skadprog.cohort._stages import first_time, read_column, stage_codes, stage_
 class LeadTime:
     """The result of :func:`lead_time`. A mean over nobody is NaN.
 
-    Attributes
+    Parameters
     ----------
     lead_time : float
         Time from the first alarm to the clinic's diagnosis, averaged over converters. A converter who
@@ -30,6 +30,15 @@ class LeadTime:
         Share of non-converters with an alarm at any visit.
     n_converters, n_nonconverters : int
         The subjects behind these figures.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from skadprog.metrics import lead_time
+    >>> visits = pd.DataFrame({"subject": 1, "time": [0, 1, 3], "dx": ["MCI", "MCI", "AD"]})
+    >>> result = lead_time(visits, ["MCI", "AD", "AD"])
+    >>> result.detected, result.n_converters
+    (1.0, 1)
     """
 
     lead_time: float

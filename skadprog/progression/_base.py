@@ -193,8 +193,9 @@ class Forecaster(RegressorMixin, CourseEstimator, metaclass=ABCMeta):
         -------
         summary : DataFrame
             A row per covariate, or per category beside the first. `onset` is how much sooner onset comes per
-            unit of the covariate at the first visit, in time. `rate` is the factor by which the rate grows
-            per unit. Each has a ``_lower`` and an ``_upper`` end.
+            unit of the covariate at the first visit: the shift of onset times within the span that the cohort
+            saw. `rate` is the factor by which the rate grows per unit, among people whose onset lies in that
+            span. Each has a ``_lower`` and an ``_upper`` end.
         """
         check_is_fitted(self)
         source, columns = self._source, self._source.columns_

@@ -21,7 +21,7 @@ FEWEST = 5  # subjects at each onset
 class Timeline:
     """What `join_onsets` finds.
 
-    Attributes
+    Parameters
     ----------
     gap : float
         The time from the earlier onset to the later one.
@@ -31,6 +31,17 @@ class Timeline:
     progress : pandas.Series
         Each visit's time from the later onset, which for subjects with only the earlier one is inferred.
         It is the `y` of the progression estimators.
+
+    Examples
+    --------
+    >>> from skadprog.cohort import label_onset
+    >>> from skadprog.datasets import make_cohort
+    >>> from skadprog.progression import join_onsets
+    >>> visits = make_cohort(500, random_state=0).visits
+    >>> mci, dementia = label_onset(visits, before="CN", after="MCI"), label_onset(visits)
+    >>> timeline = join_onsets(visits[["MMSE", "FAQ"]], mci["progress"], dementia["progress"])
+    >>> timeline.progress.index.equals(visits.index)
+    True
     """
 
     gap: float
