@@ -8,6 +8,7 @@ Find what a gene does to the disease, and give each person a risk of dementia th
 
 # %%
 # The study is simulated. The gene brings onset three years sooner. Schooling only raises the test score.
+# Everyone declines at the same rate, so the gene's small effect on the rate below is a false finding.
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
