@@ -37,8 +37,13 @@ class SteadyPrior(Prior):
     @cached_property
     def _penalty(self) -> tuple[float, NDArray, NDArray]:
         value, gradient, matrix = Prior._penalty.func(self)  # type: ignore[attr-defined]
-        rates, starts = (np.eye(n) - 1 / n for n in (self.base.shape[0], self.base.shape[1] - 1))
-        link = UNLINKED * self.stiffness * np.pad(np.kron(rates, np.pad(starts, (1, 0))), (0, self.tilt.size))
+        n_rates, n_starts = self.base.shape
+        rates, starts = (np.eye(n) - 1 / n for n in (n_rates, n_starts - 1))
+        link = UNLINKED * np.kron(rates, np.pad(starts, (1, 0)))
+        # Nor are the healthy smoothed into the next starts, whose people would then seem too slow.
+        bend = np.pad([1, -2, 1], (0, n_starts - 3))
+        link -= np.kron(np.diag(np.arange(n_rates) < n_rates - self.n_rare), np.outer(bend, bend))
+        link = self.stiffness * np.pad(link, (0, self.tilt.size))
         pull = link @ self.parameters
         return value + pull @ self.parameters / 2, gradient + pull, matrix + link
 
