@@ -1,4 +1,7 @@
-"""The cohorts and the calls that `speed.py` times."""
+"""The cohorts and the calls that `speed.py` times.
+
+Names that the first release lacks are looked up only when called, so that it can be timed too.
+"""
 
 import io
 import runpy
@@ -13,15 +16,17 @@ import pandas as pd
 from sklearn.base import clone
 
 import skadprog
-from skadprog import bootstrap, cohort, datasets, metrics, plotting, progression, tadpole
+from skadprog import bootstrap, cohort, datasets, metrics, model_selection, plotting, progression, tadpole
 from skadprog.atlas import ProgressionAtlas
 
 SIZES = {  # subjects, fewest and most visits, markers
     "patient": (1, 3, 3, [16]),
+    "small": (200, 1, 10, [16]),
     "adni": (2000, 1, 10, [16, 166]),
     "tenfold": (20_000, 1, 10, [16, 166]),
     "biobank": (100_000, 1, 4, [300, 16]),
     "vertices": (500, 1, 5, [20_000]),
+    "sparse": (200, 10, 10, [16]),
     "dense": (200, 100, 100, [16]),
 }
 FORMS = ["index", "columns", "polars", "array"]
@@ -38,6 +43,7 @@ DISEASE = {
     "boosted": skadprog.BoostedForecaster(skadprog.TimeWarpRegressor(CURVES)),
     "classifier": progression.ProgressClassifier(skadprog.TimeWarpRegressor(CURVES)),
 }
+SUBTYPES = {"course": 1, "mixture": 2}
 
 
 def draw(n_subjects, fewest, most, n_markers, gaps, form, seed):
@@ -75,6 +81,8 @@ def draw(n_subjects, fewest, most, n_markers, gaps, form, seed):
 def fit(name, data):
     if name in HEALTHY:
         return clone(HEALTHY[name]).fit(data.X, data.dx)
+    if name in SUBTYPES:
+        return skadprog.DiseaseCourseMixture(SUBTYPES[name], covariates=[0]).fit(data.X)
     if name == "classifier":
         return clone(DISEASE[name]).fit(data.X, data.dx, progress=data.y, converted=data.converted)
     return clone(DISEASE[name]).fit(
@@ -93,6 +101,14 @@ def methods(name, data):
         "score": [X, y],
     }
     stager = staging | {"transform": [X], "posterior": [X[:2000]]}
+    course = {m: [X] for m in ("score_samples", "misfit", "explain", "next_test")} | {
+        "forecast_mean": [X, [1, 2]],
+        "sample": [X, [1, 2], 10],
+        "curves": [at, 0.5],
+    }
+    onsets = course | {"summary": []}
+    mixture = course | {m: [X] for m in ("predict", "predict_proba", "transform", "score")}
+    mixture |= {"forecast": [X, [1, 2]], "ordering": []}
     return {
         "null": {"transform": [X], "summary": []},
         "correction": {"transform": [X]},
@@ -101,8 +117,10 @@ def methods(name, data):
         "curves": {m: [X, y] for m in ("cdf", "zscore", "logpdf", "score")}
         | {"transform": [X], "quantile": [at, 0.5], "sample": [at]},
         "independent": stager,
-        "joint": stager,
-        "boosted": staging,
+        "joint": stager | onsets,
+        "boosted": staging | onsets,
+        "course": mixture,
+        "mixture": mixture,
         "classifier": {"predict": [X], "predict_proba": [X], "score": [X, data.dx]},
     }[name]
 
@@ -114,8 +132,8 @@ def cases(size, data, usual, folder):
     """
     n_markers, keyed, models = data.table.shape[1] - 1, data.form != "array", {}
     healthy = [] if size == "biobank" and n_markers == 16 else list(HEALTHY)
-    disease = list(DISEASE) if n_markers <= 166 else []
-    borrowed = [*HEALTHY, *DISEASE] if size == "patient" else disease if size == "biobank" else []
+    disease = [*DISEASE, *SUBTYPES] if n_markers <= 166 else []
+    borrowed = [*HEALTHY, *disease] if size == "patient" else disease if size == "biobank" else []
 
     def train(name):
         models[name] = fit(name, usual() if name in borrowed else data)
@@ -133,6 +151,8 @@ def cases(size, data, usual, folder):
                     f"{name}.fit_transform",
                     lambda name=name: partial(clone(HEALTHY[name]).fit_transform, data.X, data.dx),
                 )
+            if name in ("joint", "boosted"):
+                yield f"{name}.adapt", lambda name=name: partial(adapted, model(name), data)
         for method, arguments in methods(name, data).items():
             if (method != "score" or size != "patient") and (method != "change_scores" or keyed):
                 yield (
@@ -145,8 +165,10 @@ def cases(size, data, usual, folder):
                 f"{type(splitter).__name__}.split",
                 lambda s=splitter: lambda: list(s.split(data.X, data.dx)),
             )
-    if size in ("adni", "tenfold", "dense") and data.form == "index":
+    if size not in ("patient", "biobank", "vertices") and data.form == "index":
         yield from tools(data, model, Path(folder))
+        yield from outcomes(data)
+        yield from trial_calls(data, model)
         if size == "adni" and n_markers == 16:
             yield from studies(data.table.index[-1][0] + 1, Path(folder))
 
@@ -180,6 +202,9 @@ def tools(data, model, folder):
         return folder / "visits.csv"
 
     plain = {
+        "metrics.subtype_replication": partial(
+            metrics.subtype_replication, skadprog.DiseaseCourseMixture(2, covariates=[0]), X, n_splits=1
+        ),
         "metrics.lead_time": partial(metrics.lead_time, dx, data.dx),
         "cohort.label_onset": partial(cohort.label_onset, dx),
         "cohort.diagnosis_groups": partial(cohort.diagnosis_groups, dx),
@@ -207,6 +232,11 @@ def tools(data, model, folder):
         "ProgressByGroup": ("joint", [X, dx], {}),
         "IntervalCalibration": ("joint", [X, y], {}),
         "RiskCalibration": ("joint", [X, data.converted], {"horizon": 3}),
+        "Patient": ("joint", [X], subject),
+        "CovariateEffects": ("joint", [], {}),
+        "Subtype": ("mixture", [], {}),
+        "Enrichment": ("joint", [X, "m0", 2], {}),
+        "TreatmentEffect": ("joint", [X, arms(X), "m0", 0], {}),
     }
     for name, (estimator, arguments, options) in displays.items():
         display = getattr(plotting, f"{name}Display")
@@ -214,6 +244,41 @@ def tools(data, model, folder):
             f"plotting.{name}",
             lambda d=display, e=estimator, a=arguments, o=options: partial(drawn, d, model(e), a, o),
         )
+
+
+def outcomes(data):
+    """Onset and a competing event, as `event` and `duration`."""
+    visits = data.table.index.to_frame()
+    onset, last = visits["time"] - data.y, visits["time"].groupby(level="subject").transform("max")
+    status = np.select([onset.notna(), visits["subject"] % 5 == 0], [1, 2])
+    label = partial(cohort.label_outcome, data.table.assign(status=status, futime=onset.fillna(last + 0.5)))
+    y, stager = label(), DISEASE["joint"]
+    yield "cohort.label_outcome", lambda: label
+    yield "outcomes.fit", lambda: partial(clone(stager).fit, data.X, y)
+    yield "outcomes.risk", lambda: partial(clone(stager).fit(data.X, y).risk, data.X, [1, 3], event=2)
+    yield (
+        "model_selection.out_of_fold",
+        lambda: partial(model_selection.out_of_fold, stager, data.X, y, cv=2, horizon=3),
+    )
+
+
+def trial_calls(data, model):
+    from skadprog import trials
+
+    for call in (trials.sample_size, trials.enrichment):
+        yield f"trials.{call.__name__}", lambda call=call: partial(call, model("joint"), data.X, "m0", 2)
+    yield (
+        "trials.treatment_effect",
+        lambda: partial(trials.treatment_effect, model("joint"), data.X, arms(data.X), "m0", 0),
+    )
+
+
+def arms(X):
+    return X.index.get_level_values("subject").to_numpy() % 2
+
+
+def adapted(model, data):
+    return deepcopy(model).adapt(data.X, data.y, data.converted)
 
 
 def studies(n_subjects, folder):

@@ -1,24 +1,32 @@
 """Time and peak memory of every public method, from one patient to a biobank. Needs Linux, for the memory.
 
-Run: python benchmarks/speed.py [--sizes ...] [--forms ...] [--only REGEX] [--parts table latency jobs floor]
+Run: python benchmarks/speed.py [--sizes ...] [--forms ...] [--only REGEX] [--parts table latency jobs busy]
+     python benchmarks/speed.py --parts compare --against CHECKOUT [--data DATA]
 Each run draws new cohorts. The whole table, in every form, takes hours: choose.
 """
 
 import argparse
 import ctypes
+import json
+import os
 import re
 import subprocess
 import sys
 import tempfile
+import time
+from contextlib import contextmanager
 from functools import cache, partial
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from _cases import CURVES, FORMS, SIZES, cases, draw, fit
+from _cases import CURVES, FORMS, SIZES, cases, draw, fit, methods
 from _common import show, timed
+from joblib import cpu_count
+from protocols import studies
 from sklearn.ensemble import RandomForestRegressor
+from threadpoolctl import threadpool_limits
 
 import skadprog
 from skadprog.bootstrap import confidence_bands
@@ -28,15 +36,21 @@ def megabytes(field):
     return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
+def cpu_timed(call):
+    """The result and the CPU seconds, which other jobs on the machine hardly change."""
+    start = time.process_time()
+    return call(), time.process_time() - start
+
+
 def measure(call):
-    """Seconds, the memory taken beyond what was in use, and the size of the result."""
+    """CPU seconds, the memory taken beyond what was in use, and the size of the result."""
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # resets this process's peak
     before = megabytes("VmRSS")
-    result, seconds = timed(call)
+    result, seconds = cpu_timed(call)
     peak = megabytes("VmHWM") - before
     if seconds < 0.3:
-        seconds = timed(call, 3)[1]
+        seconds = min(cpu_timed(call)[1] for _ in range(30 if seconds < 0.01 else 2))
     return seconds, peak, 8e-6 * getattr(result, "size", 0)
 
 
@@ -66,7 +80,7 @@ def table(arguments):
         ["call", "markers", "form", "size", "gaps"]
     )
     show(
-        "Seconds, by size and share of gaps",
+        "CPU seconds, by size and share of gaps",
         result["seconds"].unstack(["size", "gaps"]).sort_index(axis=1),
         4,
     )
@@ -127,41 +141,108 @@ def jobs(arguments):
     show("n_jobs", pd.DataFrame.from_dict(rows, orient="index"), 2)
 
 
-def floor(arguments):
-    """Each main path beside the matrix products that it cannot do without, at the speed of large ones."""
-    data, square = draw(2000, 1, 10, 16, 0.2, "index", arguments.seed), np.ones((1000, 1000))
-    rate, n, m = 2e9 / timed(lambda: square @ square, 3)[1], len(data.y), 16
-    stager, curves = fit("joint", data), fit("curves", data)
-    nodes, known, controls = (
-        stager.posterior(data.X[:1]).shape[1],
-        np.isfinite(data.y).sum(),
-        (data.dx == "CN").sum(),
+def busy(arguments):
+    """Each call by the wall clock while every core is taken: with default threads, and with one."""
+    rows, size = {}, "adni" if len(arguments.sizes) > 1 else arguments.sizes[0]
+    *shape, widths = SIZES[size]
+    data = draw(*shape, (arguments.markers or widths)[0], 0.2, "index", arguments.seed)
+    with tempfile.TemporaryDirectory() as folder:
+        for name, prepare in cases(size, data, lambda: data, folder):
+            if re.search(arguments.only, name):
+                call = prepare()
+                repeats = int(np.clip(0.3 / timed(call)[1], 1, 100))  # enough to outlast a time slice
+                with cores_taken():
+                    for threads in (1, None):
+                        with threadpool_limits(threads):
+                            seconds = timed(lambda: [call() for _ in range(repeats)])[1]  # noqa: B023
+                        rows.setdefault(name, []).append(seconds / repeats)
+                print(name, *np.round(rows[name], 4), file=sys.stderr)
+    result = pd.DataFrame(rows, ["one thread, s", "default, s"]).T
+    show("With every core busy", result.assign(ratio=result["default, s"] / result["one thread, s"]))
+
+
+@contextmanager
+def cores_taken():
+    spin = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: pass"
+    loops = [subprocess.Popen([sys.executable, "-c", spin]) for _ in range(cpu_count())]
+    try:
+        yield
+    finally:
+        for loop in loops:
+            loop.kill()
+            loop.wait()
+
+
+def headline(arguments):
+    """(name, prepare) for the calls that are compared between checkouts."""
+    usual, long, wide, patient = (
+        cache(partial(draw, *shape, 0.2, "index", arguments.seed))
+        for shape in [(2000, 1, 10, 16), (20_000, 1, 10, 16), (2000, 1, 10, 166), (1, 3, 3, 16)]
     )
-    filtering, least_squares = 3 * 2 * m * m * nodes, 2 * m * (12 * m) ** 2  # per visit
-    rounds = (2 * 250 + 6 * 600) / 2000 + 1  # passes over the cohort in EM; 1.4 more go to calibration
-    paths = {
-        "null.fit": (partial(fit, "null", data), 2 * controls * m * 3**2),
-        "curves.fit": (partial(fit, "curves", data), 2 * known * m * 6 * 11**2 * (curves.n_iter_ + 1)),
-        "joint.fit": (
-            partial(fit, "joint", data),
-            n * (rounds * (filtering + least_squares) + 1.4 * filtering),
-        ),
-        "joint.predict": (partial(stager.predict, data.X), n * (filtering + 2 * nodes * 128)),
-    }
-    result = pd.DataFrame(
-        {name: [timed(call, 2)[1], flops / rate] for name, (call, flops) in paths.items()},
-        ["s", "products, s"],
-    ).T
-    show(
-        f"Beside bare products at {rate / 1e9:.0f} GFLOP/s",
-        result.assign(ratio=result["s"] / result["products, s"]),
-        5,
-    )
+    models = {}
+
+    def train(name, data):
+        models[name, data] = fit(name, data())
+
+    def answer(name, method, training, data):
+        if (name, training) not in models:
+            train(name, training)
+        return partial(getattr(models[name, training], method), *methods(name, data())[method])
+
+    def training(name, data):
+        data()
+        return partial(train, name, data)
+
+    if arguments.data:
+        study = studies.adni(arguments.data)
+        fold = study.table[study.table["fold"] != 0]
+        stager = skadprog.TimeWarpRegressor(skadprog.QuantileProgressionModel(["age"], study.bounds))
+        for name, model in {"joint": stager, "boosted": skadprog.BoostedForecaster(stager)}.items():
+            call = partial(model.fit, fold[[*study.markers, "age"]], fold["progress"], fold["converted"])
+            yield f"ADNI fold: {name}.fit", lambda call=call: call
+    for method in ("predict", "risk", "forecast"):
+        yield f"20,000 × 16: joint.{method}", partial(answer, "joint", method, usual, long)
+        for name in ("joint", "boosted"):
+            yield f"one patient: {name}.{method}", partial(answer, name, method, usual, patient)
+    yield "2,000 × 166: joint.fit", partial(training, "joint", wide)
+    yield "2,000 × 166: joint.predict", partial(answer, "joint", "predict", wide, wide)
+    for name in ("null", "normative", "curves"):
+        yield f"2,000 × 166: {name}.fit", partial(training, name, wide)
+        yield f"2,000 × 166: {name}.transform", partial(answer, name, "transform", wide, wide)
+
+
+def alone(arguments):
+    """One checkout's side of `compare`, as JSON."""
+    small = draw(100, 1, 10, 16, 0.2, "index", arguments.seed)
+    fit("joint", small).predict(small.X)  # compiles
+    chosen = ((name, prepare) for name, prepare in headline(arguments) if re.search(arguments.only, name))
+    seconds = {name: measure(prepare())[0] for name, prepare in chosen}
+    if re.search(arguments.only, "import"):
+        clock = [sys.executable, "-P", "-c", "import skadprog, time; print(time.process_time())"]
+        seconds["import"] = min(float(subprocess.check_output(clock)) for _ in range(3))
+    print(json.dumps(seconds))
+
+
+def compare(arguments):
+    """The main calls in the checkout `--against`, then in this one, each in a process with one thread."""
+    command = [sys.executable, __file__, *sys.argv[1:], "--seed", str(arguments.seed), "--parts", "alone"]
+    sides = {}
+    for side, checkout in {"other, s": arguments.against, "this, s": Path(__file__).parents[1]}.items():
+        variables = {"PYTHONPATH": str(checkout), "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+        output = subprocess.check_output(command, env=os.environ | variables)
+        sides[side] = json.loads(output.splitlines()[-1])
+    result = pd.DataFrame(sides)
+    show("CPU time", result.assign(**{"times faster": result["other, s"] / result["this, s"]}), 4)
+
+
+PARTS = {part.__name__: part for part in (table, latency, jobs, busy, compare, alone)}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="*", default=["table", "latency", "jobs", "floor"])
+    parser.add_argument("--parts", nargs="*", choices=PARTS, default=["table", "latency", "jobs"])
+    parser.add_argument("--against", type=Path, help="the checkout to compare with")
+    parser.add_argument("--data", type=Path, help="a folder that holds adni/, to compare fits on ADNI too")
     parser.add_argument("--sizes", nargs="*", choices=SIZES, default=list(SIZES))
     parser.add_argument("--forms", nargs="*", choices=FORMS, default=FORMS)
     parser.add_argument("--markers", nargs="*", type=int)
@@ -169,10 +250,11 @@ def main():
     parser.add_argument("--only", default="", help="a regular expression for the calls to time")
     parser.add_argument("--seed", type=int, default=np.random.default_rng().integers(10**6))
     arguments = parser.parse_args()
+    if "compare" in arguments.parts and not (arguments.against and (arguments.against / "skadprog").is_dir()):
+        parser.error("compare needs --against, a folder that holds skadprog/")
     print(f"seed {arguments.seed}")
-    for part in (table, latency, jobs, floor):
-        if part.__name__ in arguments.parts:
-            part(arguments)
+    for part in arguments.parts:
+        PARTS[part](arguments)
 
 
 if __name__ == "__main__":
