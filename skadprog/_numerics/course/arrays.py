@@ -15,6 +15,7 @@ class Tables(NamedTuple):
     p0: NDArray
     r: NDArray
     subtype: NDArray
+    slowest: NDArray  # the state with the same subtype and start, and the first rate
     spread: NDArray  # of progress at an onset that ends the visits; empty if it does not
 
 

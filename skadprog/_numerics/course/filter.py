@@ -11,7 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.course.arrays import Cells, Tables
-from skadprog._numerics.course.visit import compiled, condition, inner, normal, rescale, wild_value
+from skadprog._numerics.course.visit import (
+    add,
+    compiled,
+    condition,
+    inner,
+    normal,
+    rescale,
+    shrunk,
+    wild_value,
+)
 
 HOPELESS = 1e-10  # a state with this little weight is dropped for good
 MOST_WILD = 2  # values of one visit
@@ -50,23 +59,53 @@ def likely(
         g += weights[s] > least
     if g == len(states):
         return states, weights, level
-    few_states, few_weights, few_levels = np.empty(g, np.uint32), np.empty(g), np.empty((len(level), g))
+    few_states, few_weights = np.empty(g, np.uint32), np.empty(g)
     for s in range(g):
         few_states[s], few_weights[s] = states[kept[s]], weights[kept[s]]
-    for k in range(len(level)):
-        for s in range(g):
-            few_levels[k, s] = level[k, kept[s]]
-    return few_states, few_weights, few_levels
+    return few_states, few_weights, _columns(level, kept[:g])
 
 
 @compiled
 def begin(tables: Tables, prior: NDArray) -> tuple[NDArray, NDArray, NDArray, NDArray]:
-    """States, weights, levels and the levels' variance before the first visit."""
-    everyone = np.empty(len(prior), np.uint32)
+    """States, weights, levels and the levels' variance before the first visit.
+
+    That visit cannot tell rates apart, so the slowest state of each start stands for all, until `branch`.
+    """
+    everyone, pooled = np.empty(len(prior), np.uint32), np.zeros(len(prior))
     for s in range(len(prior)):
         everyone[s] = s
-    states, weights, _ = likely(everyone, prior.copy(), np.empty((0, len(prior))), 0.0)
+        pooled[tables.slowest[s]] += prior[s]
+    states, weights, _ = likely(everyone, pooled, np.empty((0, len(prior))), 0.0)
     return states, weights, np.zeros((len(tables.curves), len(states))), tables.covariances[0].copy()
+
+
+@compiled
+def branch(
+    tables: Tables, prior: NDArray, starts: NDArray, weights: NDArray, level: NDArray, least: float
+) -> tuple[NDArray, NDArray, NDArray]:
+    """As `likely`, after the first visit: the rates share the weight of their start as the `prior` does."""
+    n, g = len(prior), 0
+    pooled, place = np.zeros(n), np.zeros(n, np.uint32)
+    for s in range(n):
+        pooled[tables.slowest[s]] += prior[s]
+    for s in range(len(starts)):
+        place[starts[s]] = s
+    states, shares, source = np.empty(n, np.uint32), np.empty(n), np.empty(n, np.uint32)
+    for s in range(n):
+        if prior[s] > 0:
+            states[g], source[g] = s, place[tables.slowest[s]]
+            shares[g] = weights[source[g]] * (prior[s] / pooled[tables.slowest[s]])
+            g += shares[g] > least
+    return states[:g], shares[:g], _columns(level, source[:g])
+
+
+@compiled
+def _columns(level: NDArray, kept: NDArray) -> NDArray:
+    taken = np.empty((len(level), len(kept)))
+    for k in range(len(level)):
+        for s in range(len(kept)):
+            taken[k, s] = level[k, kept[s]]
+    return taken
 
 
 @compiled
@@ -78,11 +117,13 @@ def advance(
     weights: NDArray,
     level: NDArray,
     variance: NDArray,
-) -> tuple[NDArray, NDArray, NDArray, NDArray, NDArray, NDArray]:
+    mean: NDArray,
+) -> tuple[NDArray, NDArray, NDArray, NDArray, NDArray]:
     """Take in one visit. `level` and `variance` are updated in place.
 
-    Returns `condition`'s weights, pulls, unmix and shrink; each score's mean without its noise; and the
-    visit's log-density, the same with a wild value discounted, and its squared distance.
+    `mean` (2, m), if not empty, gets each score's mean without its noise, and the mean level. Returns
+    `condition`'s weights, pulls, unmix and shrink; and the visit's log-density, the same with a wild value
+    discounted, and its squared distance.
     """
     m, lower, upper = len(level), cells.lower[row], cells.upper[row]
     gap = cells.time[row] - cells.time[row - 1] if cells.time[row] > 0 else 0.0
@@ -114,25 +155,23 @@ def advance(
             expected, covariance, lower, upper, measured, weights
         )
 
-    mean = np.empty((2, m))
-    for k in range(m):
+    for k in range(mean.shape[1]):
         mean[0, k], mean[1, k] = inner(after, expected[k]), inner(after, level[k])
     if n:
         gain = np.dot(unmix, variance)
         np.dot(gain.T, pulls, expected)
-        for k in range(m):
+        for k in range(mean.shape[1]):
             moved = inner(after, expected[k])
             mean[0, k] += moved
             mean[1, k] += moved
-            for s in range(len(states)):
-                level[k, s] += expected[k, s]
-        for i in range(n):
-            for k in range(m):
-                for j in range(m):
-                    variance[k, j] -= shrink[i] * (gain[i, k] * gain[i, j])
+        add(level, 1.0, expected)
+        np.dot(gain.T, shrunk(shrink, gain), covariance)
+        for k in range(m):
+            for j in range(m):  # both halves, so that it stays symmetric
+                variance[k, j] -= (covariance[k, j] + covariance[j, k]) / 2
     fit = np.empty(3)
     fit[0], fit[1], fit[2] = density, discounted, distance
-    return after, pulls, unmix, shrink, mean, fit
+    return after, pulls, unmix, shrink, fit
 
 
 @compiled
@@ -186,12 +225,13 @@ def run_filter(
     for subject in range(len(priors)):
         states, weights, level, variance = begin(tables, priors[subject])
         for row in range(cells.ends[subject], cells.ends[subject + 1]):
-            weights, _, _, _, now, fit = advance(tables, cells, row, states, weights, level, variance)
-            states, weights, level = likely(states, weights, level, HOPELESS)
+            weights, _, _, _, fit = advance(tables, cells, row, states, weights, level, variance, means[row])
+            if row == cells.ends[subject]:
+                states, weights, level = branch(tables, priors[subject], states, weights, level, HOPELESS)
+            else:
+                states, weights, level = likely(states, weights, level, HOPELESS)
             for s in range(len(states)):
                 posterior[row, states[s]] = weights[s]
-            for k in range(m):
-                means[row, 0, k], means[row, 1, k] = now[0, k], now[1, k]
             for k in range(3):
                 fits[row, k] = fit[k]
             while query < len(origin) and origin[query] == row:

@@ -87,6 +87,10 @@ class Course:
             p0=states.p0.astype(float),
             r=states.r.astype(float),
             subtype=states.subtype.copy(),
+            slowest=np.arange(len(states.r))
+            .reshape(states.shape)[:, :1]
+            .repeat(len(states.rates), 1)
+            .ravel(),
             spread=spread,
         )
 

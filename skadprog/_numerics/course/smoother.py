@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.course.arrays import Cells, Tables
-from skadprog._numerics.course.filter import advance, begin, likely, places
-from skadprog._numerics.course.visit import compiled, inner, rescale
+from skadprog._numerics.course.filter import advance, begin, branch, likely, places
+from skadprog._numerics.course.visit import add, compiled, inner, rescale, shrunk
 
 # Looser than for one patient, since errors average out in a sum. The second is a share of the top weight.
 HOPELESS, NEGLIGIBLE = 1e-6, 3e-3
@@ -28,17 +28,23 @@ def run_smoother(
     d = tables.curves.shape[1] // len(tables.basis) * tables.basis.shape[1] + x.shape[1]
     loglik, posterior, gradient = np.zeros(n), np.zeros(priors.shape), np.zeros((n, d, m))
     precision, design, moments = np.zeros((n, 2, m, m)), np.zeros((n, 2, d, d)), np.zeros((2, 3, m, m))
+    no_mean = np.empty((2, 0))
     for subject in range(n):
         first, last = cells.ends[subject], cells.ends[subject + 1]
         states, weights, level, variance = begin(tables, priors[subject])
         steps = []
         for row in range(first, last):
             before = variance.copy()
-            weights, pulls, unmix, shrink, _, fit = advance(
-                tables, cells, row, states, weights, level, variance
+            weights, pulls, unmix, shrink, fit = advance(
+                tables, cells, row, states, weights, level, variance, no_mean
             )
             steps.append((states, pulls, unmix, shrink, before))
-            states, weights, level = likely(states, weights, level, HOPELESS)
+            if row == first:
+                states, weights, level = branch(tables, priors[subject], states, weights, level, HOPELESS)
+            elif row < last - 1:
+                states, weights, level = likely(states, weights, level, HOPELESS)
+            else:  # the levels are of no more use
+                states, weights, level = likely(states, weights, level[:0], HOPELESS)
             loglik[subject] += fit[1]
         top = 0.0
         for s in range(len(states)):
@@ -58,13 +64,6 @@ def run_smoother(
 
 
 @compiled
-def _add(total: NDArray, factor: float, part: NDArray) -> None:
-    flat, other = total.reshape(-1), part.reshape(-1)
-    for k in range(len(flat)):
-        flat[k] += factor * other[k]
-
-
-@compiled
 def _backwards(
     tables: Tables, time: NDArray, steps: list, states: NDArray, roots: NDArray, moments: NDArray, N: NDArray
 ) -> tuple[NDArray, NDArray, NDArray]:
@@ -76,48 +75,47 @@ def _backwards(
     r, noises, drifts = np.zeros((g, m)), np.zeros((len(time) * g, m)), np.empty((last * g, m))
     precisions, gains = np.zeros((len(time), m, m)), np.zeros(len(time))
     gain, carried, later, passed = np.empty((m, m)), np.empty((m, m)), np.empty((m, m)), np.empty((g, m))
+    place = np.empty(len(tables.r), np.uint32)  # of each state among those in the running
     for visit in range(last, -1, -1):
         running, pulls, unmix, shrink, variance = steps[visit]
         gap = time[visit] - time[visit - 1] if visit else 1.0
         n, noise, precision = len(shrink), noises[visit * g : (visit + 1) * g], precisions[visit]
         if n:
             if visit:
-                _add(variance, gap, tables.covariances[1])
-            own, shrunk, place = np.empty((g, n)), np.empty((n, m)), 0
+                add(variance, gap, tables.covariances[1])
+            own = np.empty((g, n))
+            for s in range(len(running)):
+                place[running[s]] = s
             for s in range(g):
-                while running[place] != states[s]:
-                    place += 1
+                column = place[states[s]] if visit else place[tables.slowest[states[s]]]
                 for i in range(n):
-                    own[s, i] = pulls[i, place] * roots[s]
-            for i in range(n):
-                for k in range(m):
-                    shrunk[i, k] = shrink[i] * unmix[i, k]
-            np.dot(unmix.T, shrunk, precision)
+                    own[s, i] = pulls[i, column] * roots[s]
+            np.dot(unmix.T, shrunk(shrink, unmix), precision)
             np.dot(own, unmix, noise)
             np.dot(precision, variance, gain)
             for k in range(m):
                 gains[visit] += gain[k, k] / n
             if visit < last:
-                _add(noise, -1.0, np.dot(r, gain.T, passed))
+                add(noise, -1.0, np.dot(r, gain.T, passed))
                 np.dot(np.dot(gain, N, carried), gain.T, later)
             else:
                 carried.fill(0.0)
                 later.fill(0.0)
-            _add(later, 1.0, precision)
-            _add(moments[1, 2], 1.0, later)
+            add(later, 1.0, precision)
+            add(moments[1, 2], 1.0, later)
             for i in range(m):  # written so that N stays symmetric; or rounding errors grow with every visit
                 for j in range(m):
                     N[i, j] += (later[i, j] + later[j, i]) / 2 - (carried[i, j] + carried[j, i])
-            _add(r, 1.0, noise)
+            add(r, 1.0, noise)
         # The level enters with covariance A at the first visit, and gains C · Δt before each later one.
-        _add(moments[1, min(visit, 1)], gap, N)
+        add(moments[1, min(visit, 1)], gap, N)
         if visit:
             drift = drifts[(visit - 1) * g : visit * g]
             drift.fill(0.0)
-            _add(drift, np.sqrt(gap), r)
+            add(drift, np.sqrt(gap), r)
     for which, scores in enumerate((r, drifts, noises)):
         if len(scores):
-            _add(moments[0, which], 1.0, np.dot(scores.T, scores, later))
+            add(moments[0, which], 1.0, np.dot(scores.T, scores, later))
     return noises, precisions, gains
 
 
@@ -158,6 +156,6 @@ def _information(changes: NDArray, precisions: NDArray, precision: NDArray, squa
     for visit in range(1, len(precisions)):
         change = changes[visit * g : (visit + 1) * g].reshape(-1)
         weight = inner(change, change)
-        _add(precision, weight, precisions[visit])
+        add(precision, weight, precisions[visit])
         total += weight
-    _add(precision, 1 / total - 1, precision)
+    add(precision, 1 / total - 1, precision)

@@ -3,6 +3,8 @@
 Shapes: m markers, n of them measured, g states. A score is known to lie between `lower` and `upper`.
 """
 
+from functools import partial
+
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
@@ -10,7 +12,9 @@ from scipy.special import ndtr
 
 from skadprog._numerics.normal import LOG_ROOT_2PI
 
-compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz", "arcp"})
+_compiler = partial(njit, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz", "arcp"})
+compiled = _compiler(cache=True, no_cfunc_wrapper=True)
+inlined = _compiler(forceinline=True, no_cfunc_wrapper=True)  # a call would count references to each array
 
 WILD = 3.5  # SDs from what the rest of its visit implies, beyond which a value starts to be discounted
 LOWEST, HIGHEST, PER_SD = -30.0, 9.0, 256
@@ -47,7 +51,7 @@ def truncated(lower: float, upper: float) -> tuple[float, float, float]:
     return chance, sign * (mean + beyond), min(max(1 - bend / chance - mean * mean, 0.0), 1.0)
 
 
-@compiled
+@inlined
 def factorise(covariance: NDArray, k: int, shrink: float, unmix: NDArray) -> None:
     """Condition the later scores on score k, and take it out of their rows of `unmix`."""
     for i in range(k + 1, len(covariance)):
@@ -118,7 +122,7 @@ def condition(
     return weights, pulls, wide, shrink, log_density, inner(weights, distance)
 
 
-@compiled
+@inlined
 def _predict(pulls: NDArray, i: int, expected: NDArray, joint: NDArray) -> None:
     """Row i of `pulls` becomes the mean of score i, given the scores before it."""
     mean = pulls[i]
@@ -185,6 +189,23 @@ def wild_value(
 
 
 @compiled
+def add(total: NDArray, factor: float, part: NDArray) -> None:
+    flat, other = total.reshape(-1), part.reshape(-1)
+    for k in range(len(flat)):
+        flat[k] += factor * other[k]
+
+
+@compiled
+def shrunk(shrink: NDArray, matrix: NDArray) -> NDArray:
+    """diag(shrink) · matrix."""
+    product = np.empty(matrix.shape)
+    for i in range(len(matrix)):
+        for k in range(matrix.shape[1]):
+            product[i, k] = shrink[i] * matrix[i, k]
+    return product
+
+
+@inlined
 def inner(a: NDArray, b: NDArray) -> float:
     total = 0.0
     for s in range(len(a)):
@@ -192,7 +213,7 @@ def inner(a: NDArray, b: NDArray) -> float:
     return total
 
 
-@compiled
+@inlined
 def rescale(weights: NDArray) -> float:
     """Make the weights sum to 1, and return what they summed to."""
     total = 0.0
