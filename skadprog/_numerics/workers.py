@@ -15,6 +15,9 @@ class Workers:
     n_jobs: int | None = None
     verbose: bool = False
     memory: float = 2**30  # bytes that one task should stay within
+    prefer: str | None = (
+        None  # "threads" for tasks that release the GIL: they start at once, and copy nothing
+    )
 
     def map(self, function: Callable, tasks: Iterable[tuple], total: int, title: str) -> Iterator:
         """`function(*task)` for each of `total` tasks, in order."""
@@ -22,7 +25,8 @@ class Workers:
         if total == 1:
             results = (_on_one_thread(function, *task) for task in tasks)
         else:
-            results = in_order((delayed(_on_one_thread)(function, *task) for task in tasks), self.n_jobs)
+            calls = (delayed(_on_one_thread)(function, *task) for task in tasks)
+            results = in_order(calls, self.n_jobs, prefer=self.prefer)
         if not self.verbose:
             return results
         from tqdm.auto import tqdm

@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from skadprog._arguments import check_probabilities
 from skadprog._numerics.course.explain import contributions, informativeness
 from skadprog._numerics.records import Queries, Records
-from skadprog._numerics.workers import Workers
+from skadprog._numerics.workers import Workers, one_thread
 from skadprog._table.visits import Visits, check_visits
 from skadprog.progression._inputs import points_of
 
@@ -26,7 +26,7 @@ MOST_VALUES = 200_000_000  # in one sample: 1.6 GB
 
 
 def workers_of(estimator: Any) -> Workers:
-    return Workers(estimator.n_jobs, estimator.verbose, get_config()["working_memory"] * 2**20)
+    return Workers(estimator.n_jobs, estimator.verbose, get_config()["working_memory"] * 2**20, "threads")
 
 
 def is_joint(estimator: Any) -> bool:
@@ -213,7 +213,8 @@ class CourseEstimator(BaseEstimator):
 
     def _per_row(self, X: Any, answer: Callable[[Records], NDArray]) -> tuple[Visits, NDArray]:
         visits, source = check_visits(self, X, reset=False), self._source
-        answers = source.runner_.per_row(answer, self._records(visits), workers_of(source))
+        with one_thread():
+            answers = source.runner_.per_row(answer, self._records(visits), workers_of(source))
         return visits, answers[np.argsort(visits.order)]
 
     def _per_marker(self, X: Any, answer: Callable) -> pd.DataFrame:
@@ -235,7 +236,8 @@ class CourseEstimator(BaseEstimator):
         ahead = time - records.time[origin]
         queries = Queries(origin, ahead, records.x[origin] + np.outer(ahead, source.pace_))
         workers = Workers(1, source.verbose) if in_turn else workers_of(source)
-        return index, source.runner_.per_query(answer, records, queries, size, workers)
+        with one_thread():
+            return index, source.runner_.per_query(answer, records, queries, size, workers)
 
     def _labelled(self, table: pd.DataFrame) -> pd.DataFrame:
         """With each grade's label in place of its position."""

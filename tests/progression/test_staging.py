@@ -225,7 +225,8 @@ def test_the_whole_record_is_used_only_when_asked(small, new):
 
 
 def test_results_do_not_depend_on_the_number_of_jobs(small, new, capsys):
-    one, two = (TimeWarpRegressor(n_jobs=n, verbose=n == 2).fit(small.X, small.y) for n in (1, 2))
+    stagers = (TimeWarpRegressor(n_jobs=n, verbose=n == 2) for n in (1, 2))
+    one, two = (BoostedForecaster(stager).fit(small.X, small.y) for stager in stagers)
     assert_array_equal(one.predict(new.X), two.predict(new.X))
     assert "Staging" in capsys.readouterr().err
 

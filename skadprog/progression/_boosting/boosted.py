@@ -13,6 +13,7 @@ from skadprog._numerics.calibration.landmarks import Exposure
 from skadprog._numerics.calibration.stager import Stager
 from skadprog._numerics.course.model import Posterior, Prediction
 from skadprog._numerics.records import Queries, Records
+from skadprog._numerics.workers import Workers
 from skadprog.progression._boosting.corrections import ForecastCorrection, RiskCorrection, StagingCorrection
 from skadprog.progression._boosting.features import Features
 from skadprog.progression._boosting.stack import FEWEST_SUBJECTS
@@ -29,21 +30,29 @@ class Boosted(Stager):
     correction: ForecastCorrection | None
 
     @classmethod
-    def over(cls, stager: Stager, held: HeldOut, key: NDArray) -> "Boosted":
+    def over(cls, stager: Stager, held: HeldOut, key: NDArray, workers: Workers) -> "Boosted":
         """`key` holds the markers whose histories every learner sees."""
         records, unit = held.records, stager.course.dynamics.timescale
         horizon = min(HORIZON * unit, -0.7 * stager.span[0])
         features, parts = Features.of(stager, records, held.posterior, horizon), parts_of(stager)
         staging = StagingCorrection.learn(
-            features, held.onsets.progress(records) / unit, records.subject, key
+            features, held.onsets.progress(records) / unit, records.subject, key, workers
         )
-        risks = RiskCorrection.learn(features, _outcomes(stager, held, horizon), records.subject, key)
+        risks = RiskCorrection.learn(
+            features, _outcomes(stager, held, horizon), records.subject, key, workers
+        )
         pairs = slice(None, None, len(held.origin) * records.values.shape[1] // MOST_CELLS + 1)
         origin, truth, correction = held.origin[pairs], records.values[held.target[pairs]], None
         if len(np.unique(records.subject[origin])) >= FEWEST_SUBJECTS:
             prediction = stager.shift(held.prediction.take(pairs), unit)
             correction, corrected = ForecastCorrection.learn(
-                features.take(origin), prediction, truth, records.subject[origin], key, stager.forecasts
+                features.take(origin),
+                prediction,
+                truth,
+                records.subject[origin],
+                key,
+                stager.forecasts,
+                workers,
             )
             weight = records.effective_weight(len(truth))
             parts["forecasts"] = ForecastMap.learn(stager.course.markers, corrected, truth, weight, unit)

@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 from skadprog._numerics.calibration.forecasts import ForecastMap
 from skadprog._numerics.course.markers import Markers, typical_scores
 from skadprog._numerics.course.model import Prediction
+from skadprog._numerics.workers import Workers
 from skadprog.progression._boosting.features import Features
 from skadprog.progression._boosting.stack import Stack, View, subject_folds
 
@@ -39,15 +40,16 @@ class StagingCorrection:
 
     @classmethod
     def learn(
-        cls, features: Features, progress: NDArray, subjects: NDArray, key: NDArray
+        cls, features: Features, progress: NDArray, subjects: NDArray, key: NDArray, workers: Workers
     ) -> "StagingCorrection":
         rows = np.flatnonzero(~np.isnan(progress))
         features = features.take(rows)
         learners = [boosting(100, 0.09, 20, 4)]
         views = cls._views(features, key)
-        return cls(
-            Stack.learn(learners, views, features.stage[:, 0], progress[rows], subjects[rows], 1, 4)[0], key
+        stack, _ = Stack.learn(
+            learners, views, features.stage[:, 0], progress[rows], subjects[rows], 1, 4, workers
         )
+        return cls(stack, key)
 
     def __call__(self, features: Features) -> NDArray:
         """How far to move the time since onset, in timescales."""
@@ -66,17 +68,16 @@ class RiskCorrection:
     key: NDArray
 
     @classmethod
-    def learn(cls, features: Features, outcome: NDArray, subjects: NDArray, key: NDArray) -> "RiskCorrection":
+    def learn(
+        cls, features: Features, outcome: NDArray, subjects: NDArray, key: NDArray, workers: Workers
+    ) -> "RiskCorrection":
         from sklearn.linear_model import Ridge
 
         rows = np.flatnonzero(~np.isnan(outcome))
         features = features.take(rows)
         learners = [boosting(80, 0.06, 40, 4, "squared_error"), Ridge(RIDGE / 3)]
-        risk = expit(2 * features.stage[:, -1])
-        return cls(
-            Stack.learn(learners, cls._views(features, key), risk, outcome[rows], subjects[rows], 2, 4)[0],
-            key,
-        )
+        risk, views = expit(2 * features.stage[:, -1]), cls._views(features, key)
+        return cls(Stack.learn(learners, views, risk, outcome[rows], subjects[rows], 2, 4, workers)[0], key)
 
     def __call__(self, features: Features) -> NDArray:
         """How far to move the log-odds."""
@@ -114,6 +115,7 @@ class ForecastCorrection:
         subjects: NDArray,
         key: NDArray,
         forecasts: ForecastMap,
+        workers: Workers,
     ) -> tuple["ForecastCorrection", Prediction]:
         """The correction, and the out-of-fold `prediction` corrected. Each argument has a row per query."""
         from sklearn.linear_model import Ridge
@@ -131,7 +133,9 @@ class ForecastCorrection:
         cells = np.flatnonzero(~np.isnan(target))
         learners = [boosting(50, 0.2, 100, None), boosting(80, 0.2, 100, None)]
         views, owners = [view.take(cells) for view in views], subjects[cells // truth.shape[1]]
-        stack, held_out = Stack.learn(learners, views, base[cells], target[cells].clip(-8, 8), owners, 1, 2)
+        stack, held_out = Stack.learn(
+            learners, views, base[cells], target[cells].clip(-8, 8), owners, 1, 2, workers
+        )
         shift = np.zeros(truth.shape)
         shift.flat[cells] = held_out
         return replace(self, stack=stack), replace(

@@ -1,6 +1,7 @@
 """The stager's answers, corrected by learners trained on its out-of-fold results."""
 
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -108,4 +109,5 @@ def _boost(stager: TimeWarpRegressor, visits: Visits, labels: Labels, adapted: b
     with one_thread():
         # An adapted course has learned too little from these subjects to need leaving them out.
         fit = Fit(course, [], 0.0, 0, True) if adapted else refit(course, records, onsets, workers)
-        return Boosted.over(stager.warps_, HeldOut.of(fit, records, onsets, workers), key)
+        held = HeldOut.of(fit, records, onsets, workers)
+        return Boosted.over(stager.warps_, held, key, replace(workers, prefer=None))  # trees hold the GIL

@@ -1,6 +1,7 @@
 """Several learners' corrections to one of the stager's answers, weighted on held-out subjects."""
 
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from skadprog._numerics.calibration.stacking import stack_weights
+from skadprog._numerics.workers import Workers
 
 FEWEST_SUBJECTS = 20  # with fewer there is nothing to learn that the stager does not know
 ROUNDING = 7  # decimals; trees must not split on the rounding errors of a change of unit
@@ -39,6 +41,7 @@ class Stack:
         subjects: NDArray,
         power: int,
         n_folds: int,
+        workers: Workers,
     ) -> tuple["Stack", NDArray]:
         """The stack, and its out-of-fold answers.
 
@@ -48,14 +51,17 @@ class Stack:
         if n_subjects < FEWEST_SUBJECTS:
             return cls([], np.eye(base.shape[1])[0]), base[:, 0]
         held_out, folds = np.empty((len(truth), len(learners))), subject_folds(subjects, n_folds)
-        for fold in range(n_folds):
-            test = folds == fold
-            for k, (learner, view) in enumerate(zip(learners, views, strict=True)):
-                held_out[test, k] = _answer(_fit(learner, view.take(~test), truth[~test]), view.take(test))
+        # The fold past the last leaves nobody out, and gives the learners that are kept.
+        jobs, fitted = list(product(range(n_folds, -1, -1), range(len(learners)))), []
+        tasks = ((learners[k], views[k].take(folds != fold), truth[folds != fold]) for fold, k in jobs)
+        for (fold, k), learner in zip(jobs, workers.map(_fit, tasks, len(jobs), "Boosting"), strict=True):
+            if fold == n_folds:
+                fitted.append(learner)
+            else:
+                held_out[folds == fold, k] = _answer(learner, views[k].take(folds == fold))
         held_out = np.hstack([base, held_out])
         # A subject's errors are alike: count them as the geometric mean of one and of all.
         weights = stack_weights(held_out, truth, np.sqrt(n_subjects * len(truth)), power)
-        fitted = [_fit(learner, view, truth) for learner, view in zip(learners, views, strict=True)]
         return cls(fitted, weights), held_out @ weights
 
     def __call__(self, views: list[View], base: NDArray) -> NDArray:
