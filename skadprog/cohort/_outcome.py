@@ -15,8 +15,8 @@ def label_outcome(
     visits: Any,
     event: Hashable = "status",
     end: Hashable = "futime",
-    *,
     on: Hashable = "time",
+    *,
     onset: Any = None,
     competing: Any = None,
     censored: Any = None,
@@ -94,6 +94,9 @@ def _per_subject(table: Visits, name: Hashable, argument: str) -> pd.Series:
     source[table.subject[codes >= 0]] = np.flatnonzero(codes >= 0)
     source = source[table.subject]
     differs = (codes >= 0) & (codes != codes[source])
+    if pd.api.types.is_float_dtype(column):  # such as a time plus a duration, with its rounding errors
+        values = column.to_numpy(float, na_value=np.nan)
+        differs &= ~np.isclose(values, values[source], rtol=1e-12, atol=1e-12 * np.abs(table.time).max())
     if differs.any():
         row = int(np.argmax(differs))
         raise ValueError(

@@ -105,6 +105,12 @@ def test_one_row_per_person_needs_no_keys_and_gaps_stay_unknown():
     assert_array_equal(label_outcome(people.assign(last=people["last"] - 70), "ill", "last"), expected)
 
 
+def test_an_end_may_differ_between_visits_by_rounding():
+    computed = (END - TIME / 0.3) + TIME / 0.3
+    assert (computed != END).any()
+    assert_allclose(label_outcome(VISITS.assign(futime=computed)), Y, atol=1e-12)
+
+
 @pytest.mark.parametrize(
     ("columns", "arguments", "message"),
     [
