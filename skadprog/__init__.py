@@ -6,6 +6,7 @@ from skadprog.normative import AgeCorrection, NormativeModel, NullModelResidualT
 from skadprog.progression import (
     BoostedForecaster,
     DiseaseCourseMixture,
+    ProgressClassifier,
     QuantileProgressionModel,
     TimeWarpRegressor,
 )
@@ -16,6 +17,7 @@ __all__ = [
     "DiseaseCourseMixture",
     "NormativeModel",
     "NullModelResidualTransformer",
+    "ProgressClassifier",
     "QuantileProgressionModel",
     "SubjectKFold",
     "SubjectShuffleSplit",

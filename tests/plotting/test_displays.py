@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 from scipy.stats import binomtest, norm
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import Bunch
@@ -119,11 +120,13 @@ def test_displays_draw_where_told_with_labels_as_typed(kind, s):
 
 
 @pytest.mark.parametrize("kind", [kind for kind in CALLS if kind is not AtlasDisplay])
-def test_a_pipeline_gives_the_numbers_of_its_last_step(kind, s):
+def test_a_search_over_a_pipeline_gives_the_numbers_of_its_last_step(kind, s):
     (model, *data), options = CALLS[kind](s)
     plain = kind.from_estimator(model, *data, **options)
     pipeline = make_pipeline(FunctionTransformer(np.negative).fit(s.X), model)
-    piped = kind.from_estimator(pipeline, *(-X for X in data[:1]), *data[1:], **options)
+    search = GridSearchCV(pipeline, {})
+    search.best_estimator_ = pipeline
+    piped = kind.from_estimator(search, *(-X for X in data[:1]), *data[1:], **options)
     for name in kind.__dataclass_fields__:
         ours, expected = (getattr(display, name) for display in (piped, plain))
         ours, expected = (x.forecast if name == "record" else x for x in (ours, expected))
