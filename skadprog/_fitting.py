@@ -1,9 +1,11 @@
-"""A fit that does not finish leaves nothing behind."""
+"""What every fit shares: it keeps BLAS and OpenMP to one thread, and leaves nothing behind if it fails."""
 
 import inspect
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
+
+from skadprog._numerics.workers import one_thread
 
 Method = TypeVar("Method", bound=Callable)
 SEEN = ("_columns", "_keyed")  # what `check_visits` notes of the table
@@ -16,7 +18,8 @@ def all_or_nothing(fit: Method) -> Method:
     def wrapped(self: Any, *args: Any, **kwargs: Any) -> Any:
         try:
             _forget(self)
-            return fit(self, *args, **kwargs)
+            with one_thread():
+                return fit(self, *args, **kwargs)
         except BaseException:
             _forget(self)
             raise

@@ -32,6 +32,7 @@ from sklearn.model_selection import (
 )
 from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from skadprog import (
     AgeCorrection,
@@ -385,3 +386,21 @@ def test_a_category_in_one_fold_alone_is_an_error_that_names_it(step):
 def test_the_classifiers_own_folds_survive_a_rare_category():
     model = clone(TASKS["classifier"].model).set_params(stager__model__covariates=["age", "clinic"])
     assert model.fit(RARE, ILL, progress=PROGRESS).score(RARE, ILL) > max(ILL.mean(), 1 - ILL.mean())
+
+
+def test_fit_keeps_to_one_thread_and_restores_the_users_limit():
+    def threads():
+        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+    class Spy(QuantileProgressionModel):
+        def fit(self, X, y):
+            seen.append(threads())
+            return super().fit(X, y)
+
+    seen, progress = [], np.linspace(-3, 3, 40)
+    with threadpool_limits(2):
+        before = threads()
+        TimeWarpRegressor(Spy(), method="independent").fit(
+            (progress + np.sin(9 * progress))[:, None], progress
+        )
+        assert (seen, threads()) == ([{1}], before)

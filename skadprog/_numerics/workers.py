@@ -1,6 +1,7 @@
 """Work in chunks: side by side, with a progress bar, and with the same result for any number of jobs."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
@@ -46,9 +47,11 @@ def in_order(calls: Iterator, n_jobs: int | None, **options: Any) -> Iterator:
         yield from parallel(calls)
 
 
-def one_thread() -> Any:
-    """A context for small products and trees. Threads slow them down, most of all on a busy machine."""
-    return _controller().limit(limits=1)
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """A context or decorator for small products and trees, which threads slow down on a busy machine."""
+    with _controller().limit(limits=1):
+        yield
 
 
 @cache

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from skadprog._numerics.workers import one_thread
 from skadprog._table.visits import Visits, as_visits
 from skadprog.cohort._stages import ever
 
@@ -77,6 +78,7 @@ def csf_profile(
     return pd.Series(profile, index=table.data.index, name="csf")
 
 
+@one_thread()
 def estimate_csf_cutoffs(
     visits: Any, *, abeta: Hashable = "abeta", tau: Hashable | None = "tau", ptau: Hashable | None = None
 ) -> dict[str, float]:

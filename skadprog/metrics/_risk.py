@@ -14,6 +14,7 @@ from sklearn.utils import check_scalar
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
 from skadprog._numerics.survival import censoring_weights, longest_horizon
+from skadprog._numerics.workers import one_thread
 from skadprog._pipelines import last_step
 from skadprog._table.outcomes import read_outcome
 from skadprog._table.visits import Visits, as_visits
@@ -122,6 +123,7 @@ class Verdicts:
             raise ValueError("An AUC needs visits with and without the event by `horizon`. Use larger folds.")
         return float(roc_auc_score(self.case, self.risk, sample_weight=self.weight))
 
+    @one_thread()
     def slope(self) -> float:
         """Of the outcome's log odds on the risk's: below 1 if risks are too extreme. NaN if none varies."""
         odds = logit(self.risk.clip(1e-6, 1 - 1e-6))

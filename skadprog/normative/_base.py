@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from skadprog._fitting import all_or_nothing
 from skadprog._numerics.ageing.mixed import BATCH_CELLS
 from skadprog._numerics.records import Records
+from skadprog._numerics.workers import one_thread
 from skadprog._table.columns import Columns
 from skadprog._table.roles import age_column, one_column, reference_rows
 from skadprog._table.visits import Visits, check_visits, feature_names, keeps_keys
@@ -190,6 +191,7 @@ class ReferenceTransformer(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
         self._roles, self._models = roles, models
         return visits, sample, stratum, is_reference, fitted
 
+    @one_thread()
     def _evaluate(
         self, function: Callable, size: int, visits: Visits, sample: Records, stratum: NDArray
     ) -> NDArray:

@@ -19,7 +19,7 @@ from skadprog._arguments import check_probabilities
 from skadprog._numerics.ageing.change import FEWEST_FOLLOWED
 from skadprog._numerics.ageing.norms import Norms, fit_norms
 from skadprog._numerics.records import Records
-from skadprog._numerics.workers import Workers
+from skadprog._numerics.workers import Workers, one_thread
 from skadprog._table.columns import Columns
 from skadprog._table.covariates import labels
 from skadprog._table.roles import reference_rows
@@ -207,6 +207,7 @@ class NormativeModel(ReferenceTransformer):
         header = pd.MultiIndex.from_product([roles.markers, q], names=["marker", "quantile"])
         return pd.DataFrame(values.reshape(len(ages), -1), pd.Index(ages, name="age"), header)
 
+    @one_thread()
     def adapt(self, X: Any, y: Any = None) -> Self:
         """Learn new sites from a few of their controls. The curves and the known sites stay as they are.
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from skadprog._numerics.workers import one_thread
 from skadprog._pipelines import last_step
 from skadprog._table.clock import horizons
 from skadprog._table.visits import Visits, check_visits
@@ -205,6 +206,7 @@ class PosteriorDisplay(Display):
         legend(ax, entries)
 
 
+@one_thread()
 def _refine(weights: np.ndarray, rates: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, ...]:
     """Rates, starts and the density on a fine, even grid. Each warp's weight is spread over its own cell."""
     grids, kernels = [], []

@@ -19,6 +19,7 @@ from skadprog._fitting import all_or_nothing
 from skadprog._numerics.curves import Curves, fit_curves
 from skadprog._numerics.normal import expected_scores
 from skadprog._numerics.scales import censoring
+from skadprog._numerics.workers import one_thread
 from skadprog._table.columns import Columns
 from skadprog._table.visits import Visits, check_visits, feature_names, keeps_keys
 from skadprog.progression._inputs import known_progress, points_of
@@ -133,6 +134,7 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
         return self
 
     @property
+    @one_thread()
     def discriminability_(self) -> pd.Series:
         check_is_fitted(self)
         ranking = pd.Series(self.curves_.discriminability(), self.markers_, name="discriminability")
@@ -255,6 +257,7 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
             raise ValueError("No row has both a marker and a known progress, so there is nothing to score.")
         return float(np.nanmean(densities))
 
+    @one_thread()
     def transform(self, X: Any) -> pd.DataFrame | NDArray:
         """For each value, the progress at which it is the median: all markers on one time scale.
 
@@ -296,6 +299,7 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
         visits = check_visits(self, X, reset=False)
         return visits, self.columns_.values(visits, clip=False), np.nan_to_num(self.columns_.design(visits))
 
+    @one_thread()
     def _evaluate(self, function: Callable, X: Any, y: ArrayLike) -> pd.DataFrame:
         visits, values, x = self._read(X)
         progress = visits.floats_per_row(y, "y")

@@ -161,8 +161,7 @@ class DiseaseCourseMixture(TransformerMixin, DensityMixin, CourseEstimator):
         if not varies(least, most).any():
             raise ValueError(f"None of the markers {self.markers_[:20]} varies. Add a marker that does.")
         self.pace_, self.runner_ = records.covariate_pace(), Runner(varies(least, most), least)
-        with one_thread():
-            self._learn(self._apart(self.runner_.narrow(records)), healthy)
+        self._learn(self._apart(self.runner_.narrow(records)), healthy)
         return self
 
     def _reference(self, visits: Visits, y: Any, reference: Any) -> NDArray:
@@ -286,6 +285,7 @@ class DiseaseCourseMixture(TransformerMixin, DensityMixin, CourseEstimator):
         """
         return float(self.score_samples(X).mean())
 
+    @one_thread()
     def ordering(self, coverage: float = 0.9) -> pd.DataFrame:
         """The order in which the markers turn abnormal.
 

@@ -142,8 +142,7 @@ class TimeWarpRegressor(TransformerMixin, Forecaster):
         records = self.runner_.narrow(records)
         self._note_follow_up(records, onsets)
         if joint:
-            with one_thread():
-                self._fit_joint(records, onsets, affine)
+            self._fit_joint(records, onsets, affine)
         else:
             self.warps_ = IndependentWarps.learn(self.model_.curves_, records, onsets, affine)
             self.n_iter_, self.converged_, self.events_ = self.model_.n_iter_, True, [1]

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from skadprog._numerics.gaps import gap_costs
+from skadprog._numerics.workers import one_thread
 from skadprog._table.columns import Columns
 from skadprog._table.visits import as_visits, blend
 from skadprog.progression._inputs import check_clock, require_range
@@ -49,6 +50,7 @@ class Timeline:
     progress: pd.Series
 
 
+@one_thread()
 def join_onsets(
     X: Any, earlier: ArrayLike, later: ArrayLike, *, covariates: Any = None, random_state: Any = 0
 ) -> Timeline:

@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from skadprog._files import replace_when_complete
+from skadprog._numerics.workers import one_thread
 from skadprog._table.clock import YEAR
 from skadprog._table.visits import Visits, as_visits
 from skadprog.progression._positions import grades_in
@@ -17,6 +18,7 @@ from skadprog.tadpole._diagnosis import describe, learn_diagnoses, markers
 from skadprog.tadpole._format import KEYS, MONTHS, PROBABILITIES, TARGETS
 
 
+@one_thread()
 def make_submission(
     forecaster: Any,
     visits: pd.DataFrame,
@@ -74,7 +76,7 @@ def make_submission(
         raise ValueError(f"{graded} must be numbers, not grades. Convert them with astype(float), and refit.")
     table = _checked(visits, "visits", ["date", "dx", *TARGETS])
     if absent := [name for name in forecaster.feature_names_in_ if name not in table.columns]:
-        warnings.warn(f"`visits` lacks {absent[:20]}, which count as not measured.", stacklevel=2)
+        warnings.warn(f"`visits` lacks {absent[:20]}, which count as not measured.", stacklevel=3)
     chosen, months = _chosen(table, subjects), pd.period_range(start, periods=MONTHS, freq="M")
     at = _times(chosen, months.to_timestamp())
     forecast = forecaster.forecast(markers(forecaster, chosen), at, [0.5, 0.25, 0.75])

@@ -9,6 +9,7 @@ import pandas as pd
 
 from skadprog._arguments import central
 from skadprog._numerics.arms import CLOSEST, Paths, usual_end
+from skadprog._numerics.workers import one_thread
 from skadprog.trials._inputs import Endpoint, read_arms, read_duration
 
 ENDS = ("", "_lower", "_upper")
@@ -79,6 +80,7 @@ class Trial:
     duration: float
 
     @classmethod
+    @one_thread()
     def of(cls, model: Any, X: Any, arm: Any, marker: Hashable, control: Hashable, duration: Any) -> Self:
         X, codes, arms = read_arms(X, arm, control)
         endpoint = Endpoint.of(model, X, marker)
@@ -104,6 +106,7 @@ class Trial:
             Paths.fit(change, time / span, subject, codes, np.column_stack([baseline, forecast])), arms, span
         )
 
+    @one_thread()
     def effects(self, coverage: float) -> pd.DataFrame:
         central(coverage)
         rows = []
@@ -116,6 +119,7 @@ class Trial:
         table.attrs["duration"] = self.duration
         return table
 
+    @one_thread()
     def changes(self, coverage: float) -> pd.DataFrame:
         """Each arm's mean change from baseline with its interval, indexed by (arm, time)."""
         index = pd.MultiIndex.from_product(

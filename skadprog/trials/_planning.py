@@ -12,12 +12,14 @@ from scipy.special import ndtri
 from sklearn.utils import check_scalar
 
 from skadprog._numerics.calibration.forecasts import MEAN_LEVELS, MEAN_WEIGHTS
+from skadprog._numerics.workers import one_thread
 from skadprog.progression._positions import positions
 from skadprog.trials._inputs import Endpoint, read_duration
 
 SHARES = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)
 
 
+@one_thread()
 def sample_size(
     model: Any,
     X: Any,
@@ -73,6 +75,7 @@ def sample_size(
     return pd.Series(sizes, name="per_arm").astype(int)
 
 
+@one_thread()
 def enrichment(
     model: Any,
     X: Any,

@@ -81,4 +81,4 @@ def _follows_clock(visits: Visits, name: Hashable) -> bool:
     if np.count_nonzero(np.bincount(visits.subject[rows]) > 1) < MIN_SUBJECTS:
         return False
     change, gap = np.diff(values[rows])[same], np.diff(visits.time[rows])[same]
-    return bool((change @ gap) ** 2 >= 0.995 * (change @ change) * (gap @ gap))
+    return bool((change * gap).sum() ** 2 >= 0.995 * (change**2).sum() * (gap**2).sum())
