@@ -17,7 +17,7 @@ from skadprog._numerics.calibration.threshold import Threshold
 PIECES = 12
 FADING = 3  # the kind of the coefficients d, after those of `feature_kinds`
 USUAL = np.array([5.0, 10.0, 30.0, 30.0])  # the penalty of each kind
-LEAST_HAZARD, MOST_HAZARD = 0.003, 20.0  # per timescale; beyond these the threshold is not believed
+LEAST_HAZARD, MOST_HAZARD = 0.003, 1000.0  # per timescale; beyond these the threshold is not believed
 
 
 @dataclass(frozen=True)
@@ -115,11 +115,14 @@ class Hazards:
 
 
 def _own_risk(threshold: Threshold, free: NDArray, time: NDArray, edges: NDArray) -> NDArray:
-    """The log of the threshold's mean hazard up to the end of each piece."""
+    """The log of the threshold's mean hazard up to the end of each piece.
+
+    Given no onset so far, only slow states would be left of someone far past the threshold. So the chance
+    of being past it counts too, which keeps a larger fall from lowering the risk.
+    """
     log_free = threshold.log_free(free, time[:, None] + edges)
-    hazard = (log_free[:, :1] - log_free[:, 1:]) / edges[1:] * threshold.timescale
-    # Where onset is certainly past, there are no digits left to divide.
-    return np.log(np.where(log_free[:, 1:] < -400, MOST_HAZARD, hazard.clip(0, MOST_HAZARD)) + LEAST_HAZARD)
+    hazard = (log_free[:, :1] - log_free[:, 1:]).clip(0) / edges[1:] * threshold.timescale
+    return np.log((hazard - 2 * log_free[:, :1]).clip(0, MOST_HAZARD) + LEAST_HAZARD)
 
 
 def _edges(exposure: Exposure, timescale: float) -> NDArray:

@@ -18,12 +18,14 @@ def visit_features(course: Course, records: Records, posterior: Posterior) -> ND
     timescale = course.dynamics.timescale
     (progress, rate), time = course.warp(posterior.weights, records.time).T, records.time / timescale
     core = [np.arcsinh(progress / timescale), np.log(rate), np.exp(-2 * time), np.log1p(np.minimum(time, 10))]
-    return np.column_stack([*core, records.x.clip(-4, 4), posterior.summary.clip(-4, 4)])
+    # A bad day can be the start of the end, which the filter takes for noise. A wild value still fades out.
+    noise = 2 * posterior.noise / (1 + np.square(np.square(posterior.noise / 2)))
+    return np.column_stack([*core, records.x.clip(-4, 4), posterior.summary.clip(-4, 4), noise])
 
 
 def feature_kinds(course: Course) -> NDArray:
     return np.repeat(
-        [CORE, COVARIATE, MARKER], [4, len(course.prior.tilt) - 1, course.dynamics.coef.shape[1]]
+        [CORE, COVARIATE, MARKER], [4, len(course.prior.tilt) - 1, 2 * course.dynamics.coef.shape[1]]
     )
 
 

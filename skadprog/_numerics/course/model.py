@@ -11,7 +11,7 @@ from skadprog._numerics.course.arrays import Cells, Tables
 from skadprog._numerics.course.dynamics import Dynamics
 from skadprog._numerics.course.events import Events
 from skadprog._numerics.course.factors import Factors, Reduced
-from skadprog._numerics.course.markers import Markers
+from skadprog._numerics.course.markers import Markers, typical_scores
 from skadprog._numerics.course.prior import Prior
 from skadprog._numerics.course.states import States
 from skadprog._numerics.records import Queries, Records
@@ -50,6 +50,7 @@ class Posterior(Rows):
     weights: NDArray  # (rows, states)
     scores: NDArray  # (rows, markers), without the visit's noise
     summary: NDArray  # the same in the filter's terms: factors, where markers are many
+    noise: NDArray  # what the visit measured beyond `summary`; 0 for a gap
     log_density: NDArray  # of the visit's scores
     distance: NDArray  # squared, of the scores from their prediction
 
@@ -177,10 +178,12 @@ class Course:
 
     def _posterior(self, records: Records, reduced: Reduced, *filtered: NDArray) -> Posterior:
         weights, means, fits = filtered
+        summary = means[:, 0] + self.dynamics.effects(records.x)
         return Posterior(
             weights,
             self.scores(means[:, 0], records.x, reduced.level),
-            means[:, 0] + self.dynamics.effects(records.x),
+            summary,
+            np.nan_to_num(typical_scores(reduced.lower, reduced.upper) - summary),
             fits[:, 0] + reduced.log_density,
             fits[:, 2] + reduced.distance,
         )
