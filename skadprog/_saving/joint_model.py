@@ -125,7 +125,7 @@ def _hazards(course: Course, coef: NDArray, longest: float) -> Hazards:
         course, blank, Queries(np.arange(n).repeat(3), time, x), 1, 0.0, np.random.default_rng(0)
     )
     records = Records(course.markers.draw(scores[:, 0]), x, time, np.full(n, 3))
-    posterior, threshold = course.infer(records), Threshold(course.states, timescale)
+    posterior, threshold = course.infer(records), Threshold(course.states, timescale, past=0.0)
 
     free, edges = threshold.free(posterior.weights), longest * np.linspace(0, 1, 13) ** 2
     log_free = threshold.log_free(free, time[:, None] + edges)

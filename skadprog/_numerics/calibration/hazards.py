@@ -122,7 +122,7 @@ def _own_risk(threshold: Threshold, free: NDArray, time: NDArray, edges: NDArray
     """
     log_free = threshold.log_free(free, time[:, None] + edges)
     hazard = (log_free[:, :1] - log_free[:, 1:]).clip(0) / edges[1:] * threshold.timescale
-    return np.log((hazard - 2 * log_free[:, :1]).clip(0, MOST_HAZARD) + LEAST_HAZARD)
+    return np.log((hazard - threshold.past * log_free[:, :1]).clip(0, MOST_HAZARD) + LEAST_HAZARD)
 
 
 def _edges(exposure: Exposure, timescale: float) -> NDArray:

@@ -15,6 +15,7 @@ NODES, REACH = 96, np.arcsinh(60)  # times of onset, densest near the first visi
 class Threshold:
     states: States
     timescale: float
+    past: float = 2.0  # what being past it adds to its hazard, per timescale
 
     @cached_property
     def times(self) -> NDArray:
