@@ -36,6 +36,11 @@ class Records:
         """Each marker's lowest and highest value; NaN if it was never measured."""
         return np.fmin.reduce(self.values), np.fmax.reduce(self.values)
 
+    def means(self, values: NDArray) -> NDArray:
+        """Each subject's mean over their rows that have a value; 0 if none has."""
+        counts = np.add.reduceat(~np.isnan(values), self.first, dtype=float)
+        return np.add.reduceat(np.nan_to_num(values), self.first) / np.maximum(counts, 1)
+
     def rows_of(self, subjects: NDArray) -> NDArray:
         return ranges(self.first[subjects], self.counts[subjects])
 

@@ -16,9 +16,7 @@ class Workers:
     n_jobs: int | None = None
     verbose: bool = False
     memory: float = 2**30  # bytes that one task should stay within
-    prefer: str | None = (
-        None  # "threads" for tasks that release the GIL: they start at once, and copy nothing
-    )
+    prefer: str | None = None  # "threads" for tasks that release the GIL: they copy nothing
 
     def map(self, function: Callable, tasks: Iterable[tuple], total: int, title: str) -> Iterator:
         """`function(*task)` for each of `total` tasks, in order."""

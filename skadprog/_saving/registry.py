@@ -24,7 +24,6 @@ from skadprog._numerics.course.markers import Markers
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.prior import Prior
 from skadprog._numerics.course.states import States
-from skadprog._numerics.course.subtypes import SteadyPrior
 from skadprog._numerics.curves import Curves
 from skadprog._numerics.independent import IndependentWarps
 from skadprog._numerics.runner import Runner
@@ -90,7 +89,6 @@ CLASSES: dict[str, type] = {
     "Markers/1": Markers,
     "Prior/1": Prior,
     "Runner/1": Runner,
-    "SteadyPrior/1": SteadyPrior,
     "WarpGrid/1": States,
     # Its calibration
     "Calibrated/1": Calibrated,

@@ -20,7 +20,8 @@ from skadprog._numerics.calibration.held_out import HeldOut
 from skadprog._numerics.course.abnormality import turning_points
 from skadprog._numerics.course.effects import draw_curves
 from skadprog._numerics.course.em import learn
-from skadprog._numerics.course.subtypes import find_subtypes, start_without_onsets
+from skadprog._numerics.course.subtypes import find_subtypes
+from skadprog._numerics.course.unlabelled import start_without_onsets
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
 from skadprog._numerics.runner import Runner

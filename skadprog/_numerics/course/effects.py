@@ -9,7 +9,6 @@ from scipy.linalg import block_diag
 from skadprog._numerics.course.covariances import spectral
 from skadprog._numerics.course.em import Chunk, expect, smooth
 from skadprog._numerics.course.model import Course
-from skadprog._numerics.course.subtypes import with_fixed_scale
 
 DRAWS = 200
 DOUBT = 0.03  # the weight that the curves' penalty keeps in their intervals
@@ -70,7 +69,7 @@ def draw_curves(course: Course, chunks: list[Chunk], rng: np.random.Generator) -
     coef = course.dynamics.coef
     # The penalty draws subtypes together and rounds corners. That helps to assign people, but intervals must
     # allow for what it hides. So they lie around the curves that a far weaker one would give.
-    covariance = parameter_covariance(replace(course, prior=with_fixed_scale(course.prior)), chunks, DOUBT)
+    covariance = parameter_covariance(replace(course, prior=course.prior.with_fixed_scale()), chunks, DOUBT)
     covariance = covariance[-coef.size :, -coef.size :]
     released = (1 - DOUBT) * covariance @ course.dynamics.curve_penalty() @ coef.ravel()
     root = spectral(covariance, lambda values: np.sqrt(values.clip(0)))

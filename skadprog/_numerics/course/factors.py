@@ -69,7 +69,7 @@ class Factors:
             np.linalg.eigh(covariance / np.outer(scale, scale)).eigenvectors[:, -n_components:]
             * scale[:, None]
         )
-        mean_time = np.add.reduceat(records.time, records.first) / records.counts
+        mean_time = records.means(records.time)
         trends = [
             _trend(records, z, guide) for guide in (records.time - mean_time[records.subject], *guides.T)
         ]

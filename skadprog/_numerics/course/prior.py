@@ -16,6 +16,7 @@ from skadprog._numerics.course.states import States, normalise
 
 RARER, FIRMNESS = 2.0, 1e3  # the log of the factor between rare rates, and the precision that holds it
 N_RARE = 2
+COURSE_TRAITS = 3  # start, rate and onset; the subtypes follow
 STIFFNESS = 0.03  # per subject: the base stays smooth in any cohort, or states would take on other jobs
 PSEUDO_SUBJECTS = 2.0  # spread over all states, so that none is ruled out
 RIDGE = 0.5  # prior precision of a tilt, per SD of the covariate and of φ
@@ -29,6 +30,7 @@ class Prior:
     stiffness: float  # prior precision of the base's second differences
     n_rare: int  # the fastest rates, each of which stays a fixed factor rarer than the one before
     held: NDArray | None = None  # the parameters that are not learned
+    steady: bool = False  # whether rates are held unrelated to starts
 
     @classmethod
     def broad(cls, states: States, window: NDArray, n_covariates: int, n_subjects: int) -> "Prior":
@@ -42,6 +44,10 @@ class Prior:
         traits = _traits(states, window)
         tilt = np.zeros((1 + n_covariates, traits.shape[1]))
         return cls(base, traits, tilt, STIFFNESS * n_subjects, n_rare)
+
+    def with_fixed_scale(self) -> "Prior":
+        """The mix of starts and rates is held, and with it what progress means."""
+        return replace(self, held=np.arange(len(self.parameters)) < self.base.size + COURSE_TRAITS)
 
     def weights(self, x: NDArray) -> NDArray:
         """(subjects, states)."""
@@ -85,8 +91,8 @@ class Prior:
     def _penalty(self) -> tuple[float, NDArray, NDArray]:
         """Minus the log-density of the parameters, with its gradient and curvature."""
         # A constant tilt of start, rate or onset is a way around the base's smoothness, so it stiffens alike.
-        ridge = RIDGE + self.stiffness / 15 * (np.arange(self.tilt.size) < 3)
-        bends, rare = _differences(self.base.shape, self.n_rare)
+        ridge = RIDGE + self.stiffness / 15 * (np.arange(self.tilt.size) < COURSE_TRAITS)
+        bends, rare = _differences(self.base.shape, self.n_rare, self.steady)
         matrix = block_diag(self.stiffness * bends + FIRMNESS * rare, np.diag(ridge))
         rarity = RARER * _rank(self.base.shape, self.n_rare)
         away = np.append(self.base + rarity, self.tilt)
@@ -133,10 +139,18 @@ def _rank(shape: tuple[int, ...], n_rare: int) -> NDArray:
 
 
 @cache
-def _differences(shape: tuple[int, int], n_rare: int) -> tuple[NDArray, NDArray]:
-    """Sums of squares: of the usual rates' second differences, and of the rare rates' first ones."""
+def _differences(shape: tuple[int, int], n_rare: int, steady: bool) -> tuple[NDArray, NDArray]:
+    """Sums of squares: of the usual rates' second differences, and of the rare rates' first ones.
+
+    With no onsets, flatter curves with faster rates would fit any stage as well. So a `steady` prior also
+    counts how rates depend on starts. It leaves the earliest start apart, since the healthy stay there.
+    """
     cells = np.eye(shape[0] * shape[1]).reshape(*shape, -1)
     usual, size = cells[: shape[0] - n_rare], cells.shape[-1]
-    bends = np.vstack([np.diff(usual, 2, axis).reshape(-1, size) for axis in (0, 1)])
+    terms = [np.diff(usual, 2, axis=0), np.diff(usual[:, int(steady) :], 2, axis=1)]
+    if steady:
+        links = cells[:, 1:] - cells[:, 1:].mean(axis=0)
+        terms.append(links - links.mean(axis=1, keepdims=True))
+    bends = np.vstack([term.reshape(-1, size) for term in terms])
     rare = np.diff(cells[len(usual) - 1 :], axis=0).reshape(-1, size)
     return bends.T @ bends, rare.T @ rare
