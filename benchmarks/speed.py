@@ -25,6 +25,7 @@ from _cases import CURVES, FORMS, SIZES, cases, draw, fit, methods
 from _common import show, timed
 from joblib import cpu_count
 from protocols import studies
+from sklearn.base import clone
 from sklearn.ensemble import RandomForestRegressor
 from threadpoolctl import threadpool_limits
 
@@ -117,11 +118,15 @@ def jobs(arguments):
     long, wide = (
         draw(*shape, 0.2, "index", arguments.seed) for shape in [(20_000, 1, 10, 16), (2000, 1, 10, 1000)]
     )
-    stager = fit("joint", draw(2000, 1, 10, 16, 0.2, "index", arguments.seed))
+    usual = draw(2000, 1, 10, 16, 0.2, "index", arguments.seed)
+    stager = fit("joint", usual)
+
+    def refitted(model):
+        return clone(model).fit(usual.X, usual.y, usual.converted).predict(usual.X[:100])
+
     calls = {
-        "joint.fit": lambda n: (
-            skadprog.TimeWarpRegressor(CURVES, n_jobs=n).fit(long.X, long.y).predict(long.X[:100])
-        ),
+        "joint.fit": lambda n: refitted(stager.set_params(n_jobs=n)),
+        "boosted.fit": lambda n: refitted(skadprog.BoostedForecaster(stager.set_params(n_jobs=n))),
         "joint.predict": lambda n: stager.set_params(n_jobs=n).predict(long.X),
         "joint.forecast": lambda n: stager.set_params(n_jobs=n).forecast(long.X, [1, 2]),
         "normative.fit": lambda n: skadprog.NormativeModel(n_jobs=n).fit(wide.X).transform(wide.X[:100]),
@@ -131,6 +136,8 @@ def jobs(arguments):
     }
     rows = {}
     for name, call in calls.items():
+        if not re.search(arguments.only, name):
+            continue
         (one, slow), (two, fast) = (timed(partial(call, n), 2) for n in (1, 2))
         rows[name] = {
             "one job, s": slow,

@@ -309,7 +309,7 @@ class Visits:
 
 def blend(values: NDArray) -> NDArray:
     """One number per row for `Visits.folds`, which depends on neither the order nor the units of columns."""
-    table = pd.DataFrame(values)
+    table = pd.DataFrame(np.asfortranarray(values))
     ranks = table.loc[:, varies(table.min(), table.max())].rank().fillna(0).to_numpy()
     return np.rint(np.sqrt(ranks) * 2**20).sum(axis=1)  # sums of whole numbers are exact
 

@@ -166,6 +166,6 @@ def _gamma_regression(features: NDArray, size: NDArray, weight: float) -> NDArra
     size, coef = np.minimum(np.nan_to_num(size), 5), np.zeros((len(size), features.shape[-1], 1))
     information = (features.mT * shape[:, None]) @ features + SPREAD_PENALTY * np.eye(features.shape[-1])
     for _ in range(6):
-        pull = shape[..., None] * (size[..., None] * np.exp(-features @ coef) - 1)
+        pull = shape[..., None] * (size[..., None] * np.exp(features @ -coef) - 1)
         coef += np.linalg.solve(information, features.mT @ pull - SPREAD_PENALTY * coef).clip(-0.5, 0.5)
     return coef[..., 0]

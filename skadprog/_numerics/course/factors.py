@@ -59,10 +59,10 @@ class Factors:
         squares = (seen.T @ (design[:, :, None] * design[:, None]).reshape(len(z), -1)).reshape(
             -1, *ridge.shape
         )
-        effects = np.linalg.solve(squares + ridge, (np.nan_to_num(z).T @ design)[..., None])[..., 0].T
+        effects = np.linalg.solve(squares + ridge, (np.where(seen, z, 0.0).T @ design)[..., None])[..., 0].T
         z -= design @ effects
 
-        filled = np.nan_to_num(z)
+        filled = np.where(seen, z, 0.0)
         covariance = filled.T @ filled / np.maximum(seen.T @ seen.astype(float), 1)
         scale = np.sqrt(np.diag(covariance) + 1e-6)
         main = (
@@ -195,15 +195,13 @@ def _project(loadings: NDArray, z: NDArray, weights: NDArray) -> tuple[NDArray, 
 
 def _trend(records: Records, z: NDArray, guide: NDArray) -> NDArray:
     """The direction in which the markers move with `guide`, without those that do so by chance alone."""
-    guide = np.where(np.isnan(z), np.nan, guide[:, None])
-    known = ~np.isnan(guide)
-    guide, z = (
-        np.nan_to_num(v - np.nansum(v * known, axis=0) / (known.sum(axis=0) + 1e-9)) * known
-        for v in (guide, z)
-    )
+    rows = np.flatnonzero(~np.isnan(guide))
+    known, first = ~np.isnan(z[rows]), np.unique(records.subject[rows], return_index=True)[1]
+    guide, z = (np.where(known, v, 0.0) for v in (guide[rows, None], z[rows]))
+    guide, z = ((v - v.sum(axis=0) / (known.sum(axis=0) + 1e-9)) * known for v in (guide, z))
     spread = (guide**2).sum(axis=0) + 1e-100
     slope = (guide * z).sum(axis=0) / spread
-    chance = (np.add.reduceat(guide * (z - slope * guide), records.first) ** 2).sum(axis=0) / spread**2
+    chance = (np.add.reduceat(guide * (z - slope * guide), first) ** 2).sum(axis=0) / spread**2
     slope *= np.maximum(1 - 2 * chance / (slope**2 + 1e-100), 0)
     return slope / (np.linalg.norm(slope) + 1e-100)
 
@@ -213,12 +211,13 @@ def _own_variances(records: Records, errors: NDArray) -> NDArray:
     origin, target = records.pairs(2)
     total = np.nansum(errors**2, axis=0) / np.maximum((errors == errors).sum(axis=0), 1) + 1e-4
     halves = np.minimum((errors[target] - errors[origin]) ** 2 / 2, 4 * total)
-    known, gaps = ~np.isnan(halves), (records.time[target] - records.time[origin])[:, None]
-    n = known.sum(axis=0)
-    change = (np.nansum(halves, axis=0) + total / 2) / (n + 1)
-    gap = ((known * gaps).sum(axis=0) + 1e-100) / np.maximum(n, 1e-100)
-    # The share of drift in that change is too noisy to tell marker by marker.
-    away = known * (gaps / gap - 1)
-    share = np.clip(np.nansum(away * halves / change) / ((away**2).sum() + 1), 0, 0.8)
+    known, gaps = ~np.isnan(halves), records.time[target] - records.time[origin]
+    halves, (n, span, squares) = np.fmax(halves, 0), gaps ** np.arange(3)[:, None] @ known
+    change = (halves.sum(axis=0) + total / 2) / (n + 1)
+    gap = (span + 1e-100) / np.maximum(n, 1e-100)
+    # The share of drift in that change is too noisy to tell marker by marker. It is the slope of
+    # halves / change on gaps / gap.
+    along = (gaps @ halves / gap - halves.sum(axis=0)) / change
+    share = np.clip(along.sum() / ((squares / gap**2 - n).sum() + 1), 0, 0.8)
     noise = np.maximum(change * (1 - share), 1e-4)
     return np.array([np.maximum(total - change, 0.01 * total), 2 * change * share / gap * (n > 0), noise])

@@ -115,16 +115,18 @@ class Markers:
 
     def _squeezed(self, y: NDArray) -> NDArray:
         """A bound takes the half step beside it, so the last step before it shrinks to the other half."""
-        y = np.clip(y, *self.bounds)
-        low, high = self.bounds[0] + self.step, self.bounds[1] - self.step
-        return y + (np.maximum(low - y, 0) - np.maximum(y - high, 0)) / 2
+        y, k = np.clip(y, *self.bounds), np.flatnonzero(self.step)
+        low, high = self.bounds[0, k] + self.step[k], self.bounds[1, k] - self.step[k]
+        y[..., k] += (np.maximum(low - y[..., k], 0) - np.maximum(y[..., k] - high, 0)) / 2
+        return y
 
 
 def typical_scores(lower: NDArray, upper: NDArray) -> NDArray:
     """One score for each interval: its middle or, if it is open, the mean of the cohort's tail."""
-    side = np.isinf(upper) * 1 - np.isinf(lower)
-    z, open_ = (np.where(side < 0, upper, lower) + np.where(side > 0, lower, upper)) / 2, side != 0
-    z[open_] = tail_moments(z[open_], side[open_])[0]
+    z = (lower + upper) / 2
+    open_ = np.isinf(z)
+    side = np.sign(z[open_]).astype(int)
+    z[open_] = tail_moments(np.where(side < 0, upper[open_], lower[open_]), side)[0]
     return z
 
 
