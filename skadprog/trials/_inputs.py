@@ -13,7 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 from skadprog._pipelines import last_step
 from skadprog._table.visits import Visits, as_visits, check_visits
 from skadprog.progression._course import CourseEstimator
-from skadprog.progression._positions import grades_in, measured
+from skadprog.progression._positions import grades_in, measured, positions
+
+BATCH_VALUES = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,14 @@ class Endpoint:
         if np.isnan(means).any():
             raise ValueError(f"{self.marker!r} had no value in `fit`. Fit on visits that have it.")
         return means.reshape(-1, 2).T
+
+    def quantiles(self, duration: float, q: NDArray) -> NDArray:
+        """(subjects, q). The model answers for all its markers, so it is asked about a batch at a time."""
+        visits, size = self.visits, len(q) * len(self.model.markers_)
+        groups = np.array_split(visits.counts, visits.n_subjects * size // BATCH_VALUES + 1)
+        batches = np.split(visits.order, np.cumsum([counts.sum() for counts in groups])[:-1])
+        forecasts = (self.model.forecast(visits.take(rows), [duration], q) for rows in batches)
+        return np.concatenate([positions(each[self.marker]).to_numpy(copy=True) for each in forecasts])
 
     def baseline(self, expected: NDArray) -> NDArray:
         """Each subject's value at their last visit. A gap takes the `expected` one, at the others' level."""

@@ -13,7 +13,6 @@ from sklearn.utils import check_scalar
 
 from skadprog._numerics.calibration.forecasts import MEAN_LEVELS, MEAN_WEIGHTS
 from skadprog._numerics.workers import one_thread
-from skadprog.progression._positions import positions
 from skadprog.trials._inputs import Endpoint, read_duration
 
 SHARES = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)
@@ -184,7 +183,7 @@ class Outlook:
                 "it in the unit of the visits' times, or fit on a longer study."
             )
         now, mean = endpoint.expected(span)
-        values = positions(endpoint.model.forecast(visits, [span], MEAN_LEVELS)[marker]).to_numpy()
+        values = endpoint.quantiles(span, MEAN_LEVELS)
         noise, covariate = (values - mean[:, None]) ** 2 @ MEAN_WEIGHTS, mean
         if len(visits) > visits.n_subjects:
             covariate = Endpoint.of(model, X, marker, visits.last).expected(span)[1]

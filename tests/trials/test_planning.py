@@ -101,3 +101,12 @@ def test_the_last_visit_is_the_randomisation(stager, X):
 def test_bad_input_is_named(stager, X, options, message):
     with pytest.raises(ValueError, match=message):
         enrichment(**{"model": stager, "X": X, "marker": "MMSE", "duration": 2} | options)
+
+
+def test_more_candidates_than_one_forecast_holds(stager, X, monkeypatch):
+    X = X.sample(frac=1, random_state=0)
+    expected = enrichment(stager, X, "MMSE", 2)
+    few = 10 * X.size
+    monkeypatch.setattr("skadprog.progression._course.MOST_VALUES", few)
+    monkeypatch.setattr("skadprog.trials._inputs.BATCH_VALUES", few // 2)
+    assert_allclose(enrichment(stager, X, "MMSE", 2), expected)
