@@ -65,6 +65,9 @@ def draw(n_subjects, fewest, most, n_markers, gaps, form, seed):
     table.columns = ["age", *(f"m{k}" for k in range(n_markers))]
     dx = pd.Series(np.select([progress > 0, progress > -6], ["AD", "MCI"], "CN"), index, name="dx")
     onset = cohort.label_onset(dx)
+    if form == "array":  # its rows count as separate people, and are refused if they look like visits
+        order = rng.permutation(len(table))
+        table, dx, onset = (each.iloc[order] for each in (table, dx, onset))
     X = {"index": table, "array": table.to_numpy()}.get(form)
     if X is None:
         X = table.reset_index()
@@ -132,7 +135,7 @@ def cases(size, data, usual, folder):
     """
     n_markers, keyed, models = data.table.shape[1] - 1, data.form != "array", {}
     healthy = [] if size == "biobank" and n_markers == 16 else list(HEALTHY)
-    disease = [*DISEASE, *SUBTYPES] if n_markers <= 166 else []
+    disease = [*DISEASE, *(SUBTYPES if keyed else [])] if n_markers <= 166 else []
     borrowed = [*HEALTHY, *disease] if size == "patient" else disease if size == "biobank" else []
 
     def train(name):
@@ -154,7 +157,9 @@ def cases(size, data, usual, folder):
             if name in ("joint", "boosted"):
                 yield f"{name}.adapt", lambda name=name: partial(adapted, model(name), data)
         for method, arguments in methods(name, data).items():
-            if (method != "score" or size != "patient") and (method != "change_scores" or keyed):
+            if (method != "score" or size != "patient") and (
+                keyed or method not in ("change_scores", "risk")
+            ):
                 yield (
                     f"{name}.{method}",
                     lambda n=name, m=method, a=arguments: partial(getattr(model(n), m), *a),
