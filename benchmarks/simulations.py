@@ -129,7 +129,12 @@ def scenarios(arguments):
         model = TimeWarpRegressor(QuantileProgressionModel(covariates=["age"], bounds=bounds))
         model = BoostedForecaster(model) if arguments.boosted else model
         converted = onset["converted"] if censored else None
-        _, seconds = timed(lambda: model.fit(X, onset["progress"], converted=converted))  # noqa: B023
+        y = onset["progress"]
+        if fatal:  # the others were followed to their last visit
+            time = X.index.get_level_values("time").to_series(X.index)
+            left = time.groupby("subject").transform("max") - time
+            y = pd.DataFrame({"event": 1 * y.notna(), "duration": (-y).fillna(left)})
+        _, seconds = timed(lambda: model.fit(X, y, converted=converted))  # noqa: B023
         test = draw(columns, 6400 // max_visits, max_visits, fatal, arguments.seed + 1)[:3]
         converters = onset["progress"].dropna().index.get_level_values(0).nunique()
         rows[name] = {

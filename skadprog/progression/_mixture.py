@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtri
 from sklearn.base import DensityMixin, TransformerMixin
 from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
@@ -35,6 +36,7 @@ from skadprog.progression._course import CourseEstimator, workers_of
 from skadprog.progression._inputs import canonical_order
 from skadprog.progression._learning import check_learning, learn_markers, warn_unless_converged
 
+RESOLUTION = 0.05  # of the curves, as a share of the course: about a third of a spline's segment
 MOST_SUBTYPES = 12
 FEWEST_REPEATS = 0.1  # the share of patients who must be seen again for a clock to be learned
 
@@ -310,7 +312,12 @@ class DiseaseCourseMixture(TransformerMixin, DensityMixin, CourseEstimator):
         keys = pd.MultiIndex.from_product(
             [range(len(self.weights_)), self.markers_], names=["subtype", "marker"]
         )
-        ends = {"lower": np.minimum(lower, turns[0]), "upper": np.maximum(upper, turns[0])}
+        # The draws are all smooth curves. The truth may turn a corner that none of them can follow.
+        blur = ndtri(central(coverage)[1]) * RESOLUTION * np.ptp(self.progress_range_)
+        centre = np.where(np.isinf(turns[0]), np.where(np.isinf(lower), 0, lower), turns[0])
+        below, above = (np.hypot(np.maximum(away, 0), blur) for away in (centre - lower, upper - centre))
+        lower = np.where(np.isinf(lower), lower, np.maximum(centre - below, -np.inf if self.timed_ else 0))
+        ends = {"lower": np.minimum(lower, turns[0]), "upper": np.maximum(centre + above, turns[0])}
         return pd.DataFrame({"progress": turns[0], **ends}, keys).sort_values(
             ["subtype", "progress"], kind="stable"
         )
