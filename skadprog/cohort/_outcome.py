@@ -13,8 +13,8 @@ from skadprog._table.visits import Visits, as_visits
 
 def label_outcome(
     visits: Any,
-    event: Hashable = "status",
-    end: Hashable = "futime",
+    event: Hashable | list = "status",
+    end: Hashable | list = "futime",
     on: Hashable = "time",
     *,
     onset: Any = None,
@@ -27,19 +27,21 @@ def label_outcome(
     ----------
     visits : visit table
         It may also have one row per person, and then needs no keys.
-    event, end : str, default="status" and "futime"
+    event, end : str or list of str, default="status" and "futime"
         The columns that say how and when follow-up ended. Each holds one value per subject: on all of their
-        rows, or on some with gaps in the others.
+        rows, or on some with gaps in the others. Lists name a flag (0 or 1) and a time for each event, onset
+        first. The earliest event that happened counts, and a tie goes to the first listed. A subject with
+        none is censored at the earliest of their times.
     on : str, default="time"
         The clock that `end` is read on. "time" is that of the visits: a number in their unit, or a date if
         they have dates. Otherwise name a column, such as the age at each visit or the date of entry; the
         visits' times must then be years or dates.
     onset : label or list of labels, default=None
         The status that means onset. By default the status is the event already: 0 or False for censored,
-        1 or True for onset, 2 and up for competing events.
+        1 or True for onset, 2 and up for competing events. It is an error if nobody has this status.
     competing : label or list, default=None
         With `onset`, the statuses that rule it out, such as death. They become the events 2, 3 and so on.
-        Labels in an inner list make one event.
+        Labels in an inner list make one event. It is an error if nobody has any of them.
     censored : label or list of labels, default=None
         With `onset`, the statuses that mean no event. It can be left out where only one status remains.
 
@@ -64,26 +66,64 @@ def label_outcome(
     3    0.0       8.0
     """
     table = as_visits(visits)
-    status, last = (_per_subject(table, *pair) for pair in ((event, "event"), (end, "end")))
-    codes = _event_codes(table, status, onset, competing, censored)
+    statuses, lasts = (
+        [_per_subject(table, name, argument) for name in (names if isinstance(names, list) else [names])]
+        for names, argument in ((event, "event"), (end, "end"))
+    )
+    if not 0 < len(statuses) == len(lasts):
+        raise ValueError(f"`event` is {event!r}, and `end` is {end!r}. Give one time for each event.")
+    if len(statuses) == 1:
+        events = [_event_codes(table, statuses[0], onset, competing, censored)]
+    elif onset is None and competing is None and censored is None:
+        events = [code * _flag(table, status) for code, status in enumerate(statuses, 1)]
+    else:
+        raise ValueError(
+            "With a flag for each event, leave out `onset`, `competing` and `censored`. List onset first."
+        )
     on_visits = isinstance(on, str) and on.lower() == "time"
     clock = _visit_times(table) if on_visits else table.data[table.find([on], "on")[0]]
-    (now, kind), (then, end_kind) = _readings(table, clock), _readings(table, last)
+    now, kind = _readings(table, clock)
+    ends = [_end_times(table, last, kind, on) for last in lasts]
+    if not on_visits:
+        _check_keeps_time(table, now, on)
+    for codes, then, last in zip(events, ends, lasts, strict=True):
+        _check_unit(table, codes, _time_left(table, now, then), last.name)
+    codes, then = _first_event(np.array(events), np.array(ends))
+    outcome = np.column_stack([codes, _time_left(table, now, then)])
+    outcome[np.isnan(outcome).any(axis=1)] = np.nan
+    return table.table(outcome, ["event", "duration"])
+
+
+def _first_event(events: NDArray, ends: NDArray) -> tuple[NDArray, NDArray]:
+    """From (events, rows), each row's earliest event and its time; with none, the earliest end."""
+    first = np.lexsort((ends, events == 0), axis=0)[0], np.arange(events.shape[1])
+    return np.where(np.isnan(events + ends).any(axis=0), np.nan, events[first]), ends[first]
+
+
+def _time_left(table: Visits, now: NDArray, then: NDArray) -> NDArray:
+    # The clock may have gaps or be rounded, so one visit per subject reads it: the nearest to the end.
+    anchor = np.lexsort((table.time, np.abs(then - now), table.subject))[table.counts.cumsum() - table.counts]
+    anchor = anchor[table.subject]
+    return (then - now)[anchor] + (table.time[anchor] - table.time)
+
+
+def _end_times(table: Visits, last: pd.Series, kind: str, on: Hashable) -> NDArray:
+    then, end_kind = _readings(table, last)
     if kind != end_kind and not np.isnan(then).all():
         raise ValueError(
             f"Column {last.name!r} holds {end_kind}, but {on!r} holds {kind}. Convert it, or let `on` name "
             "the column that it can be compared with."
         )
-    if not on_visits:
-        _check_keeps_time(table, now, on)
-    # The clock may have gaps or be rounded, so one visit per subject reads it: the nearest to the end.
-    anchor = np.lexsort((table.time, np.abs(then - now), table.subject))[table.counts.cumsum() - table.counts]
-    anchor = anchor[table.subject]
-    duration = (then - now)[anchor] + (table.time[anchor] - table.time)
-    _check_unit(table, codes, duration, last.name)
-    outcome = np.column_stack([codes, duration])
-    outcome[np.isnan(outcome).any(axis=1)] = np.nan
-    return table.table(outcome, ["event", "duration"])
+    return then
+
+
+def _flag(table: Visits, status: pd.Series) -> NDArray:
+    labels = status.dropna().unique().tolist()
+    if not set(labels) <= {0, 1}:
+        raise ValueError(
+            f"Column {status.name!r} holds {labels[:20]}. Make it 1 where the event happened, else 0."
+        )
+    return _event_codes(table, status, None, None, None)
 
 
 def _per_subject(table: Visits, name: Hashable, argument: str) -> pd.Series:
@@ -119,6 +159,12 @@ def _event_codes(table: Visits, status: pd.Series, onset: Any, competing: Any, c
         meaning = {label: code for code, each in enumerate(events) for label in each}
         if len(meaning) < sum(map(len, events)):
             raise ValueError("A status stands twice among `onset`, `competing` and `censored`. Give it once.")
+        for name, given, wanted in ("onset", onset, events[1:2]), ("competing", competing, events[2:]):
+            if wanted and not any(label in labels for each in wanted for label in each):
+                raise ValueError(
+                    f"`{name}` is {given!r}, but column {status.name!r} holds only {labels[:20]}. Name one "
+                    "of those. If each event has its own columns, give `event` and `end` as lists."
+                )
     others = [label for label in labels if label not in meaning]
     if others and (onset is None or censored is not None or len(others) > 1):
         row = int(np.argmax(rows == labels.index(others[0])))

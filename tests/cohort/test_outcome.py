@@ -105,6 +105,21 @@ def test_one_row_per_person_needs_no_keys_and_gaps_stay_unknown():
     assert_array_equal(label_outcome(people.assign(last=people["last"] - 70), "ill", "last"), expected)
 
 
+def test_of_a_flag_and_a_time_per_event_the_first_that_happened_counts():
+    rows = [
+        [1, 3, 1, 5],
+        [1, 6, 1, 5],
+        [1, 4, 1, 4],
+        [0, 5, 1, 5],
+        [1, 7, 0, 6],
+        [0, 9, 0, 8],
+        [1, 2, None, 3],
+    ]
+    people = pd.DataFrame(rows, columns=["ill", "ill_at", "died", "died_at"])
+    expected = [[1, 3], [2, 5], [1, 4], [2, 5], [1, 7], [0, 8], [np.nan] * 2]
+    assert_array_equal(label_outcome(people, ["ill", "died"], ["ill_at", "died_at"]), expected)
+
+
 def test_an_end_may_differ_between_visits_by_rounding():
     computed = (END - TIME / 0.3) + TIME / 0.3
     assert (computed != END).any()
@@ -121,6 +136,11 @@ def test_an_end_may_differ_between_visits_by_rounding():
         ({}, {"onset": 2, "censored": 0}, r"holds \[1\]"),
         ({}, {"onset": 2, "competing": 2}, "twice"),
         ({}, {"competing": 2}, "need `onset`"),
+        ({"status": EVENT % 2}, {"onset": 3, "competing": 1}, r"`onset` is 3.*only \[0, 1\]"),
+        ({"status": EVENT % 2}, {"onset": 1, "competing": "died"}, r"`competing` is 'died'.*only \[0, 1\]"),
+        ({"died": 0}, {"event": ["status", "died"]}, "one time for each event"),
+        ({"died": 0}, {"event": ["status", "died"], "end": ["futime"] * 2}, r"'status' holds \[0, 1, 2\]"),
+        ({"died": 0}, {"event": ["status", "died"], "end": ["futime"] * 2, "onset": 1}, "leave out"),
         ({}, {"end": "last"}, "`end` names the column 'last'"),
         ({"futime": dates(END)}, {}, "holds dates, but 'time' holds numbers"),
         ({"futime": "2001-03-01"}, {}, "'futime' must hold numbers or dates"),
