@@ -35,7 +35,8 @@ def treatment_effect(
     Parameters
     ----------
     model : TimeWarpRegressor, BoostedForecaster or DiseaseCourseMixture
-        Fitted, on other subjects. It may end a pipeline, or be in a search.
+        Fitted on other subjects; or a mixture fitted on all arms of this trial together, blind to which is
+        which. It may end a pipeline, or be in a search.
     X : visit table
         The trial. Each subject's first visit is the randomisation, so leave out screening visits.
     arm : str, or array-like of shape (n_visits,)
@@ -93,9 +94,12 @@ class Trial:
         span = usual_end(last.to_numpy()) if duration is None else read_duration(visits, duration)
         stayed = np.bincount(codes[last.index[last >= (1 - CLOSEST) * span]], minlength=len(arms))
         if stayed.min() < FEWEST:
+            seen = last[codes[last.index] == stayed.argmin()]
+            latest = f" It was last measured there at time {seen.max():.3g}." if len(seen) else ""
             raise ValueError(
                 f"Arm {arms[stayed.argmin()]!r} has {stayed.min()} subject(s) with {marker!r} up to about "
-                f"time {span:.3g}, and needs {FEWEST}. Give a shorter `duration`, or leave that arm out."
+                f"time {span:.3g}, and needs {FEWEST}.{latest} Give a shorter `duration`, or leave that "
+                "arm out."
             )
         start = Endpoint.of(model, X, marker, visits.first)
         now, forecast = start.expected(span)

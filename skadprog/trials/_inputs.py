@@ -45,6 +45,23 @@ class Endpoint:
         """Per row. Grades count from 0."""
         return measured(self.visits, [self.marker], grades_in(self.model))[:, 0]
 
+    @property
+    def direction(self) -> float:
+        """1 if the marker's curve rises with the disease, else -1. Subtypes count by their share."""
+        model, course = self.model, self.model._engine.course
+        ends = (course.dynamics.spline.breaks[[0, -1]] - course.origin) / course.pace
+        x = np.zeros((2, len(model._source.columns_.mean)))
+        subtypes = zip(getattr(model, "order_", [0]), getattr(model, "weights_", [1]), strict=True)
+        scores = np.sum([share * course.curves(ends, x, k)[0] for k, share in subtypes], axis=0)
+        first, last = model._source.runner_.widen(scores, 0.0)[:, model.markers_.index(self.marker)]
+        return 1.0 if last >= first else -1.0
+
+    @property
+    def follow_up(self) -> float:
+        """How long subjects were followed in `fit`; 0 if nobody was."""
+        spans = self.model._source.columns_.drift.follow_up
+        return getattr(self.model, "longest_horizon_", spans[-1] if spans else 0.0)
+
     def expected(self, duration: float) -> NDArray:
         """(2, subjects): the mean forecast at each subject's last visit, and `duration` after it."""
         means = self.model.forecast_mean(self.visits, [0.0, duration])[self.marker].to_numpy()

@@ -36,7 +36,8 @@ def sample_size(
     model : TimeWarpRegressor, BoostedForecaster or DiseaseCourseMixture
         Fitted, on other subjects. It may end a pipeline, or be in a search.
     X : visit table
-        The candidates. Each one's last visit stands for the randomisation.
+        The candidates. Each one's last visit stands for the randomisation. It is an error if, on average,
+        they are not expected to decline.
     marker : str
         The endpoint. Grades count by their position.
     duration : float
@@ -87,10 +88,11 @@ def enrichment(
     *,
     shares: ArrayLike = SHARES,
 ) -> pd.DataFrame:
-    """What is gained by enrolling only the candidates who are expected to change most.
+    """What is gained by enrolling only the candidates who are expected to decline most.
 
     A candidate's expected change is their `forecast_mean` at `duration` less that at 0. Unlike the change
     from the measured value, it leaves out the return from a lucky or unlucky day, which no treatment slows.
+    The model's curves say which way is decline.
 
     Parameters
     ----------
@@ -121,11 +123,12 @@ def enrichment(
     if kept.ndim != 1 or not len(kept) or not ((kept > 0) & (kept <= 1)).all():
         raise ValueError(f"`shares` must lie above 0 and up to 1, such as 0.5 for half; got {shares!r}.")
     design, outlook = Design(slowing, power, alpha, dropout), Outlook.of(model, X, marker, duration)
-    sign = np.copysign(1, outlook.decline.mean())
+    sign = outlook.direction
     ranked, plans = np.sort(sign * outlook.decline)[::-1], []
     for threshold in ranked[np.rint(kept * len(ranked)).clip(1).astype(int) - 1]:
         passes = sign * outlook.decline >= threshold
         chosen = outlook.take(passes)
+        chosen.require_decline(f"the top {passes.mean():.0%} of the candidates", "Give other `shares`.")
         n = design.size(chosen.change, chosen.variance(forecast=True))
         plans.append((sign * threshold, -(-n * len(passes) // passes.sum()), n))
     return pd.DataFrame(plans, pd.Index(kept, name="share"), ["threshold", "screen", "treat"])
@@ -167,6 +170,7 @@ class Outlook:
     noise: NDArray  # the variance about that
     decline: NDArray
     covariate: NDArray  # the mean from the last visit alone, which is all that the analysis will have
+    direction: float  # 1 if the disease raises the marker, -1 if it lowers it
 
     @classmethod
     def of(cls, model: Any, X: Any, marker: Hashable, duration: float) -> Self:
@@ -177,7 +181,7 @@ class Outlook:
             )
         visits = endpoint.visits
         span = read_duration(visits, duration)
-        if 0 < (longest := getattr(endpoint.model, "longest_horizon_", 0)) < span / 2:
+        if 0 < (longest := endpoint.follow_up) < span / 2:
             raise ValueError(
                 f"`duration` is {span:g}, but subjects in `fit` were followed for only {longest:.3g}. Give "
                 "it in the unit of the visits' times, or fit on a longer study."
@@ -187,10 +191,26 @@ class Outlook:
         noise, covariate = (values - mean[:, None]) ** 2 @ MEAN_WEIGHTS, mean
         if len(visits) > visits.n_subjects:
             covariate = Endpoint.of(model, X, marker, visits.last).expected(span)[1]
-        return cls(endpoint.baseline(now), mean, noise, mean - now, covariate)
+        outlook = cls(endpoint.baseline(now), mean, noise, mean - now, covariate, endpoint.direction)
+        outlook.require_decline(
+            "these candidates",
+            f"Compare `forecast_mean` of {marker!r} with the change seen in such people, and choose other "
+            "candidates, another `marker` or a longer `duration`.",
+        )
+        return outlook
+
+    def require_decline(self, who: str, remedy: str) -> None:
+        """Both from the measured values and from those that the model expects now."""
+        least = min(self.direction * self.change, self.direction * self.decline.mean())
+        if least < 0:
+            raise ValueError(
+                f"The marker {'rises' if self.direction > 0 else 'falls'} with the disease, but the model "
+                f"expects it to change by {self.direction * least:+.3g} in {who}, so there is no decline to "
+                f"slow. {remedy}"
+            )
 
     def take(self, rows: NDArray) -> Self:
-        return replace(self, **{name: values[rows] for name, values in vars(self).items()})
+        return replace(self, **{name: each[rows] for name, each in vars(self).items() if np.ndim(each)})
 
     @property
     def change(self) -> float:

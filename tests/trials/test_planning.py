@@ -13,7 +13,7 @@ from statsmodels.stats.power import TTestIndPower
 from skadprog import BoostedForecaster, DiseaseCourseMixture, SubjectKFold, TimeWarpRegressor
 from skadprog.cohort import label_onset
 from skadprog.datasets import make_cohort
-from skadprog.trials import enrichment, sample_size
+from skadprog.trials import enrichment, sample_size, treatment_effect
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +70,26 @@ def test_other_models_plan_about_as_the_stager_does(model, cohort, stager, X):
     assert_allclose(
         sample_size(model, X[markers], "ADAS13", 2), sample_size(stager, X, "ADAS13", 2), rtol=0.4
     )
+    with pytest.raises(ValueError, match="followed for only"):
+        sample_size(model, X[markers], "ADAS13", 24)
+
+
+@pytest.mark.parametrize("plan", [sample_size, enrichment])
+@pytest.mark.parametrize(("marker", "way"), [("ADAS13", "rises"), ("MMSE", "falls")])
+def test_candidates_who_are_expected_to_improve_are_refused(stager, X, plan, marker, way, monkeypatch):
+    means = stager.forecast_mean(X, [0, 2])
+    backwards = means.groupby("subject").transform(lambda pair: pair.to_numpy()[::-1])
+    monkeypatch.setattr(TimeWarpRegressor, "forecast_mean", lambda *_: backwards)
+    with pytest.raises(ValueError, match=f"{way} with the disease.*no decline"):
+        plan(stager, X, marker, 2)
+
+
+def test_a_duration_beyond_the_trial_is_told_the_last_time(stager):
+    trial = make_cohort(
+        60, max_visits=3, interval=1, jitter=0, slowing={"a": 0, "b": 0}, random_state=1
+    ).visits
+    with pytest.raises(ValueError, match=r"last measured there at time 2\."):
+        treatment_effect(stager, trial[stager.feature_names_in_], trial["arm"], "MMSE", "a", duration=24)
 
 
 def test_the_published_method_is_too_confident_to_plan_with(cohort, X):
