@@ -220,12 +220,20 @@ class RiskCalibrationDisplay(Display):
         check_scalar(event, "event", Integral, min_val=1)
         (span,), risk = horizons(horizon, "horizon"), np.asarray(risk, dtype=float)
         ended, duration = np.asarray(onset, dtype=float), as_number(time)
+        if duration.ndim != 1 or ended.ndim != 1:
+            raise ValueError("`time` and `onset` must be one column each: an outcome's duration and event.")
         check_consistent_length(risk, duration, ended)
-        if not ((risk >= 0) & (risk <= 1) & (duration >= 0) & (ended >= 0) & (ended % 1 == 0)).all():
-            raise ValueError(
-                "Every subject needs a `risk` from 0 to 1, a `time` of 0 or more, and an `onset` of 0, 1, 2 "
-                "or so on. Leave out visits after an event, and those without an outcome."
-            )
+        for name, values, valid, rule in (
+            ("time", duration, duration >= 0, "0 or more"),
+            ("onset", ended, (ended >= 0) & (ended % 1 == 0), "0, 1, 2 or so on"),
+            ("risk", risk, (risk >= 0) & (risk <= 1), "from 0 to 1"),
+        ):
+            if not valid.all():
+                raise ValueError(
+                    f"`{name}` must be {rule}, but {(~valid).sum()} value(s) are not, such as "
+                    f"{values[~valid][0]:g}. Leave out visits after an event, and those without an outcome "
+                    "or a risk."
+                )
         verdicts, bins = Verdicts.of(risk, ended, duration, span, event), []
         group = np.ceil(n_bins * np.sqrt(risk / (risk.max() or 1))).clip(1)
         for rows in group == np.unique(group)[:, None]:

@@ -84,9 +84,12 @@ def one_subject(X: Any, subject: Any) -> Visits:
     visits = as_visits(X)
     if subject is not None:
         names = subjects_of(X)
-        rows = pd.Index(visits.index if names is None else names).isin([subject])
+        ids = pd.Index(visits.index if names is None else names)
+        rows = ids.isin([subject])
         if not rows.any():
-            raise ValueError(f"X has no subject {subject!r}. Ids go by type too: 7 is not '007'.")
+            alike = [each for each in ids.unique().tolist() if str(each) == str(subject)]
+            hint = f"Did you mean {alike[0]!r}?" if alike else "Ids go by type too: 7 is not '007'."
+            raise ValueError(f"X has no subject {subject!r}. {hint}")
         visits = visits.take(rows)
     if visits.n_subjects > 1:
         raise ValueError(f"X has {visits.n_subjects} subjects. Name one with `subject`.")

@@ -367,7 +367,7 @@ def test_atlas_slices_have_right_on_the_right_in_millimetres(s):
     ("draw", "message"),
     [
         (lambda s: ForecastDisplay.from_estimator(s.stager, s.X), "Name one with `subject`"),
-        (lambda s: ForecastDisplay.from_estimator(s.stager, s.X, subject="7"), "no subject '7'"),
+        (lambda s: ForecastDisplay.from_estimator(s.stager, s.X, subject="7"), "no subject '7'.*mean 7"),
         (lambda s: ForecastDisplay.from_estimator(s.stager, s.X, subject=7, n_visits=0), "n_visits"),
         (lambda s: QuantileFanDisplay.from_estimator(s.stager, markers="tau"), "'tau'.*Choose from"),
         (lambda s: QuantileFanDisplay.from_estimator(s.stager, s.X), "both X and `y`"),
@@ -375,7 +375,12 @@ def test_atlas_slices_have_right_on_the_right_in_millimetres(s):
         (lambda s: MarkerRankingDisplay.from_estimator(make_pipeline(s.norms)), "got a NormativeModel"),
         (lambda s: CovariateEffectsDisplay(pd.DataFrame({"onset": [1]})), "lacks the columns"),
         (lambda s: RiskCalibrationDisplay.from_estimator(s.stager, s.X, s.y, horizon=3), "`converted` is"),
-        (lambda s: RiskCalibrationDisplay.from_predictions([0.1], [-1], [1], horizon=3), "after an event"),
+        (
+            lambda s: RiskCalibrationDisplay.from_predictions([0.1], [-1], [1], horizon=3),
+            "`time`.* -1.*after an event",
+        ),
+        (lambda s: RiskCalibrationDisplay.from_predictions([10], [1], [1], horizon=3), "`risk` must.* 10"),
+        (lambda s: RiskCalibrationDisplay.from_predictions([0.1], [1], [0.5], horizon=3), "`onset` must"),
         (lambda s: WormDisplay.from_estimator(s.stager, s.X), "need `y`"),
         (lambda s: AtlasDisplay.from_estimator(s.atlas, 0, position=99), "from -1 to 31 mm"),
         (lambda s: RiskCalibrationDisplay.from_predictions([0.1], [1], [0], horizon=3), "show is 1"),
