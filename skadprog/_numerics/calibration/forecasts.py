@@ -79,9 +79,11 @@ class ForecastMap:
     def quantiles(self, prediction: Prediction, q: NDArray) -> NDArray:
         """(queries, q, markers). The median of a coarse marker is one of its levels.
 
-        Other quantiles are not rounded, since an interval whose ends are levels covers more than it says.
+        Other quantiles are rounded only for grades, since an interval that ends on levels covers too much.
         """
         values = self.markers.inverse(self.scores(prediction, np.append(q, 0.5)))
+        if self.markers.graded.any():
+            values = np.where(self.markers.graded, self.markers.nearest_level(values), values)
         return around(self.markers.nearest_level(values[:, -1:]), values[:, :-1], q[:, None])
 
     def mean(self, prediction: Prediction) -> NDArray:
