@@ -398,7 +398,10 @@ def test_the_page_has_the_stagers_answers(s):
     assert_allclose(page.risk.iloc[-1], s.stager.risk(own, s.stager.longest_horizon_).iloc[-1])
     assert_allclose(page.stage[0.5], s.stager.transform(own)["progress"], atol=0.6)
     first = s.stager.posterior(own).iloc[0].groupby("start").sum()
-    assert first[page.stage.iloc[0, 0] : page.stage.iloc[0, -1]].sum() == pytest.approx(0.9, abs=0.06)
+    # A warp stands for the cell around it, and the band may end inside a cell.
+    edges = (first.index[1:] + first.index[:-1]) / 2
+    below = np.interp(page.stage.iloc[0, [0, -1]], edges, first.cumsum().iloc[:-1])
+    assert_allclose(below, [0.05, 0.95], atol=0.03)
     bars = page.axes_[-1]
     drawn = {
         name.get_text(): bar.get_width()
@@ -426,7 +429,10 @@ def test_a_mixtures_page_has_its_stage_and_no_risk(s):
     page = PatientDisplay.from_estimator(mixture, s.X, subject=s.who, markers=["MMSE", ODD])
     assert page.risk is None
     assert len(page.axes_) == 4
-    assert_allclose(page.stage[0.5], mixture.transform(s.X.loc[[s.who]])["progress"], atol=0.8)
+    # A mean lies within one standard deviation of the median; a normal's 90% band spans 3.29 of them.
+    spread = (page.stage.iloc[:, -1] - page.stage.iloc[:, 0]).to_numpy() / 3.29
+    mean = mixture.transform(s.X.loc[[s.who]])["progress"].to_numpy()
+    assert (np.abs(mean - page.stage[0.5].to_numpy()) < spread).all()
 
 
 def test_the_arrow_of_time_saved_joins_the_two_paths(s):
