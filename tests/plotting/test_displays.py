@@ -398,10 +398,9 @@ def test_the_page_has_the_stagers_answers(s):
     assert_allclose(page.risk.iloc[-1], s.stager.risk(own, s.stager.longest_horizon_).iloc[-1])
     assert_allclose(page.stage[0.5], s.stager.transform(own)["progress"], atol=0.6)
     first = s.stager.posterior(own).iloc[0].groupby("start").sum()
-    # A warp stands for the cell around it, and the band may end inside a cell.
-    edges = (first.index[1:] + first.index[:-1]) / 2
-    below = np.interp(page.stage.iloc[0, [0, -1]], edges, first.cumsum().iloc[:-1])
-    assert_allclose(below, [0.05, 0.95], atol=0.03)
+    # Each end of the band lies in the cell of the warp that holds its quantile.
+    cells = [np.abs(first.index - end).argmin() for end in page.stage.iloc[0, [0, -1]]]
+    assert cells == np.searchsorted(first.cumsum(), [0.05, 0.95]).tolist()
     bars = page.axes_[-1]
     drawn = {
         name.get_text(): bar.get_width()
