@@ -114,6 +114,14 @@ def test_forecasts_of_grades_are_grades_that_come_true(graded, new):
         assert_allclose(errors.mean(), 0, atol=0.1)
 
 
+def test_intervals_of_a_number_with_few_levels_end_on_its_levels(small):
+    rating = np.digitize(small.X["CDRSB"], [0.5, 2, 4]).astype(float)
+    X = small.X[["age", "ventricles"]].assign(rating=rating)
+    stager = TimeWarpRegressor(QuantileProgressionModel(covariates=["age"]))
+    stager.fit(X, small.y, converted=small.converted)
+    assert set(np.unique(stager.forecast(X, [1, 3])["rating"])) == {0, 1, 2, 3}
+
+
 def test_draws_keep_to_grades_and_bounds_and_have_the_forecasts_mean(graded, new):
     X, model = mixed(new)[:40], graded.stager_
     draws, mean = model.sample(X, [1, 3], n_draws=1500, random_state=0), model.forecast_mean(X, [1, 3])
