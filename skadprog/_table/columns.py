@@ -13,7 +13,7 @@ from skadprog._numerics.records import Records
 from skadprog._table.bounds import check_bounds, find_piles, read_bounds
 from skadprog._table.covariates import Covariates, category_codes, labels
 from skadprog._table.drift import Drift, nearest_given
-from skadprog._table.grades import grade_codes, grades_of
+from skadprog._table.grades import grades_of, measured
 from skadprog._table.lost_keys import refuse_ids
 from skadprog._table.units import Sizes
 from skadprog._table.visits import Visits
@@ -102,7 +102,8 @@ class Columns:
         kinds = dict(zip(visits.columns, visits.data.dtypes, strict=True))
         found = {name: grades_of(visits.data[name]) for name in markers if kinds[name].kind in "bO"}
         columns = replace(self, markers=markers, grades={k: v for k, v in found.items() if v is not None})
-        values, given = columns._numbers(visits), read_bounds(visits, markers, bounds, columns.grades)
+        values = measured(visits, markers, columns.grades)
+        given = read_bounds(visits, markers, bounds, columns.grades)
         refuse_ids(visits, markers, values)
         limits = np.where(np.isinf(given), find(values, visits.subject), given) if find else given
         columns = replace(columns, bounds=limits, piled=limits != given, marker_sizes=Sizes.learn(values))
@@ -114,7 +115,8 @@ class Columns:
         A value beyond a bound that was given is an error. One beyond a bound that was found counts as at it,
         unless the caller can tell how far beyond it lies and turns `clip` off.
         """
-        values, piled = self._numbers(visits), np.asarray(False if self.piled is None else self.piled)
+        values = measured(visits, self.markers, self.grades)
+        piled = np.asarray(False if self.piled is None else self.piled)
         if self.marker_sizes is not None:
             self.marker_sizes.check(values, visits.subject, self.markers, covariates=False)
         check_bounds(visits, self.markers, values, np.where(piled, [[-np.inf], [np.inf]], self.bounds))
@@ -176,13 +178,3 @@ class Columns:
     def where(self, stratum: Any) -> str:
         """Name a stratum for a message."""
         return "" if self.by is None else f" where {self.by!r} is {stratum!r}"
-
-    def _numbers(self, visits: Visits) -> NDArray:
-        if not self.grades:
-            return visits.numeric(self.markers)
-        values = np.empty((len(visits), len(self.markers)), order="F")
-        plain = [k for k, name in enumerate(self.markers) if name not in self.grades]
-        values[:, plain] = visits.numeric([self.markers[k] for k in plain])
-        for name, grades in self.grades.items():
-            values[:, self.markers.index(name)] = grade_codes(visits, name, grades)
-        return values

@@ -1,6 +1,6 @@
 """Ordered labels, such as none, mild and severe, as positions from 0."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -29,3 +29,16 @@ def grade_codes(visits: Visits, name: Hashable, grades: list) -> NDArray:
                 "unknown."
             )
     return np.array([position[label] for label in seen.tolist()] + [np.nan])[codes]
+
+
+def measured(visits: Visits, names: Sequence[Hashable], grades: Mapping) -> NDArray:
+    """(rows, names), with each grade's position, and NaN for gaps."""
+    plain = [k for k, name in enumerate(names) if name not in grades]
+    if len(plain) == len(names):
+        return visits.numeric(names)
+    values = np.empty((len(visits), len(names)), order="F")
+    values[:, plain] = visits.numeric([names[k] for k in plain])
+    for k, name in enumerate(names):
+        if name in grades:
+            values[:, k] = grade_codes(visits, name, grades[name])
+    return values

@@ -471,13 +471,16 @@ def _as_frame(X: Any) -> pd.DataFrame | None:
     if isinstance(X, pd.Series):
         return X.to_frame()
     if _is_polars(X):
-        # Column by column, because `to_pandas` needs pyarrow.
-        columns = {column.name: _from_polars(column) for column in X.get_columns()}
-        return pd.DataFrame(columns, getattr(X, "_visit_keys", None))
+        return from_polars(X, getattr(X, "_visit_keys", None))
     return None
 
 
-def _from_polars(column: Any) -> Any:
+def from_polars(table: Any, index: pd.Index | None = None) -> pd.DataFrame:
+    """Column by column, because `to_pandas` needs pyarrow."""
+    return pd.DataFrame({column.name: _polars_column(column) for column in table.get_columns()}, index)
+
+
+def _polars_column(column: Any) -> Any:
     grades = ordered_labels(column)
     return pd.Categorical(column.to_list(), grades, ordered=True) if grades else column.to_numpy()
 

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from skadprog._arguments import central, check_probabilities
 from skadprog._pipelines import last_step
+from skadprog._table.grades import measured
 from skadprog._table.visits import as_visits
-from skadprog.progression._positions import grades_in, measured, positions
+from skadprog.progression._positions import grades_in, positions
 
 
 def forecast_error(estimator: Any, X: Any, y: Any = None, *, n_visits: int | None = None) -> pd.Series:

@@ -8,11 +8,12 @@ from typing import Any
 import pandas as pd
 
 from skadprog._pipelines import last_step
+from skadprog._table.grades import measured
 from skadprog._table.visits import as_visits
 from skadprog.metrics._forecasts import forecast_coverage, forecast_error, forecast_pinball_loss
 from skadprog.metrics._risk import risk_auc, risk_brier_score
 from skadprog.metrics._staging import staging_coverage, staging_error
-from skadprog.progression._positions import grades_in, measured
+from skadprog.progression._positions import grades_in
 
 LOSSES = (staging_error, forecast_error, forecast_pinball_loss, risk_brier_score)
 COVERAGES = (staging_coverage, forecast_coverage)

@@ -13,6 +13,7 @@ from statsmodels.stats.proportion import proportion_confint
 from skadprog._numerics.survival import incidence
 from skadprog._pipelines import last_step
 from skadprog._table.clock import as_number, horizons
+from skadprog._table.grades import measured
 from skadprog._table.outcomes import outcome_columns, time_from_onset
 from skadprog._table.visits import as_visits, check_visits
 from skadprog.metrics._risk import Verdicts, predicted_risk, read_follow_up
@@ -21,7 +22,7 @@ from skadprog.plotting._base import AS_TYPED, BLUE, GREY, Display, label, legend
 from skadprog.plotting._inputs import best_markers, choose, inner
 from skadprog.progression._base import Forecaster
 from skadprog.progression._course import CourseEstimator
-from skadprog.progression._positions import grades_in, measured, positions
+from skadprog.progression._positions import grades_in, positions
 
 LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
 

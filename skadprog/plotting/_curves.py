@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from skadprog._pipelines import last_step
+from skadprog._table.grades import measured
 from skadprog._table.outcomes import time_from_onset
 from skadprog._table.visits import check_visits
 from skadprog.plotting._base import (
@@ -26,7 +27,7 @@ from skadprog.plotting._base import (
 from skadprog.plotting._inputs import choose, curves_of, inner, ranked
 from skadprog.progression import QuantileProgressionModel
 from skadprog.progression._base import Forecaster
-from skadprog.progression._positions import grades_in, measured
+from skadprog.progression._positions import grades_in
 
 N_STEPS = 80
 

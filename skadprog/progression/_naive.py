@@ -8,10 +8,9 @@ import pandas as pd
 from skadprog._numerics.history import History
 from skadprog._numerics.records import Records
 from skadprog._table.drift import Drift
-from skadprog._table.grades import grades_of
+from skadprog._table.grades import grades_of, measured
 from skadprog._table.units import Sizes
 from skadprog._table.visits import as_visits
-from skadprog.progression._positions import measured
 
 
 def naive_forecast(X: Any, at: Any, cohort: Any) -> pd.DataFrame:

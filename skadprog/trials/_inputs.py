@@ -11,9 +11,10 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from skadprog._pipelines import last_step
+from skadprog._table.grades import measured
 from skadprog._table.visits import Visits, as_visits, check_visits
 from skadprog.progression._course import CourseEstimator
-from skadprog.progression._positions import grades_in, measured, positions
+from skadprog.progression._positions import grades_in, positions
 
 BATCH_VALUES = 2_000_000
 

@@ -56,9 +56,7 @@ class Factors:
         z = typical_scores(lower[:, summarised], upper[:, summarised]).clip(-5, 5)
         design, seen = np.column_stack([np.ones(len(z)), records.x]), ~np.isnan(z)
         ridge = np.diag(np.append(1e-6, np.ones(records.x.shape[1])))
-        squares = (seen.T @ (design[:, :, None] * design[:, None]).reshape(len(z), -1)).reshape(
-            -1, *ridge.shape
-        )
+        squares = (seen.T @ _products(design)).reshape(-1, *ridge.shape)
         effects = np.linalg.solve(squares + ridge, (np.where(seen, z, 0.0).T @ design)[..., None])[..., 0].T
         z -= design @ effects
 
@@ -180,8 +178,8 @@ class Factors:
         return variance
 
 
-def _products(loadings: NDArray) -> NDArray:
-    return (loadings[:, :, None] * loadings[:, None]).reshape(len(loadings), -1)
+def _products(rows: NDArray) -> NDArray:
+    return (rows[:, :, None] * rows[:, None]).reshape(len(rows), -1)
 
 
 def _project(loadings: NDArray, z: NDArray, weights: NDArray) -> tuple[NDArray, NDArray, NDArray]:

@@ -118,7 +118,7 @@ def read_adnimerge(path: Any, *, demographics: Any = None, **options: Any) -> pd
     described = {
         "date": date,
         "age": age,
-        "sex": _decoded(source["PTGENDER"], {"1": "M", "2": "F"}),
+        "sex": cells.decoded(source["PTGENDER"], {"1": "M", "2": "F"}),
         "education": source["PTEDUCAT"],
         "site": source["SITE" if "SITE" in table else "SITEID"],
         "dx": dx,
@@ -238,17 +238,12 @@ def _age(rid: pd.Series, age: pd.Series, years: pd.Series) -> pd.Series:
     return age if advanced else age + years
 
 
-def _decoded(column: pd.Series, labels: dict[str, str]) -> pd.Series:
-    """The downloads have codes where the R package has labels."""
-    return cells.each(cells.text(column), lambda cell: labels.get(cell, cell))
-
-
 def _diagnosis(source: pd.DataFrame, years: pd.Series) -> pd.Series:
     """Each phase of the study has had its own column."""
     dx = source["DX"].astype(object)
     for other in (
-        _decoded(source["DIAGNOSIS"], STATUS),
-        _decoded(source["DXCURREN"], STATUS),
+        cells.decoded(source["DIAGNOSIS"], STATUS),
+        cells.decoded(source["DXCURREN"], STATUS),
         cells.numbers(source["DXCHANGE"]).map(DXCHANGE),
         source["DX_bl"].where(years == 0),
     ):

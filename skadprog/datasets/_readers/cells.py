@@ -69,6 +69,11 @@ def text(column: pd.Series, missing: Collection = MISSING) -> pd.Series:
     return each(column, label)
 
 
+def decoded(column: pd.Series, labels: dict[str, str]) -> pd.Series:
+    """For a column that has codes in one export of a study, and labels in another."""
+    return each(text(column), lambda cell: labels.get(cell, cell))
+
+
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The decimal mark, if the cells that can be read in only one way agree on it."""
     marks = set()

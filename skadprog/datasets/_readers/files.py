@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from skadprog._table.visits import from_polars
 from skadprog.datasets._readers import cells
 from skadprog.datasets._readers.binary import READERS, from_frame
 from skadprog.datasets._readers.cells import announce, key, some
@@ -44,16 +45,11 @@ def load(source: Any, layout: Layout, options: Options) -> Cells:
         if read := READERS.get(path.suffix.lower()):
             return Cells(path.name, read(path, layout, options), options.decimal)
         return Cells(path.name, *read_delimited(path, layout, options))
-    if hasattr(source, "get_columns"):  # polars, whose `to_pandas` needs pyarrow
-        source = pd.DataFrame({column.name: _from_polars(column) for column in source.get_columns()})
+    if hasattr(source, "get_columns"):
+        source = from_polars(source)
     if not isinstance(source, pd.DataFrame):
         raise ValueError(f"Give a path, or a pandas or polars DataFrame; got a {type(source).__name__}.")
     return Cells("The table", from_frame(source, "The table", layout), options.decimal)
-
-
-def _from_polars(column: Any) -> Any:
-    levels = getattr(column.dtype, "categories", None) if type(column.dtype).__name__ == "Enum" else None
-    return column.to_numpy() if levels is None else pd.Categorical(column.to_list(), list(levels), True)
 
 
 def tidy(stored: Cells, layout: Layout, options: Options) -> pd.DataFrame:

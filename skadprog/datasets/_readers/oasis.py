@@ -76,9 +76,7 @@ def read_oasis(path: Any, *, demographics: Any = None, **options: Any) -> pd.Dat
     visits = with_columns(
         table,
         dx=_diagnosis(table),
-        Sex=None
-        if sex is None
-        else cells.each(cells.text(sex), lambda cell: {"1": "M", "2": "F"}.get(cell, cell)),
+        Sex=None if sex is None else cells.decoded(sex, {"1": "M", "2": "F"}),
         **{name: cells.text(table[name]) for name in ("CDR", "SES") if name in table},
         **{name: cells.numbers(table[name]) for name in MARKERS if name in table},
     )
