@@ -14,6 +14,7 @@ from sklearn.utils import check_random_state, check_scalar
 from skadprog._arguments import central
 from skadprog._numerics.records import ranges
 from skadprog._numerics.workers import Workers
+from skadprog._table.outcomes import time_from_onset
 from skadprog._table.roles import reference_rows
 from skadprog._table.visits import KEYS, Visits, as_visits, blend
 from skadprog.normative import NormativeModel
@@ -154,7 +155,7 @@ def _bootstrap(
         visits = columns.drift.carry(visits).take(rows)
         axis = columns.design(visits)[:, 0]
     else:
-        estimate, y = statistic(model.fit(visits, y)), visits.floats_per_row(y, "y")
+        estimate, y = statistic(model.fit(visits, y)), time_from_onset(visits, y, "y")
         columns, rows = model.columns_, ~np.isnan(y)
         visits, y = columns.drift.carry(visits).take(rows), y[rows]
         axis = y

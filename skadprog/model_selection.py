@@ -11,7 +11,7 @@ from sklearn.model_selection import GroupKFold, GroupShuffleSplit, ShuffleSplit,
 from sklearn.utils import _safe_indexing, check_consistent_length, check_random_state, column_or_1d
 
 from skadprog._pipelines import last_step
-from skadprog._table.outcomes import outcome_columns
+from skadprog._table.outcomes import onset_columns, outcome_columns
 from skadprog._table.visits import as_visits, subjects_of
 
 __all__ = ["SubjectKFold", "SubjectShuffleSplit", "out_of_fold"]
@@ -167,7 +167,7 @@ def out_of_fold(
     groups : array-like of shape (n_visits,), default=None
         What to keep together in place of subjects, such as families or sites.
     params : dict, default=None
-        Passed to `fit`, such as ``{"converted": converted}``. Those with a value per visit are split too.
+        Passed to `fit`, such as ``{"reference": healthy}``. Those with a value per visit are split too.
     n_jobs : int, default=None
         Folds to fit at once.
     **arguments
@@ -184,8 +184,8 @@ def out_of_fold(
     >>> from skadprog.cohort import label_onset
     >>> from skadprog.datasets import make_cohort
     >>> visits = make_cohort(80, random_state=0).visits
-    >>> X, (progress, converted) = visits[["MMSE"]], label_onset(visits).to_numpy().T
-    >>> risk = out_of_fold(TimeWarpRegressor(), X, progress, cv=2, params={"converted": converted}, horizon=2)
+    >>> X = visits[["MMSE"]]
+    >>> risk = out_of_fold(TimeWarpRegressor(), X, label_onset(visits), cv=2, horizon=2)
     >>> risk.index.equals(X.index)
     True
     """
@@ -233,7 +233,7 @@ def _subjects_and_strata(X: Any, y: Any, groups: Any) -> tuple[NDArray, NDArray]
         event, duration = map(np.asarray, outcome)
         known = pd.Series(_classes(event, len(subject)) * pd.notna(duration))
         return subject, known.groupby(subject).max().to_numpy()
-    classes = _classes(y, len(subject))
+    classes = _classes(columns[0] if (columns := onset_columns(y)) else y, len(subject))
     width = classes.max() + 1
     who, which = np.divmod(pd.unique(subject * width + classes), width)
     return subject, np.unique(np.bincount(who, 0.5**which), return_inverse=True)[1]

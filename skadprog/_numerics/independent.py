@@ -77,6 +77,10 @@ class IndependentWarps:
     def axes(self) -> tuple[NDArray, NDArray]:
         return self.grid.rates, self.grid.starts
 
+    def quantiles(self, progress: NDArray, x: NDArray, subtype: int, q: NDArray) -> NDArray:
+        """(progress, q, markers): among the people there."""
+        return self.curves.value(ndtri(q)[:, None, None], self.curves.eta(progress, x)).swapaxes(0, 1)
+
     def weights(self, records: Records, whole: bool) -> NDArray:
         return self._each_row(records, whole, lambda log_weights, _: normalise(log_weights))
 

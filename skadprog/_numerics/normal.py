@@ -5,6 +5,12 @@ from numpy.typing import NDArray
 from scipy.special import erfcx
 
 LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
+FENCE = 6.0  # no cohort is large enough to hold a true score beyond it
+WILD = 3.0  # a score counts as if it lay at most so many SDs from its prediction
+
+
+def density(z: NDArray) -> NDArray:
+    return np.exp(-0.5 * z**2 - LOG_ROOT_2PI)
 
 
 def tail_moments(z: NDArray, side: NDArray) -> tuple[NDArray, NDArray]:

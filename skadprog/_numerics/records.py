@@ -19,6 +19,7 @@ class Records:
     time: NDArray  # since the subject's first visit
     counts: NDArray  # rows per subject
     site: NDArray | None = None  # per row, for the models that know sites
+    converted: NDArray | None = None  # per row, if the caller says: 1 if onset has come, 0 if not, or NaN
 
     @cached_property
     def last(self) -> NDArray:
@@ -46,8 +47,12 @@ class Records:
 
     def take(self, subjects: NDArray) -> "Records":
         rows = self.rows_of(subjects)
-        site = None if self.site is None else self.site[rows]
-        return Records(self.values[rows], self.x[rows], self.time[rows], self.counts[subjects], site)
+        return Records(
+            self.values[rows], self.x[rows], self.time[rows], self.counts[subjects], *self._labels(rows)
+        )
+
+    def _labels(self, rows: NDArray) -> list[NDArray | None]:
+        return [None if labels is None else labels[rows] for labels in (self.site, self.converted)]
 
     def select(self, rows: NDArray) -> "Records":
         """These rows, which must be in order. Each column is contiguous, for work marker by marker."""
@@ -55,7 +60,11 @@ class Records:
             return self
         counts = np.unique_counts(self.subject[rows]).counts
         values, x = (array.T.take(rows, axis=1).T for array in (self.values, self.x))
-        return Records(values, x, self.time[rows], counts, None if self.site is None else self.site[rows])
+        return Records(values, x, self.time[rows], counts, *self._labels(rows))
+
+    def apart(self) -> "Records":
+        """With every visit as a subject of its own."""
+        return Records(self.values, self.x, np.zeros(len(self.time)), np.ones(len(self.time), dtype=int))
 
     def spaced_rows(self) -> NDArray:
         """All rows of usual records, and `MOST_VISITS` evenly spread ones of longer records.
@@ -90,6 +99,19 @@ class Records:
         past = (since > 0) & (rows >= 0) & (rows < np.arange(len(rows)))
         rows = np.where(past, rows, 0)
         return np.where(past, self.time - (self.time[rows] + self.time[rows + past]) / 2, since)
+
+    def onset_limits(self) -> tuple[NDArray, NDArray]:
+        """For each row, the times between which `converted` so far puts onset. A 0 overrules an earlier 1."""
+        rows, first = np.arange(len(self.time)), self.first[self.subject]
+        converted = np.full(len(rows), np.nan) if self.converted is None else self.converted
+        free = np.maximum.accumulate(np.where(converted == 0, rows, -1))
+        # The first row with a 1 from each row on, and after the last.
+        ill = np.minimum.accumulate(np.append(np.where(converted == 1, rows, len(rows)), len(rows))[::-1])[
+            ::-1
+        ]
+        ill = ill[np.maximum(free + 1, first)]
+        after = np.where(free >= first, self.time[free], -np.inf)
+        return after, np.where(ill <= rows, self.time[np.minimum(ill, rows)], np.inf)
 
     def effective_weight(self, n_observations: int) -> float:
         """What one of so many observations counts for, if each subject counts as two independent ones."""

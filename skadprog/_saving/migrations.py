@@ -7,14 +7,11 @@ is migrated in turn, and a class that only its owner's migration reads needs no 
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from skadprog._saving.joint_model import boosted_forecaster, time_warp_regressor
-from skadprog._saving.plain import Saved
-
-Fields = dict[str, Any]
+from skadprog._saving import format_1, format_2
+from skadprog._saving.plain import Fields, Saved
 
 
 def _roles(fields: Fields) -> Saved:
@@ -29,9 +26,17 @@ def _roles(fields: Fields) -> Saved:
 
 
 MIGRATIONS: dict[str, Callable[[Fields], Saved]] = {
-    "BoostedForecaster/1": boosted_forecaster,
+    "BoostedForecaster/1": format_1.boosted_forecaster,
     "Roles/1": _roles,
-    "TimeWarpRegressor/1": time_warp_regressor,
+    "TimeWarpRegressor/1": format_1.time_warp_regressor,
+    "Boosted/1": format_2.boosted,
+    "BoostedForecaster/2": format_2.boosted_forecaster,
+    "Calibrated/1": format_2.calibrated,
+    "DiseaseCourseMixture/1": format_2.mixture,
+    "Prior/1": format_2.prior,
+    "Stager/1": format_2.stager,
+    "Threshold/1": format_2.threshold,
+    "TimeWarpRegressor/2": format_2.time_warp_regressor,
 }
 
 

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
+Fields = dict[str, Any]
+
 
 @dataclass(frozen=True, eq=False)
 class Saved:
     """One of our objects without its class. Files name this class, so it must neither move nor change."""
 
     tag: str
-    fields: dict[str, Any]
+    fields: Fields
     parameters: tuple[str, ...] = ()  # which of the fields are arguments of an estimator
 
 

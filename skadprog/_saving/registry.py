@@ -18,17 +18,20 @@ from skadprog._numerics.calibration.stager import Stager
 from skadprog._numerics.calibration.threshold import Threshold
 from skadprog._numerics.course.covariances import Covariances
 from skadprog._numerics.course.dynamics import Dynamics
+from skadprog._numerics.course.effects import Estimates
 from skadprog._numerics.course.events import Events
 from skadprog._numerics.course.factors import Factors
 from skadprog._numerics.course.markers import Markers
 from skadprog._numerics.course.model import Course
-from skadprog._numerics.course.prior import Prior
+from skadprog._numerics.course.prior import Layout, Prior
 from skadprog._numerics.course.states import States
 from skadprog._numerics.curves import Curves
+from skadprog._numerics.fitting import Findings
 from skadprog._numerics.independent import IndependentWarps
 from skadprog._numerics.runner import Runner
 from skadprog._numerics.scales import Scales
 from skadprog._numerics.splines import Spline
+from skadprog._saving.stand_ins import LogisticHazards, TabulatedPrior
 from skadprog._table.columns import Columns
 from skadprog._table.covariates import Covariates
 from skadprog._table.drift import Drift
@@ -48,12 +51,13 @@ from skadprog.progression import (
 from skadprog.progression._boosting.boosted import Boosted
 from skadprog.progression._boosting.corrections import ForecastCorrection, RiskCorrection, StagingCorrection
 from skadprog.progression._boosting.stack import Stack
+from skadprog.progression._fitted import FittedCourse, FollowUp
 
 CLASSES: dict[str, type] = {
     # Estimators, and what a search holds
     "AgeCorrection/1": AgeCorrection,
-    "BoostedForecaster/2": BoostedForecaster,
-    "DiseaseCourseMixture/1": DiseaseCourseMixture,
+    "BoostedForecaster/3": BoostedForecaster,
+    "DiseaseCourseMixture/2": DiseaseCourseMixture,
     "NormativeModel/1": NormativeModel,
     "NullModelResidualTransformer/1": NullModelResidualTransformer,
     "ProgressClassifier/1": ProgressClassifier,
@@ -62,7 +66,7 @@ CLASSES: dict[str, type] = {
     "Scorer/1": Scorer,
     "SubjectKFold/1": SubjectKFold,
     "SubjectShuffleSplit/1": SubjectShuffleSplit,
-    "TimeWarpRegressor/2": TimeWarpRegressor,
+    "TimeWarpRegressor/3": TimeWarpRegressor,
     # Columns
     "Columns/1": Columns,
     "Covariates/1": Covariates,
@@ -83,26 +87,34 @@ CLASSES: dict[str, type] = {
     "Course/1": Course,
     "Covariances/1": Covariances,
     "Dynamics/2": Dynamics,
+    "Estimates/1": Estimates,
     "Events/1": Events,
     "Factors/1": Factors,
+    "Findings/1": Findings,
+    "FittedCourse/1": FittedCourse,
+    "FollowUp/1": FollowUp,
     "IndependentWarps/1": IndependentWarps,
+    "Layout/1": Layout,
     "Markers/1": Markers,
-    "Prior/1": Prior,
+    "Prior/2": Prior,
     "Runner/1": Runner,
     "WarpGrid/1": States,
     # Its calibration
-    "Calibrated/1": Calibrated,
+    "Calibrated/2": Calibrated,
     "ForecastMap/2": ForecastMap,
     "Hazards/1": Hazards,
-    "OnsetTimes/2": OnsetTimes,
+    "OnsetTimes/3": OnsetTimes,
     "QuantileMap/1": QuantileMap,
-    "Shift/1": Shift,
-    "Stager/1": Stager,
-    "Threshold/1": Threshold,
+    "Shift/2": Shift,
+    "Stager/2": Stager,
+    "Threshold/2": Threshold,
     # Boosting
-    "Boosted/1": Boosted,
+    "Boosted/2": Boosted,
     "ForecastCorrection/2": ForecastCorrection,
     "RiskCorrection/1": RiskCorrection,
     "Stack/1": Stack,
     "StagingCorrection/1": StagingCorrection,
+    # What stands in for parts of old models
+    "LogisticHazards/1": LogisticHazards,
+    "TabulatedPrior/1": TabulatedPrior,
 }

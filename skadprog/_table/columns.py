@@ -49,15 +49,19 @@ class Columns:
             raise ValueError("Every column of X is a covariate. Add at least one marker.")
         drift = Drift.learn(visits, names)
         visits, coding = drift.carry(visits), Covariates.learn(visits, names)
-        design = coding.design(visits)[rows]
         if empty := [name for name in names if visits.data[name][rows].isna().all()]:
             raise ValueError(
                 f"No row with a known progress has the covariates {empty}. Fill them in, or drop them."
             )
+        columns = cls([], np.empty((2, 0)), coding, np.empty(0), np.empty(0), drift=drift)
+        columns = columns.standardised_over(visits, rows)
+        return columns._with_markers(visits, bounds, partial(find_piles, keep_scale=False))
+
+    def standardised_over(self, visits: Visits, rows: NDArray) -> "Columns":
+        design = self.covariates.design(self.drift.carry(visits))[rows]
         mean, spread = np.nanmean(design, axis=0), np.nanstd(design, axis=0)
         spread[spread <= 1e-12 * np.abs(mean)] = np.inf  # a constant covariate has no effect to learn
-        columns = cls([], np.empty((2, 0)), coding, mean, spread, drift=drift)
-        return columns._with_markers(visits, bounds, partial(find_piles, keep_scale=False))
+        return replace(self, mean=mean, spread=spread)
 
     @classmethod
     def learn_ageing(

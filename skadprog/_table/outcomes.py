@@ -1,4 +1,7 @@
-"""Outcomes as survival libraries give them: for each visit, what ended follow-up and how much later."""
+"""The tables that a `y` may be: that of `label_onset`, or an outcome as survival libraries give it.
+
+An outcome says, for each visit, what ended follow-up and how much later.
+"""
 
 from typing import Any
 
@@ -11,8 +14,18 @@ FIELDS = ("event", "duration")
 BUILD_IT = "skadprog.cohort.label_outcome builds the outcome from a status and an end of follow-up."
 
 
+def onset_columns(y: Any) -> tuple[Any, Any] | None:
+    """The `progress` and the `converted` of `y`, unchecked; None if it is not the table of `label_onset`."""
+    names = {str(name).lower(): name for name in getattr(y, "columns", [])}
+    if {"progress", "converted"} <= names.keys() and not set(FIELDS) <= names.keys():
+        return y[names["progress"]], y[names["converted"]]
+    return None
+
+
 def outcome_columns(y: Any, name: str) -> tuple[Any, Any] | None:
     """The events and the durations of `y`, unchecked; None if `y` is not an outcome."""
+    if onset_columns(y) is not None:
+        return None
     fields = y.dtype.names if isinstance(y, np.ndarray) else None
     names = list(fields or getattr(y, "columns", []))
     event, duration = ([each for each in names if str(each).lower() == field] for field in FIELDS)
@@ -56,7 +69,9 @@ def read_outcome(visits: Visits, y: Any, name: str) -> tuple[NDArray, NDArray] |
 
 
 def time_from_onset(visits: Visits, y: Any, name: str) -> NDArray:
-    """`y` as each row's time from onset, whether it is that or an outcome. NaN where no onset was seen."""
+    """`y` as each row's time from onset, whether it is that or a table. NaN where no onset was seen."""
+    if columns := onset_columns(y):
+        return visits.floats_per_row(columns[0], name)
     outcome = read_outcome(visits, y, name)
     if outcome is None:
         return visits.floats_per_row(y, name)

@@ -16,9 +16,9 @@ from skadprog._numerics.records import Records
 from skadprog._numerics.survival import censoring_weights, longest_horizon
 from skadprog._numerics.workers import one_thread
 from skadprog._pipelines import last_step
-from skadprog._table.outcomes import read_outcome
+from skadprog._table.outcomes import read_outcome, time_from_onset
 from skadprog._table.visits import Visits, as_visits
-from skadprog.progression._inputs import known_conversion
+from skadprog.progression._inputs import conversion_of, known_conversion
 
 
 def risk_brier_score(
@@ -153,15 +153,15 @@ def check_follow_up(event: NDArray, duration: NDArray, horizon: float) -> None:
 
 def read_follow_up(visits: Visits, y: Any, converted: Any) -> tuple[NDArray, NDArray]:
     """The event and the duration of each row. The duration is NaN where they are unknown."""
-    outcome = read_outcome(visits, y, "y")
+    outcome, converted = read_outcome(visits, y, "y"), conversion_of(y, converted)
     if converted is None:
         if outcome is None:
             raise ValueError(
                 "A time from onset does not say for how long the others were free of it. Pass `converted`, "
-                "or give `y` as an outcome (see skadprog.cohort.label_outcome)."
+                "or give `y` as the table of skadprog.cohort.label_onset or label_outcome."
             )
         return outcome
-    progress = np.full(len(visits), np.nan) if outcome or y is None else visits.floats_per_row(y, "y")
+    progress = np.full(len(visits), np.nan) if outcome or y is None else time_from_onset(visits, y, "y")
     states = known_conversion(visits, visits.look_up(converted, "converted"), progress)
     nothing, rows = np.empty((len(visits), 0)), visits.order
     records = Records(nothing, nothing, visits.elapsed[rows], visits.counts)

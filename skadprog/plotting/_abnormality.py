@@ -10,17 +10,17 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr
 
 from skadprog._arguments import central
-from skadprog._numerics.course.abnormality import CENTILE, abnormal_shares
+from skadprog._numerics.course.abnormality import CENTILE
 from skadprog._pipelines import last_step
 from skadprog._table.outcomes import time_from_onset
 from skadprog._table.roles import reference_rows
 from skadprog._table.visits import Visits, check_visits
 from skadprog.bootstrap import _bootstrap
 from skadprog.plotting._base import GREY, Display, label, legend, line_style, mark_onset
-from skadprog.plotting._inputs import choose, curves_of, inner, moving_most, ranked
+from skadprog.plotting._inputs import choose, curves_of, inner, ranked
 from skadprog.progression import DiseaseCourseMixture, QuantileProgressionModel
 from skadprog.progression._base import Forecaster
-from skadprog.progression._inputs import points_of
+from skadprog.progression._course import view_of
 
 N_STEPS, LEVELS = 60, (np.arange(200) + 0.5) / 200
 
@@ -119,17 +119,17 @@ class AbnormalityDisplay(Display):
         if isinstance(model, DiseaseCourseMixture):
             if X is not None:
                 raise ValueError("A mixture has its own bands and healthy values. Leave out X and `y`.")
-            (first, last), best = model.progress_range_, moving_most(model)
-            progress, own = np.linspace(first, last, N_STEPS), model._subtype(subtype)
-            shares, *others = _of_course(model, progress, covariates, own, (None, *model.draws_))
+            (first, last), best = model.progress_range_, view_of(model).moving_most()
+            progress = np.linspace(first, last, N_STEPS)
+            shares, *others = view_of(model).abnormal_shares(progress, covariates, subtype, drawn=True)
             draws, labels = np.array(others), {"clock": "entry" if model.timed_ else None}
         else:
             curves = curves_of(model)
             # Few visits lie in the outer tenths of the range.
             (first, last), best = curves.progress_range_, ranked(curves)
             progress = first + (last - first) * np.linspace(0.1, 0.9, N_STEPS)
-            if X is None and hasattr(model, "sample") and isinstance(model, Forecaster):
-                shares = _of_course(model, progress, covariates, 0, (None,))[0]
+            if X is None and isinstance(model, Forecaster) and view_of(model).is_joint:
+                shares = view_of(model).abnormal_shares(progress, covariates, subtype)[0]
             else:
                 shares, draws = _of_curves(curves, X, y, reference, progress, covariates, n_resamples)
                 labels = {"baseline": "the earliest visits"} if reference is None else {}
@@ -157,12 +157,6 @@ class AbnormalityDisplay(Display):
         x = self._time("Time from onset") if self.clock == "onset" else self._stage(self.clock is not None)
         label(ax, x, f"% abnormal, against {self.baseline}")
         legend(ax, entries, beside=True)
-
-
-def _of_course(model: Any, progress: NDArray, covariates: Any, subtype: int, coefs: tuple) -> NDArray:
-    x = points_of(model._source.columns_, 0, covariates)[1]
-    shares = [abnormal_shares(model._engine.course, progress, x, subtype, coef) for coef in coefs]
-    return model._source.runner_.widen(np.array(shares), 0.0)
 
 
 def _of_curves(

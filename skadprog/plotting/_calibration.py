@@ -14,7 +14,7 @@ from skadprog._numerics.survival import incidence
 from skadprog._pipelines import last_step
 from skadprog._table.clock import as_number, horizons
 from skadprog._table.grades import measured
-from skadprog._table.outcomes import outcome_columns, time_from_onset
+from skadprog._table.outcomes import onset_columns, outcome_columns, time_from_onset
 from skadprog._table.visits import as_visits, check_visits
 from skadprog.metrics._risk import Verdicts, predicted_risk, read_follow_up
 from skadprog.metrics._staging import given_onset
@@ -176,7 +176,7 @@ class RiskCalibrationDisplay(Display):
         display : object
             It keeps the numbers and the figure.
         """
-        if converted is None and outcome_columns(y, "y") is None:
+        if converted is None and outcome_columns(y, "y") is None and onset_columns(y) is None:
             y, converted = None, y
         visits = as_visits(X)
         (span,), (ended, duration) = visits.spans(horizon, "horizon"), read_follow_up(visits, y, converted)

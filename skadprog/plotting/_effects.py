@@ -5,11 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from skadprog.plotting._base import AS_TYPED, BLUE, GREY, Display, label, wrap
-from skadprog.plotting._inputs import stager_of
+from skadprog.plotting._inputs import inner
+from skadprog.progression._course import CourseEstimator
 
-COLUMNS = [f"{effect}{end}" for effect in ("onset", "rate") for end in ("", "_lower", "_upper")]
+ENDS = ("", "_lower", "_upper")
+NO_EFFECT = {"onset": 0, "rate": 1}
 
 
 @dataclass(eq=False, repr=False)
@@ -22,6 +25,7 @@ class CovariateEffectsDisplay(Display):
     ----------
     summary : DataFrame
         A row per covariate, with ``onset`` and ``rate``, and the ``_lower`` and ``_upper`` end of each.
+        A mixture's has no ``onset``.
     coverage : float, default=0.95
         That of the intervals, for the labels.
 
@@ -38,8 +42,8 @@ class CovariateEffectsDisplay(Display):
     coverage: float = 0.95
 
     def __post_init__(self) -> None:
-        if absent := [name for name in COLUMNS if name not in self.summary]:
-            raise ValueError(f"The summary lacks the columns {absent}. Give that of a TimeWarpRegressor.")
+        if absent := [name + end for name in self._effects for end in ENDS if name + end not in self.summary]:
+            raise ValueError(f"The summary lacks the columns {absent}. Give what `summary()` returns.")
         if self.summary.empty:
             raise ValueError("There is nothing to draw: the model has no `covariates`.")
 
@@ -49,7 +53,7 @@ class CovariateEffectsDisplay(Display):
 
         Parameters
         ----------
-        estimator : TimeWarpRegressor, or an estimator that holds one
+        estimator : TimeWarpRegressor, DiseaseCourseMixture, or an estimator that holds one
             Fitted, with covariates.
         coverage : float, default=0.95
             Of the intervals.
@@ -61,25 +65,50 @@ class CovariateEffectsDisplay(Display):
         display : object
             It keeps the numbers and the figure.
         """
-        return cls(stager_of(estimator).summary(coverage), coverage).plot(**options)
+        return cls(inner(estimator, CourseEstimator).summary(coverage), coverage).plot(**options)
+
+    @property
+    def _effects(self) -> list[str]:
+        return ["onset", "rate"] if "onset" in self.summary else ["rate"]
 
     @property
     def _n_panels(self) -> int:
-        return 2
+        return len(self._effects)
 
     @property
     def _panel_size(self) -> tuple[float, float]:  # type: ignore[override]
         return 4.0, 1.2 + 0.35 * len(self.summary)
 
     def _draw(self) -> None:
-        (onset, rate), places = self.axes_, -np.arange(len(self.summary))
-        for ax, effect, no_effect in (onset, "onset", 0), (rate, "rate", 1):
-            ends = self.summary[[f"{effect}_lower", f"{effect}_upper"]].to_numpy().T
-            ax.axvline(no_effect, color=GREY, linewidth=0.8, linestyle=":")
-            ax.hlines(places, *ends, color=BLUE)
-            ax.plot(self.summary[effect].to_numpy(), places, "o", color=BLUE)
-            ax.set_ylim(places[-1] - 0.6, 0.6)
-        onset.set_yticks(places, [wrap(name) for name in self.summary.index], **AS_TYPED)
-        rate.set_yticks(places, [""] * len(places))
-        label(onset, self._time("Onset sooner by"), "Per unit of")
-        label(rate, f"Rate (ratio; bars are {100 * self.coverage:g}% intervals)", "")
+        places = -np.arange(len(self.summary))
+        titles = {
+            "onset": self._time("Onset sooner by"),
+            "rate": f"Rate (ratio; bars are {100 * self.coverage:g}% intervals)",
+        }
+        for ax, effect in zip(self.axes_, self._effects, strict=True):
+            first = ax is self.axes_[0]
+            _draw_effect(
+                ax, places, self.summary[[effect + end for end in ENDS]].to_numpy().T, NO_EFFECT[effect]
+            )
+            names = [wrap(name) if first else "" for name in self.summary.index]
+            ax.set_yticks(places, names, **AS_TYPED)
+            label(ax, titles[effect], "Per unit of" if first else "")
+
+
+def _draw_effect(ax: Any, places: NDArray, figures: NDArray, no_effect: float) -> None:
+    """An open interval runs to the edge of the panel."""
+    values, *ends = figures
+    shown = np.append(figures[:, ~np.isnan(values)], no_effect)
+    shown = shown[np.isfinite(shown)]
+    margin = 0.08 * (np.ptp(shown) or 1)
+    limits = shown.min() - margin, shown.max() + margin
+    ax.axvline(no_effect, color=GREY, linewidth=0.8, linestyle=":")
+    known = ~np.isnan(values)
+    ax.hlines(places[known], *np.clip(ends, *limits)[:, known], color=BLUE)
+    ax.plot(values, places, "o", color=BLUE)
+    for place in places[~known]:
+        ax.text(
+            np.mean(limits), place, "not known", color=GREY, ha="center", va="center", backgroundcolor="w"
+        )
+    ax.set_xlim(limits)
+    ax.set_ylim(places[-1] - 0.6, 0.6)

@@ -3,16 +3,15 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from skadprog._numerics.course.abnormality import departures
 from skadprog._pipelines import last_step
 from skadprog._table.visits import Visits, as_visits, subjects_of
 from skadprog.plotting._base import MOST_PANELS
-from skadprog.progression import DiseaseCourseMixture, QuantileProgressionModel, TimeWarpRegressor
-from skadprog.progression._course import CourseEstimator
+from skadprog.progression import QuantileProgressionModel, TimeWarpRegressor
+from skadprog.progression._base import Forecaster
+from skadprog.progression._course import CourseEstimator, view_of
 
 
 def inner(estimator: Any, kind: Any) -> Any:
@@ -58,25 +57,17 @@ def ranked(curves: QuantileProgressionModel) -> list[Hashable]:
     return [name for name in curves.discriminability_.index if measured[name]]
 
 
-def moving_most(model: DiseaseCourseMixture) -> list[Hashable]:
-    """The markers that have a curve, by how far they move in any subtype."""
-    moved = departures(model._engine.course, np.array(model.progress_range_[1:])).max(axis=(0, 1))
-    return [
-        model.markers_[k] for k in np.flatnonzero(model.runner_.modelled)[np.argsort(-moved, kind="stable")]
-    ]
-
-
 def best_markers(model: CourseEstimator) -> list[Hashable]:
     """The markers that can be forecast: best first, if the model ranks them."""
-    source = model._source
-    names = source.model_.discriminability_.index if hasattr(source, "model_") else model.markers_
-    measured = dict(zip(model.markers_, pd.notna(source.runner_.constants), strict=True))
-    return [name for name in names if measured[name]]
+    measured = view_of(model).measured
+    if not isinstance(model, Forecaster):
+        return measured
+    return [name for name in curves_of(model).discriminability_.index if name in measured]
 
 
 def default_horizon(model: CourseEstimator) -> float:
     """Half the follow-up in `fit`; where nobody was followed, the model's own scale of time."""
-    return getattr(model, "longest_horizon_", 0) / 2 or model._engine.course.dynamics.timescale
+    return getattr(model, "longest_horizon_", 0) / 2 or view_of(model).timescale
 
 
 def one_subject(X: Any, subject: Any) -> Visits:

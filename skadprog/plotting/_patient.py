@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from skadprog._pipelines import last_step
-from skadprog._table.visits import check_visits
+from skadprog._table.visits import Visits, check_visits
 from skadprog.plotting._base import AS_TYPED, BLUE, FAN, GREY, INK, RED, Display, label, wrap
 from skadprog.plotting._inputs import default_horizon, inner, one_subject
 from skadprog.plotting._subject import ForecastDisplay
-from skadprog.progression._base import MOST_OVERDUE, Forecaster
-from skadprog.progression._course import CourseEstimator
+from skadprog.progression._base import Forecaster
+from skadprog.progression._course import CourseEstimator, view_of
 
 MISFIT = 0.01  # the share of ordinary patients who are warned of
 MOST_BARS, LEAST_SHARE = 8, 0.01
@@ -87,12 +87,12 @@ class PatientDisplay(Display):
             raise ValueError('This display needs a stager with method="joint".')
         visits = check_visits(model, one_subject(X, subject), reset=False)
         record, risk = ForecastDisplay._of(model, visits, markers, horizon, None), None
-        if isinstance(model, Forecaster) and model._source.overdue_ <= MOST_OVERDUE:
+        if isinstance(model, Forecaster) and view_of(model).gives_risks:
             reach = min(np.ptp(record.forecast.index) or default_horizon(model), model.longest_horizon_)
             risk = model.risk(visits, np.linspace(0, reach, 50)).iloc[-1] if reach else None
         had = visits.data[model.markers_].notna().any().to_numpy()
         parts = model.explain(visits).iloc[-1][had].sort_values(key=np.abs, ascending=False)
-        stage = pd.DataFrame(_stages(model, visits), visits.elapsed, FAN)
+        stage = pd.DataFrame(view_of(model).progress_quantiles(visits, FAN), visits.elapsed, FAN)
         return cls(record, stage, risk, parts, _notes(model, visits, had.any())).plot(**options)
 
     @property
@@ -146,20 +146,7 @@ def _title(ax: Any, text: str) -> None:
     ax.set_title(text, loc="left", fontsize="medium", fontweight="bold", **AS_TYPED)
 
 
-def _stages(model: CourseEstimator, visits: Any) -> np.ndarray:
-    """Quantiles of the posterior of progress, with each state's weight centred on its own."""
-    course = model._engine.course
-    weights = model._per_row(visits, lambda records: course.infer(records).weights)[1]
-    progress = (course.states.p0 + np.outer(visits.elapsed, course.states.r) - course.origin) / course.pace
-    quantiles = []
-    for places, shares in zip(progress, weights, strict=True):
-        levels, which = np.unique(places, return_inverse=True)
-        mass = np.bincount(which, shares)
-        quantiles.append(np.interp(FAN, np.cumsum(mass) - mass / 2, levels))
-    return np.array(quantiles)
-
-
-def _notes(model: CourseEstimator, visits: Any, measured: bool) -> list[str]:
+def _notes(model: CourseEstimator, visits: Visits, measured: bool) -> list[str]:
     notes, p, gains = [], model.misfit(visits).to_numpy(), model.next_test(visits).iloc[-1]
     if not measured:
         notes.append("Warning: nothing was measured, so these answers are only the cohort's.")

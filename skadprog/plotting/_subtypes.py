@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from skadprog._numerics.course.abnormality import departures
 from skadprog.plotting._base import AS_TYPED, GREY, Display, label, legend, line_style, wrap
-from skadprog.plotting._inputs import choose, inner, moving_most
-from skadprog.progression import DiseaseCourseMixture
+from skadprog.plotting._inputs import choose, inner
+from skadprog.progression._base import Forecaster
+from skadprog.progression._course import CourseEstimator, view_of
 
 
 @dataclass(eq=False, repr=False)
@@ -30,9 +30,12 @@ class SubtypeDisplay(Display):
         Each subtype's share of the patients.
     timed : bool, default=True
         Whether progress is in the unit of time.
+    from_onset : bool, default=False
+        Whether it is 0 at onset.
 
     Examples
     --------
+    >>> from skadprog import DiseaseCourseMixture
     >>> from skadprog.datasets import make_cohort
     >>> cohort = make_cohort(300, max_visits=1, n_subtypes=2, random_state=0)
     >>> X, dx = cohort.visits[cohort.volumes], cohort.visits["dx"]
@@ -45,6 +48,7 @@ class SubtypeDisplay(Display):
     curves: pd.DataFrame
     weights: NDArray
     timed: bool = True
+    from_onset: bool = False
 
     @classmethod
     def from_estimator(
@@ -54,7 +58,7 @@ class SubtypeDisplay(Display):
 
         Parameters
         ----------
-        estimator : DiseaseCourseMixture, or a search or pipeline that ends with one
+        estimator : DiseaseCourseMixture or TimeWarpRegressor, or a search or pipeline that ends with one
             Fitted.
         markers : name or list of names, default=None
             By default the ten that move furthest.
@@ -68,15 +72,20 @@ class SubtypeDisplay(Display):
         display : object
             It keeps the numbers and the figure.
         """
-        model = inner(estimator, DiseaseCourseMixture)
-        best, ordering = moving_most(model), model.ordering(coverage)
-        names, (first, last) = choose(markers, best, best[:10]), model.progress_range_
+        model = inner(estimator, CourseEstimator)
+        view = view_of(model)
+        if not view.is_joint:
+            raise ValueError('This display needs a stager with method="joint".')
+        best, ordering = view.moving_most(), model.ordering(coverage)
+        names, (first, last) = choose(markers, best, best[:10]), view.progress_range
         ordering = ordering[ordering.index.isin(names, level="marker")]
         progress = np.linspace(min(first, ordering["lower"].min()), last, 80)
-        moved = model.runner_.widen(departures(model._engine.course, progress)[model.order_], 0.0)
+        moved = view.departures(progress)
         keys = pd.MultiIndex.from_product([range(len(moved)), progress], names=["subtype", "progress"])
         curves = pd.DataFrame(moved.reshape(len(keys), -1), keys, model.markers_)[names]
-        return cls(ordering, curves, model.weights_, model.timed_).plot(**options)
+        return cls(ordering, curves, model.weights_, view.timed, isinstance(model, Forecaster)).plot(
+            **options
+        )
 
     @property
     def _n_panels(self) -> int:
@@ -92,6 +101,7 @@ class SubtypeDisplay(Display):
 
     def _draw(self) -> None:
         styles = {name: line_style(k) for k, name in enumerate(self.curves)}
+        clock = self._time("Time from onset") if self.from_onset else self._stage(self.timed)
         for subtype, (above, below) in enumerate(self.axes_.reshape(2, -1).T):
             curves = self.curves.loc[subtype]
             first, last = curves.index[[0, -1]]
@@ -102,7 +112,7 @@ class SubtypeDisplay(Display):
             below.set_ylim(0, 1.05 * max(self.curves.max(axis=None), 1))
             for ax, meaning in (above, "Turns abnormal"), (below, "Change from health (SD)"):
                 ax.set_xlim(first, last + 0.03 * (last - first))
-                label(ax, self._stage(self.timed), meaning if subtype == 0 else "")
+                label(ax, clock, meaning if subtype == 0 else "")
         legend(below, entries, beside=True)
 
     @staticmethod

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import betaincinv, ndtr, ndtri
+from scipy.special import betaincinv, ndtri
 
 from skadprog._pipelines import last_step
 from skadprog._table.outcomes import time_from_onset
@@ -16,6 +16,7 @@ from skadprog.plotting._base import AS_TYPED, BLUE, GREY, Display, label, legend
 from skadprog.plotting._inputs import choose, inner
 from skadprog.progression import QuantileProgressionModel
 from skadprog.progression._base import Forecaster
+from skadprog.progression._course import view_of
 
 SEED = 20_010_430  # not one that people simulate with, or the draws would follow their data
 
@@ -75,8 +76,8 @@ class WormDisplay(Display):
             )
         visits, rng = check_visits(model, X, reset=False), np.random.default_rng(SEED)
         progress = None if y is None else time_from_onset(visits, y, "y")
-        if isinstance(model, Forecaster) and model._source.method == "joint":
-            lower, upper = _course_shares(model, visits, progress)
+        if isinstance(model, Forecaster) and progress is not None and view_of(model).is_joint:
+            lower, upper = view_of(model).shares_below(visits, progress)
         else:
             lower, upper = _shares(inner(model, (QuantileProgressionModel, NormativeModel)), visits, progress)
         share = lower + rng.random(lower.shape) * (upper - lower)
@@ -137,11 +138,3 @@ def _shares(model: Any, visits: Visits, progress: Any) -> tuple[NDArray, NDArray
         tied = np.exp(model.logpdf(visits, progress).to_numpy().clip(max=0))
     ends = [values <= floor, values >= ceiling]
     return np.select(ends, [0, 1 - tied], share), np.select(ends, [tied, 1], share)
-
-
-def _course_shares(model: Forecaster, visits: Visits, progress: Any) -> NDArray:
-    """The same, on the curves that a stager stages with. They differ for a grade too."""
-    course, columns, runner = model._engine.course, model._source.columns_, model._source.runner_
-    mean, spread = course.curves(np.nan_to_num(progress), np.nan_to_num(columns.design(visits)))
-    scores = np.array(course.markers.observe(columns.values(visits)[:, runner.modelled]))
-    return runner.widen(np.where(np.isnan(progress)[:, None], np.nan, ndtr((scores - mean) / spread)), np.nan)

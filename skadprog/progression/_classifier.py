@@ -17,8 +17,8 @@ from skadprog._table.columns import Columns
 from skadprog._table.drift import Drift
 from skadprog._table.names import only_numbered, usual_order
 from skadprog._table.visits import Visits, as_visits, blend, check_visits, ordered_labels
-from skadprog.progression._inputs import known_conversion, known_progress
-from skadprog.progression._time_warp import TimeWarpRegressor
+from skadprog.progression._inputs import conversion_of, known_conversion, known_progress
+from skadprog.progression._time_warp import TimeWarpRegressor, published_curves
 
 N_FOLDS = 3
 FEWEST = 12  # subjects with a known progress; with fewer, a fold's curves are no guide to the whole's
@@ -81,8 +81,8 @@ class ProgressClassifier(ClassifierMixin, BaseEstimator):
             Markers and covariates.
         y : array-like of shape (n_visits,)
             The diagnosis. Visits where it is missing still teach the stager.
-        progress : array-like of shape (n_visits,), default=None
-            Time from onset, NaN where unknown. Without it, the classes themselves are the scale: they stand
+        progress : table, or array-like of shape (n_visits,), default=None
+            The `y` of `TimeWarpRegressor.fit`. Without it, the classes themselves are the scale: they stand
             at 0, 1, 2 and so on from mild to severe, and every visit is staged on its own. That order
             comes from an ordered categorical, or from usual labels such as CN, MCI and AD. Numbers are put in
             the order in which their markers line up, with the lowest before the highest.
@@ -104,7 +104,7 @@ class ProgressClassifier(ClassifierMixin, BaseEstimator):
         if len(self.classes_) < 2:
             raise ValueError(f"`y` has one class, {self.classes_.tolist()[0]!r}. A threshold needs two.")
         stager = TimeWarpRegressor() if self.stager is None else self.stager
-        covariates = getattr(stager.model, "covariates", None)
+        covariates = published_curves(stager).covariates
         columns = Columns.learn(visits, covariates, None, np.ones(len(visits), dtype=bool))
         self._drift, numbers = columns.drift, columns.values(visits)
         self.timed_ = progress is not None
@@ -113,7 +113,7 @@ class ProgressClassifier(ClassifierMixin, BaseEstimator):
         else:
             known = np.full(len(visits), np.nan)
             known[labelled] = _ranks(visits, y, self.classes_.tolist(), numbers[labelled], codes)[codes]
-        converted = known_conversion(visits, converted, known)
+        converted = known_conversion(visits, conversion_of(progress, converted, "progress"), known)
         self.stager_ = clone(stager).fit(self._staged(visits), known, converted)
 
         place = np.empty(len(visits))

@@ -8,19 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import ndtri
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skadprog._arguments import check_probabilities
+from skadprog._arguments import check_choice, check_probabilities
 from skadprog._numerics.course.explain import contributions, informativeness
-from skadprog._numerics.records import Queries, Records
+from skadprog._numerics.records import Records
 from skadprog._numerics.workers import Workers, one_thread
 from skadprog._table.visits import Visits, check_visits
+from skadprog.progression._fitted import ONLY_JOINT, FittedCourse
 from skadprog.progression._inputs import points_of
+from skadprog.progression._summary import course_summary, marker_ordering, marker_summary
+from skadprog.progression._view import CourseView
 
 MOST_VALUES = 200_000_000  # in one sample: 1.6 GB
 
@@ -31,15 +33,28 @@ def workers_of(estimator: Any) -> Workers:
 
 def is_joint(estimator: Any) -> bool:
     if getattr(estimator, "method", "joint") == "independent":
-        raise AttributeError('Only method="joint" has this method.')
+        raise AttributeError(ONLY_JOINT)
     return True
 
 
-class CourseEstimator(BaseEstimator):
-    """Checks the input and names the output. `warps_` does the work, on arrays."""
+def view_of(estimator: "CourseEstimator") -> CourseView:
+    return CourseView(estimator._fitted)
 
-    markers_: list
-    warps_: Any
+
+class CourseEstimator(BaseEstimator):
+    """Checks the input and names the output. The numerics do the work, on arrays."""
+
+    _course: FittedCourse
+
+    @property
+    def markers_(self) -> list:
+        """The marker columns."""
+        return self._fitted.columns.markers
+
+    @property
+    def weights_(self) -> NDArray:
+        """Each subtype's share of the patients. Subtype 0 was the commonest in `fit`."""
+        return self._fitted.found.shares
 
     def forecast(self, X: Any, at: Any, quantiles: ArrayLike = (0.05, 0.5, 0.95)) -> pd.DataFrame:
         """What each subject's markers will measure, from their visits up to that time.
@@ -61,7 +76,7 @@ class CourseEstimator(BaseEstimator):
             Indexed by (subject, time), with columns (marker, quantile). Grades come as their labels.
         """
         q = check_probabilities(quantiles, "quantiles")
-        index, values = self._per_query(X, at, partial(self._engine.forecast, q=q), len(q))
+        index, values = self._per_query(X, at, partial(self._fitted.engine.forecast, q=q), len(q))
         columns = pd.MultiIndex.from_product([self.markers_, q], names=["marker", "quantile"])
         return self._labelled(
             pd.DataFrame(values.mT.reshape(len(index), len(columns)), index, columns, copy=False)
@@ -83,7 +98,7 @@ class CourseEstimator(BaseEstimator):
             Indexed by (subject, time), with a column per marker. For a yes/no marker it is the probability of
             yes, and for a graded one the mean position of the grade, from 0.
         """
-        index, values = self._per_query(X, at, self._engine.forecast_mean, 1)
+        index, values = self._per_query(X, at, self._fitted.engine.forecast_mean, 1)
         return pd.DataFrame(values[:, 0], index, self.markers_, copy=False)
 
     @available_if(is_joint)
@@ -113,7 +128,7 @@ class CourseEstimator(BaseEstimator):
         check_scalar(n_draws, "n_draws", Integral, min_val=1)
         check_scalar(slowing, "slowing", Real, min_val=-10, max_val=1)
         rng = np.random.default_rng(check_random_state(random_state).randint(2**31))
-        draw = partial(self._engine.sample, n_draws=n_draws, slowing=slowing, rng=rng)
+        draw = partial(self._fitted.joint.sample, n_draws=n_draws, slowing=slowing, rng=rng)
         index, values = self._per_query(X, at, draw, n_draws, in_turn=True)
         rows = np.tile(np.arange(len(index)), n_draws)
         levels = [np.arange(n_draws).repeat(len(index)), *(index.get_level_values(k)[rows] for k in (0, 1))]
@@ -134,7 +149,7 @@ class CourseEstimator(BaseEstimator):
         log_density : ndarray of shape (n_visits,)
             In the markers' own units. A grade, or a value at a bound, counts with its probability.
         """
-        return self._per_row(X, self._engine.log_density)[1]
+        return self._per_row(X, self._fitted.joint.log_density)[1]
 
     @available_if(is_joint)
     def misfit(self, X: Any) -> pd.Series:
@@ -151,7 +166,7 @@ class CourseEstimator(BaseEstimator):
             The share of visits in the training cohort that were at least as surprising. A very small value
             means a slip in the data, or a patient unlike that cohort. It is 1 where nothing was measured.
         """
-        visits, p = self._per_row(X, self._engine.misfit)
+        visits, p = self._per_row(X, self._fitted.joint.misfit)
         return visits.table(p, ["misfit"])["misfit"]
 
     @available_if(is_joint)
@@ -188,60 +203,132 @@ class CourseEstimator(BaseEstimator):
         """
         return self._per_marker(X, informativeness)
 
-    def _curves(self, progress: ArrayLike, q: ArrayLike, covariates: Any, subtype: int = 0) -> pd.DataFrame:
-        course, runner, q = self._engine.course, self._source.runner_, check_probabilities(q, "q")
-        at, x = points_of(self._source.columns_, progress, covariates)
-        mean, spread = course.curves(at.to_numpy(), x, subtype)
-        values = runner.widen(
-            course.markers.inverse(mean[:, None] + ndtri(q)[:, None] * spread), runner.constants
-        )
+    @available_if(is_joint)
+    def predict_subtype_proba(self, X: Any) -> NDArray:
+        """The probability of each subtype at each visit, from that visit and the subject's earlier ones.
+
+        Parameters
+        ----------
+        X : visit table
+            With the columns seen in `fit`.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_visits, n_subtypes)
+            Near `weights_` for someone who is still healthy, since all subtypes start alike.
+        """
+        return self._per_row(X, partial(self._fitted.joint.subtypes, whole=self._whole))[1]
+
+    @available_if(is_joint)
+    def summary(self, coverage: float = 0.95, *, of: str = "course") -> pd.DataFrame:
+        """What each covariate does to the course of the disease, or to the markers at any point of it.
+
+        An effect that the data cannot give is NaN, or has an infinite interval, and a warning says why.
+
+        Parameters
+        ----------
+        coverage : float, default=0.95
+            The confidence level of the intervals.
+        of : {"course", "markers"}, default="course"
+            Which effects.
+
+        Returns
+        -------
+        summary : DataFrame
+            For the course, a row per covariate, or per category beside the first. `onset` is how much sooner
+            everyone's onset comes, per unit of the covariate at the first visit; a mixture lacks it.
+            `rate` is the factor by which the rate grows per unit. For the markers, a row per (covariate,
+            marker): `shift` is in the marker's unit, averaged over the cohort's visits. Each effect has a
+            ``_lower`` and an ``_upper`` end.
+        """
+        check_choice(of, "of", ["course", "markers"])
+        return (course_summary if of == "course" else marker_summary)(self._fitted, coverage)
+
+    @available_if(is_joint)
+    @one_thread()
+    def ordering(self, coverage: float = 0.9) -> pd.DataFrame:
+        """The order in which the markers turn abnormal.
+
+        A marker turns abnormal where its median has moved one standard deviation from where it began.
+
+        Parameters
+        ----------
+        coverage : float, default=0.9
+            The confidence level of the intervals.
+
+        Returns
+        -------
+        ordering : DataFrame
+            A row per (subtype, marker), earliest first, with `progress`, `lower` and `upper`. Infinity means
+            that the marker does not move that far.
+        """
+        return marker_ordering(self._fitted, coverage)
+
+    def curves(
+        self, progress: ArrayLike, q: ArrayLike, covariates: Any = None, *, subtype: int = 0
+    ) -> pd.DataFrame:
+        """The curves that subjects are staged with: each marker's quantiles among people at each progress.
+
+        Parameters
+        ----------
+        progress : float or array-like
+            On the scale of `transform`.
+        q : float or array-like
+            The quantiles.
+        covariates : dict, default=None
+            One value for each covariate, or one per progress. The training mean stands in for the others.
+        subtype : int, default=0
+            As `predict_subtype_proba` numbers them.
+
+        Returns
+        -------
+        curves : DataFrame
+            A row per progress, with columns (marker, quantile). Grades are given by their position, from 0.
+        """
+        fitted, q = self._fitted, check_probabilities(q, "q")
+        at, x = points_of(fitted.columns, progress, covariates)
+        values = fitted.engine.quantiles(at.to_numpy(), x, fitted.subtype(subtype), q)
+        values = fitted.runner.widen(values, fitted.runner.constants)
         columns = pd.MultiIndex.from_product([self.markers_, q], names=["marker", "quantile"])
         return pd.DataFrame(values.mT.reshape(len(at), -1), at, columns)
 
     @property
-    def _engine(self) -> Any:
+    def _fitted(self) -> FittedCourse:
         check_is_fitted(self)
-        return self.warps_
+        return self._course
 
     @property
-    def _source(self) -> Any:
-        """The estimator that has `columns_`, `pace_`, `runner_`, `n_jobs` and `verbose`."""
-        return self
+    def _workers(self) -> Workers:
+        return workers_of(self)
 
-    def _records(self, visits: Visits, ahead: bool = False) -> Records:
-        return self._source.columns_.records(visits, self._source.pace_ if ahead else None)
+    @property
+    def _whole(self) -> bool:
+        """Whether each visit is staged from the subject's whole record."""
+        return getattr(self, "history", "past") == "all"
 
     def _per_row(self, X: Any, answer: Callable[[Records], NDArray]) -> tuple[Visits, NDArray]:
-        visits, source = check_visits(self, X, reset=False), self._source
-        with one_thread():
-            answers = source.runner_.per_row(answer, self._records(visits), workers_of(source))
-        return visits, answers[np.argsort(visits.order)]
+        visits = check_visits(self, X, reset=False)
+        return visits, self._fitted.per_row(answer, visits, self._workers)
 
     def _per_marker(self, X: Any, answer: Callable) -> pd.DataFrame:
-        visits, values = self._per_row(X, partial(answer, self._engine.course))
-        return visits.table(self._source.runner_.widen(values, 0.0), self.markers_)
+        visits, values = self._per_row(X, partial(answer, self._fitted.joint.course))
+        return visits.table(self._fitted.runner.widen(values, 0.0), self.markers_)
 
     def _per_query(
         self, X: Any, at: Any, answer: Callable, size: int, in_turn: bool = False
     ) -> tuple[pd.MultiIndex, NDArray]:
-        visits, source = check_visits(self, X, reset=False), self._source
+        visits = check_visits(self, X, reset=False)
         subjects, time, index = visits.future(at)
         if (count := len(index) * size * len(self.markers_)) > MOST_VALUES:
             raise ValueError(
                 f"That asks for {count:,} values, and the limit is {MOST_VALUES:,}. Ask for fewer at a time."
             )
-        records = self._records(visits, ahead=True)
-        time = time - visits.time[visits.first][subjects]
-        origin = records.latest(subjects, time)
-        ahead = time - records.time[origin]
-        queries = Queries(origin, ahead, records.x[origin] + np.outer(ahead, source.pace_))
-        workers = Workers(1, source.verbose) if in_turn else workers_of(source)
-        with one_thread():
-            return index, source.runner_.per_query(answer, records, queries, size, workers)
+        workers = Workers(1, self._workers.verbose) if in_turn else self._workers
+        return index, self._fitted.per_query(answer, visits, subjects, time, size, workers)
 
     def _labelled(self, table: pd.DataFrame) -> pd.DataFrame:
         """With each grade's label in place of its position."""
-        grades = self._source.columns_.grades
+        grades = self._fitted.columns.grades
         for k in np.flatnonzero(table.columns.get_level_values(0).isin(list(grades))) if grades else ():
             labels, codes = (
                 grades[table.columns.get_level_values(0)[k]],

@@ -11,7 +11,7 @@ from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
 from skadprog._table.columns import Columns
 from skadprog._table.lost_keys import refuse_records
-from skadprog._table.outcomes import outcome_columns, read_outcome, time_from_onset
+from skadprog._table.outcomes import onset_columns, outcome_columns, read_outcome, time_from_onset
 from skadprog._table.visits import Visits, as_visits, blend
 
 
@@ -29,7 +29,7 @@ class Labels:
         outcome = read_outcome(visits, y, name)
         progress = np.full(len(visits), np.nan) if y is None else _progress(visits, y, name)
         check_clock(visits, progress)
-        return cls(progress, known_conversion(visits, converted, progress), outcome)
+        return cls(progress, known_conversion(visits, conversion_of(y, converted, name), progress), outcome)
 
     def training_records(self, columns: Columns, visits: Visits) -> tuple[Records, Onsets]:
         """All visits, and what is known of their subjects' onsets."""
@@ -73,7 +73,7 @@ def known_progress(estimator: Any, visits: Visits, y: Any, progress: Any) -> NDA
 
 
 def _progress(visits: Visits, y: Any, name: str) -> NDArray:
-    if outcome_columns(y, name) is not None:
+    if outcome_columns(y, name) is not None or onset_columns(y) is not None:
         return time_from_onset(visits, y, name)
     return visits.floats_per_row(
         y, name, " In front of a classifier, pass `progress=` to `fit`." * (name == "y")
@@ -132,6 +132,23 @@ def check_clock(visits: Visits, progress: NDArray) -> None:
             "Either their units differ (give both in the same unit; with dates, in years), or `y` holds "
             "class labels (then pass the time from onset as `progress=` to `fit`)."
         )
+
+
+def conversion_of(y: Any, converted: Any, name: str = "y") -> Any:
+    """`converted`, from the table of `label_onset` if `y` is one."""
+    columns = onset_columns(y)
+    if columns is not None and converted is not None:
+        raise ValueError(f"`{name}` has a column `converted`, so leave out the argument of that name.")
+    return converted if columns is None else columns[1]
+
+
+def stated_conversion(visits: Visits, converted: Any) -> NDArray:
+    """What a question says is known at each visit. One value stands for all."""
+    if converted is not None and not pd.api.types.is_list_like(converted):
+        converted = [converted] * len(visits)
+    if columns := onset_columns(converted):
+        converted = columns[1]
+    return known_conversion(visits, visits.look_up(converted, "converted"), np.full(len(visits), np.nan))
 
 
 def known_conversion(visits: Visits, converted: Any, progress: NDArray) -> NDArray:

@@ -2,47 +2,29 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import ndtri
-from sklearn.base import DensityMixin, TransformerMixin
-from sklearn.utils import check_random_state, check_scalar
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import DensityMixin
+from sklearn.utils import check_scalar
 
-from skadprog._arguments import central
 from skadprog._fitting import all_or_nothing
-from skadprog._numerics.calibration.calibrated import Calibrated
-from skadprog._numerics.calibration.held_out import HeldOut
-from skadprog._numerics.course.abnormality import turning_points
-from skadprog._numerics.course.effects import draw_curves
-from skadprog._numerics.course.em import learn
-from skadprog._numerics.course.subtypes import find_subtypes
-from skadprog._numerics.course.unlabelled import start_without_onsets
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
-from skadprog._numerics.runner import Runner
-from skadprog._numerics.scales import varies
-from skadprog._numerics.workers import one_thread
 from skadprog._table.columns import Columns
 from skadprog._table.names import only_numbered
 from skadprog._table.roles import reference_rows
-from skadprog._table.visits import Visits, check_visits, feature_names, keeps_keys
-from skadprog.progression._course import CourseEstimator, workers_of
+from skadprog._table.visits import Visits, check_visits
 from skadprog.progression._inputs import canonical_order
-from skadprog.progression._learning import check_learning, learn_markers, warn_unless_converged
+from skadprog.progression._learning import adapt_to, check_learning, learn_course
+from skadprog.progression._staging import CourseTransformer
 
-RESOLUTION = 0.05  # of the curves, as a share of the course: about a third of a spline's segment
-MOST_SUBTYPES = 12
 FEWEST_REPEATS = 0.1  # the share of patients who must be seen again for a clock to be learned
 
 
-@keeps_keys
-class DiseaseCourseMixture(TransformerMixin, DensityMixin, CourseEstimator):
+class DiseaseCourseMixture(DensityMixin, CourseTransformer):
     """Stage a cohort in which no onset is known, and find its subtypes.
 
     Each subtype has its own curves, which all start from the same healthy values. A subject keeps one subtype
@@ -57,7 +39,8 @@ class DiseaseCourseMixture(TransformerMixin, DensityMixin, CourseEstimator):
     n_subtypes : int, default=1
         Choose it with `GridSearchCV`.
     covariates : list of column names, default=None
-        Columns that act on the markers, the stage and the subtype, such as age. Every other one is a marker.
+        Columns that act on the markers, the stage, the rate and the subtype, such as age. Every other one
+        is a marker.
     bounds : dict, default=None
         ``{marker: (floor, ceiling)}``, with None for an open end.
     reference_label : label or list of labels, default=None
@@ -149,23 +132,54 @@ class DiseaseCourseMixture(TransformerMixin, DensityMixin, CourseEstimator):
         self : object
             The fitted estimator.
         """
-        check_scalar(self.n_subtypes, "n_subtypes", Integral, min_val=1, max_val=MOST_SUBTYPES)
-        check_scalar(self.n_init, "n_init", Integral, min_val=1)
         check_scalar(self.smoothness, "smoothness", Real, min_val=0, include_boundaries="neither")
         visits = check_visits(self, X, reset=True)
         check_learning(self, visits)
         healthy = self._reference(visits, y, reference)[visits.order]
-        self.columns_ = Columns.learn(visits, self.covariates, self.bounds, np.ones(len(visits), dtype=bool))
-        self.markers_, records = self.columns_.markers, self.columns_.records(visits)
-        self.timed_ = self._has_clock(records, healthy)
+        columns = Columns.learn(visits, self.covariates, self.bounds, np.ones(len(visits), dtype=bool))
+        records = columns.records(visits)
+        timed = self._has_clock(records, healthy)
         order = canonical_order(visits, records, 1.0 * healthy[:, None])
-        records, healthy = records.take(order), healthy[records.rows_of(order)]
-        least, most = records.extremes()
-        if not varies(least, most).any():
-            raise ValueError(f"None of the markers {self.markers_[:20]} varies. Add a marker that does.")
-        self.pace_, self.runner_ = records.covariate_pace(), Runner(varies(least, most), least)
-        self._learn(self._apart(self.runner_.narrow(records)), healthy)
+        healthy = healthy[records.rows_of(order)]
+        records = records.take(order) if timed else records.take(order).apart()
+        # With a clock, a patient may have entered as healthy as the reference. Without one, none did.
+        onsets = replace(Onsets.unknown(records), healthy=np.where(healthy[records.first], 1, timed - 1))
+        fitted, fit = learn_course(self, columns, records, onsets, self._workers, self.smoothness)
+        self._course = replace(fitted, timed=timed)
+        self.n_iter_ = fit.n_iter
+        self.converged_ = fit.converged
         return self
+
+    def adapt(self, X: Any) -> Self:
+        """Move the model to another cohort, without the training data.
+
+        It learns that cohort's level of each marker, and its mix of stages and subtypes. Each moves as far as
+        the evidence warrants. The shape of the curves, the rates, the noise and the covariates' effects stay.
+
+        Parameters
+        ----------
+        X : visit table
+            Visits of the new cohort, with the columns seen in `fit`.
+
+        Returns
+        -------
+        self : object
+            The model, which now answers for the new cohort. Copy it first to keep the old one.
+        """
+        fitted = self._fitted
+        records = fitted.records(check_visits(self, X, reset=False))
+        self._course = adapt_to(self, fitted, records, Onsets.unknown(records), False, self._workers)
+        return self
+
+    @property
+    def timed_(self) -> bool:
+        """Whether progress is in the unit of time."""
+        return self._fitted.timed
+
+    @property
+    def progress_range_(self) -> tuple[float, float]:
+        """Where nearly all visits in training lay."""
+        return self._fitted.found.progress_range
 
     def _reference(self, visits: Visits, y: Any, reference: Any) -> NDArray:
         if self.reference_label is not None or reference is not None:
@@ -197,36 +211,8 @@ class DiseaseCourseMixture(TransformerMixin, DensityMixin, CourseEstimator):
             )
         return bool(repeats >= FEWEST_REPEATS or not healthy.any())
 
-    def _learn(self, records: Records, healthy: NDArray) -> None:
-        markers, workers = learn_markers(self.columns_, self.runner_, records), workers_of(self)
-        if healthy.any():
-            markers = markers.straightened(records.values, records.values[healthy])
-        # With a clock, a patient may have entered as healthy as the reference. Without one, none did.
-        onsets = replace(
-            Onsets.unknown(records), healthy=np.where(healthy[records.first], 1, self.timed_ - 1)
-        )
-        seeds = check_random_state(self.random_state).randint(2**31, size=self.n_init + 1)
-        course = start_without_onsets(records, onsets, markers, self.smoothness)
-        if self.n_subtypes > 1:
-            course = find_subtypes(course, records, onsets, self.n_subtypes, seeds[1:], workers)
-        fit, chunks = learn(course, records, onsets, self.tol, self.max_iter, workers)
-        warn_unless_converged(fit)
-        self.n_iter_, self.converged_, patients = fit.n_iter, fit.converged, fit.sums.weights[0]
-        if self.timed_:
-            origin, pace = course.states.centre(patients)
-            fit = replace(fit, course=replace(fit.course, origin=origin, pace=pace))
-        shares = patients.reshape(self.n_subtypes, -1).sum(axis=1) / patients.sum()
-        self.order_ = np.argsort(-shares, kind="stable")
-        self.weights_, held = shares[self.order_], HeldOut.of(fit, records, onsets, workers)
-        self.draws_ = draw_curves(fit.course, chunks, np.random.default_rng(seeds[0]))
-        progress = fit.course.warp(held.posterior.weights, held.records.time)[:, 0]
-        self.progress_range_ = (
-            tuple(np.quantile(progress, [0.005, 0.995]).tolist()) if self.timed_ else (0.0, 1.0)
-        )
-        self.warps_ = Calibrated.learn(fit.course, held)
-
     def predict_proba(self, X: Any) -> NDArray:
-        """The probability of each subtype at each visit, from that visit and the subject's earlier ones.
+        """The probability of each subtype at each visit: `predict_subtype_proba`, as scikit-learn names it.
 
         Parameters
         ----------
@@ -238,7 +224,7 @@ class DiseaseCourseMixture(TransformerMixin, DensityMixin, CourseEstimator):
         probabilities : ndarray of shape (n_visits, n_subtypes)
             Near `weights_` for someone who is still healthy, since all subtypes start alike.
         """
-        return self._per_row(X, self._engine.subtypes)[1][:, self.order_]
+        return self.predict_subtype_proba(X)
 
     def predict(self, X: Any) -> NDArray:
         """The most probable subtype at each visit.
@@ -254,22 +240,6 @@ class DiseaseCourseMixture(TransformerMixin, DensityMixin, CourseEstimator):
             From 0, the commonest.
         """
         return self.predict_proba(X).argmax(axis=1)
-
-    def transform(self, X: Any) -> pd.DataFrame | NDArray:
-        """The place and pace of each visit.
-
-        Parameters
-        ----------
-        X : visit table
-            With the columns seen in `fit`.
-
-        Returns
-        -------
-        stages : DataFrame, or ndarray if X is one
-            `progress` and `rate`. Patients average rate 1; without repeated visits in `fit`, everyone has it.
-        """
-        visits, warps = self._per_row(X, partial(self._engine.warp, whole=False))
-        return visits.like_input(warps, ["progress", "rate"])
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples`. On held-out subjects it chooses `n_subtypes`.
@@ -287,96 +257,3 @@ class DiseaseCourseMixture(TransformerMixin, DensityMixin, CourseEstimator):
             Greater is better.
         """
         return float(self.score_samples(X).mean())
-
-    @one_thread()
-    def ordering(self, coverage: float = 0.9) -> pd.DataFrame:
-        """The order in which the markers turn abnormal.
-
-        A marker turns abnormal where its median has moved one standard deviation from where it began.
-
-        Parameters
-        ----------
-        coverage : float, default=0.9
-            The confidence level of the intervals.
-
-        Returns
-        -------
-        ordering : DataFrame
-            A row per (subtype, marker), earliest first, with `progress`, `lower` and `upper`. Infinity means
-            that the marker does not move that far.
-        """
-        course = self._engine.course
-        turns = np.array([turning_points(course, coef)[self.order_] for coef in (None, *self.draws_)])
-        turns = self.runner_.widen(turns, np.inf).reshape(len(turns), -1)
-        lower, upper = np.quantile(turns[1:], central(coverage), axis=0, method="inverted_cdf")
-        keys = pd.MultiIndex.from_product(
-            [range(len(self.weights_)), self.markers_], names=["subtype", "marker"]
-        )
-        # The draws are all smooth curves. The truth may turn a corner that none of them can follow.
-        blur = ndtri(central(coverage)[1]) * RESOLUTION * np.ptp(self.progress_range_)
-        centre = np.where(np.isinf(turns[0]), np.where(np.isinf(lower), 0, lower), turns[0])
-        below, above = (np.hypot(np.maximum(away, 0), blur) for away in (centre - lower, upper - centre))
-        lower = np.where(np.isinf(lower), lower, np.maximum(centre - below, -np.inf if self.timed_ else 0))
-        ends = {"lower": np.minimum(lower, turns[0]), "upper": np.maximum(centre + above, turns[0])}
-        return pd.DataFrame({"progress": turns[0], **ends}, keys).sort_values(
-            ["subtype", "progress"], kind="stable"
-        )
-
-    def curves(
-        self, progress: ArrayLike, q: ArrayLike, covariates: Any = None, *, subtype: int = 0
-    ) -> pd.DataFrame:
-        """Each marker's quantiles among people of one subtype, at each progress.
-
-        Parameters
-        ----------
-        progress : float or array-like
-            On the scale of `transform`.
-        q : float or array-like
-            The quantiles.
-        covariates : dict, default=None
-            One value for each covariate, or one per progress. The training mean stands in for the others.
-        subtype : int, default=0
-            As `predict` numbers them.
-
-        Returns
-        -------
-        curves : DataFrame
-            A row per progress, with columns (marker, quantile). Grades are given by their position, from 0.
-        """
-        return self._curves(progress, q, covariates, self._subtype(subtype))
-
-    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:
-        """The columns of `transform`.
-
-        Parameters
-        ----------
-        input_features : array-like of str, default=None
-            Only checked.
-
-        Returns
-        -------
-        names : ndarray
-            ``["progress", "rate"]``.
-        """
-        check_is_fitted(self)
-        feature_names(self, [], input_features)
-        return np.array(["progress", "rate"], dtype=object)
-
-    def _subtype(self, subtype: int) -> int:
-        """The course's own number for it."""
-        check_is_fitted(self)
-        check_scalar(subtype, "subtype", Integral, min_val=0, max_val=len(self.order_) - 1)
-        return self.order_[subtype]
-
-    def _apart(self, records: Records) -> Records:
-        """Without a clock, every visit stands alone."""
-        alone = Records(records.values, records.x, 0 * records.time, np.ones(len(records.time), dtype=int))
-        return records if self.timed_ else alone
-
-    def _records(self, visits: Visits, ahead: bool = False) -> Records:
-        if ahead and not self.timed_:
-            raise ValueError(
-                "This model was fitted on one visit of each patient, so it knows no pace and cannot look "
-                "ahead. Fit it on repeated visits."
-            )
-        return self._apart(super()._records(visits, ahead))

@@ -6,10 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skadprog.progression._course import CourseEstimator, view_of
+
 
 def grades_in(model: Any) -> dict[Hashable, list]:
     """The labels of each graded or yes/no marker, as `fit` found them."""
-    columns = getattr(getattr(model, "_source", model), "columns_", None)
+    columns = (
+        view_of(model).columns if isinstance(model, CourseEstimator) else getattr(model, "columns_", None)
+    )
     return {} if columns is None else columns.grades
 
 

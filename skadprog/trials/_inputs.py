@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from skadprog._pipelines import last_step
 from skadprog._table.grades import measured
 from skadprog._table.visits import Visits, as_visits, check_visits
-from skadprog.progression._course import CourseEstimator
+from skadprog.progression._course import CourseEstimator, view_of
 from skadprog.progression._positions import grades_in, positions
 
 BATCH_VALUES = 2_000_000
@@ -48,19 +48,13 @@ class Endpoint:
 
     @property
     def direction(self) -> float:
-        """1 if the marker's curve rises with the disease, else -1. Subtypes count by their share."""
-        model, course = self.model, self.model._engine.course
-        ends = (course.dynamics.spline.breaks[[0, -1]] - course.origin) / course.pace
-        x = np.zeros((2, len(model._source.columns_.mean)))
-        subtypes = zip(getattr(model, "order_", [0]), getattr(model, "weights_", [1]), strict=True)
-        scores = np.sum([share * course.curves(ends, x, k)[0] for k, share in subtypes], axis=0)
-        first, last = model._source.runner_.widen(scores, 0.0)[:, model.markers_.index(self.marker)]
-        return 1.0 if last >= first else -1.0
+        """1 if the marker's curve rises with the disease, else -1."""
+        return float(view_of(self.model).directions()[self.model.markers_.index(self.marker)])
 
     @property
     def follow_up(self) -> float:
         """How long subjects were followed in `fit`; 0 if nobody was."""
-        spans = self.model._source.columns_.drift.follow_up
+        spans = view_of(self.model).columns.drift.follow_up
         return getattr(self.model, "longest_horizon_", spans[-1] if spans else 0.0)
 
     def expected(self, duration: float) -> NDArray:

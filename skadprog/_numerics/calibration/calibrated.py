@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 from skadprog._numerics.calibration.forecasts import ForecastMap, Shift
 from skadprog._numerics.calibration.held_out import HeldOut
@@ -21,7 +22,7 @@ class Calibrated:
     course: Course
     shift: Shift
     forecasts: ForecastMap
-    surprises: QuantileMap
+    surprises: QuantileMap | None  # the oldest saved models have none
 
     @staticmethod
     def learn(course: Course, held: HeldOut) -> "Calibrated":
@@ -51,21 +52,28 @@ class Calibrated:
         return self.posterior(records, whole).weights
 
     def warp(self, records: Records, whole: bool) -> NDArray:
-        return self.course.warp(self.weights(records, whole), records.time)
+        return self.course.stage(self.weights(records, whole), records)
 
-    def subtypes(self, records: Records) -> NDArray:
-        weights = self.weights(records, False)
-        return weights.reshape(len(weights), self.course.states.n_subtypes, -1).sum(axis=2)
+    def subtypes(self, records: Records, whole: bool) -> NDArray:
+        return self.course.states.subtypes(self.weights(records, whole))
 
     @property
     def axes(self) -> tuple[NDArray, NDArray]:
-        return self.course.states.rates / self.course.pace, self.course.states.starts / self.course.pace
+        course = self.course
+        return course.states.rates / course.pace, (course.states.starts - course.origin) / course.pace
+
+    def quantiles(self, progress: NDArray, x: NDArray, subtype: int, q: NDArray) -> NDArray:
+        """(progress, q, markers): among the people there."""
+        mean, spread = self.course.curves(progress, x, subtype)
+        return self.course.markers.inverse(mean[:, None] + ndtri(q)[:, None] * spread)
 
     def log_density(self, records: Records) -> NDArray:
         slopes = self.course.markers.log_slopes(records.values)
         return self.course.infer(records).log_density + slopes.sum(axis=1)
 
     def misfit(self, records: Records) -> NDArray:
+        if self.surprises is None:
+            raise ValueError("This model was saved before `misfit` existed. Fit it again.")
         surprise = _surprise(self.course, records, self.course.infer(records))
         first, later = (1 - self.surprises.below(surprise, column) for column in (0, -1))
         return np.nan_to_num(np.where(records.time > 0, later, first), nan=1.0)
@@ -103,7 +111,7 @@ def _surprise(course: Course, records: Records, posterior: Posterior) -> NDArray
     later = np.flatnonzero(records.time > 0)
     for start in range(0, len(later), CHUNK):
         rows = later[start : start + CHUNK]
-        alone = Records(records.values[rows], records.x[rows], np.zeros(len(rows)), np.ones(len(rows), int))
+        alone = records.select(rows).apart()
         log_odds = course.infer(alone).log_density - posterior.log_density[rows]
         distance[rows] += np.sqrt(2 * np.logaddexp(0, log_odds))
     return distance

@@ -20,7 +20,8 @@ MEAN_LEVELS, MEAN_WEIGHTS = ndtr(_NODES), np.exp(-0.5 * _NODES**2) / np.exp(-0.5
 class Shift:
     """How far each marker's median lies from the predicted mean, in predicted SDs.
 
-    It takes up what the course leaves out: practice, a change of assay, a level that partly fades.
+    It takes up what the course leaves out: practice, a change of assay, a level that partly fades, noise that
+    partly lasts, and groups whose markers drift apart.
     """
 
     coef: NDArray  # (markers, features)
@@ -148,6 +149,8 @@ def _shift_features(prediction: Prediction, timescale: float, latest: NDArray) -
         change,
         *np.log1p(since),
         np.minimum(prediction.rate, 2.6) - 1,
+        (prediction.surprise / prediction.spread).T.clip(-3, 3),
+        *(prediction.x.T.clip(-3, 3) * far),
     )
     return np.stack(np.broadcast_arrays(*features), axis=-1)
 

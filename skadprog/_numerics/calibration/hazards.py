@@ -5,19 +5,18 @@
 Every visit before an event is one observation, as in a landmark model.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skadprog._numerics.calibration.landmarks import CORE, Exposure
-from skadprog._numerics.calibration.ridge import chosen_penalty
+from skadprog._numerics.calibration.landmarks import Exposure, Landmarks
+from skadprog._numerics.calibration.poisson import Pieces, lateness
 from skadprog._numerics.calibration.threshold import Threshold
+from skadprog._numerics.onsets import FEWEST_LEFT
 
 PIECES = 12
-FADING = 3  # the kind of the coefficients d, after those of `feature_kinds`
-USUAL = np.array([5.0, 10.0, 30.0, 30.0])  # the penalty of each kind
-LEAST_HAZARD, MOST_HAZARD = 0.003, 1000.0  # per timescale; beyond these the threshold is not believed
 
 
 @dataclass(frozen=True)
@@ -29,55 +28,54 @@ class Hazards:
     coef: NDArray  # (causes, 2, 1 + features): b and d, the threshold's first
 
     @classmethod
-    def learn(
-        cls,
-        threshold: Threshold,
-        free: NDArray,
-        time: NDArray,
-        features: NDArray,
-        kinds: NDArray,
-        exposure: Exposure,
-        centre: NDArray | None = None,
-    ) -> "Hazards":
-        """Onset's coefficients are shrunk towards `centre`; by default, towards the threshold's own risk."""
-        edges, causes = (
-            _edges(exposure, threshold.timescale),
-            np.union1d(1, exposure.event[exposure.event > 0]),
-        )
-        case, piece = np.nonzero(exposure.duration[:, None] > edges[:-1])
-        rows, ends = exposure.rows[case], exposure.duration[case] <= edges[piece + 1]
-        spent = (np.minimum(exposure.duration[case], edges[piece + 1]) - edges[piece]) * exposure.weight[case]
-        features = np.column_stack([_own_risk(threshold, free, time, edges)[rows, piece], features[rows]])
-        mean = features.sum(axis=0) / max(len(features), 1)
-        features -= mean
-        late = _late(PIECES)
-        design = np.hstack(
-            [np.ones((len(rows), 1)), np.eye(PIECES)[piece], features, features * late[piece, None]]
-        )
-        kinds = np.concatenate([[CORE] * (PIECES + 2), kinds, [FADING] * len(mean)])
-        usual = np.append([0.01] + [1.0] * PIECES, USUAL[kinds[PIECES + 1 :]])
-        fits = []
-        for cause in causes:
-            events, start = (
-                (ends & (exposure.event[case] == cause)) * exposure.weight[case],
-                np.zeros(len(usual)),
-            )
-            if cause == 1:
-                start[PIECES + 1 :] = np.eye(1, 2 * len(mean)) if centre is None else centre.ravel()
-            start[0] = np.log((events.sum() + 0.5) / (spent @ np.exp(design @ start) + 1e-3 * edges[-1]))
-            fits.append(_poisson(design, events, spent, exposure.subject[case], start, usual, kinds))
-        level, steps, coef = np.split(np.array(fits), [1, PIECES + 1], axis=1)
-        coef = coef.reshape(len(causes), 2, -1)
+    def usual(cls, threshold: Threshold, exposure: Exposure, n_features: int) -> "Hazards":
+        """Before any data: onset alone, with the threshold's own hazard."""
+        coef = np.zeros((1, 2, 1 + n_features))
+        coef[0, 0, 0] = 1
         return cls(
-            threshold, edges, causes, level + steps - coef @ mean @ np.array([late * 0 + 1, late]), coef
+            threshold, _edges(exposure, threshold.timescale), np.array([1]), np.zeros((1, PIECES)), coef
         )
 
-    def rates(self, free: NDArray, time: NDArray, features: NDArray) -> NDArray:
-        """(causes, rows, pieces), from `Threshold.free` and `visit_features`."""
-        coef = self.coef[:, 0, :, None] + self.coef[:, 1, :, None] * _late(len(self.edges) - 1)
-        own = _own_risk(self.threshold, free, time, self.edges)
-        log = self.baseline[:, None] + own * coef[:, :1] + features @ coef[:, 1:]
-        return np.exp(np.minimum(log, np.log(100 / self.edges[1])))
+    def learned(self, visits: Landmarks, exposure: Exposure, kinds: NDArray) -> Self:
+        """From a cohort, with these hazards as the centre of the penalties."""
+        return self._moved(visits, exposure, kinds, known=np.empty(0))
+
+    def adapted(self, visits: Landmarks, exposure: Exposure, kinds: NDArray) -> Self:
+        """Moved as far as another cohort's events warrant. No cause is lost, and no horizon."""
+        followed = np.unique(exposure.subject[exposure.duration > self.edges[-1]])
+        stretched = self
+        if len(followed) >= FEWEST_LEFT and exposure.longest > self.edges[-1]:
+            edges = self.edges * exposure.longest / self.edges[-1]
+            old = np.searchsorted(self.edges[1:-1], (edges[1:] + edges[:-1]) / 2)
+            stretched = replace(self, edges=edges, baseline=self.baseline[:, old])
+        return stretched._moved(visits, exposure, kinds, known=self.causes)
+
+    def _moved(self, visits: Landmarks, exposure: Exposure, kinds: NDArray, known: NDArray) -> Self:
+        """The hazards of the `known` causes move only on clear evidence."""
+        causes = np.union1d(self.causes, exposure.event[exposure.event > 0])
+        baseline = np.zeros((len(causes), *self.baseline.shape[1:]))
+        coef = np.zeros((len(causes), *self.coef.shape[1:]))
+        baseline[np.isin(causes, self.causes)] = self.baseline
+        coef[np.isin(causes, self.causes)] = self.coef
+        start = replace(self, causes=causes, baseline=baseline, coef=coef)
+
+        own = self.threshold.log_hazard(visits.free, visits.time, self.edges)
+        pieces = Pieces.of(exposure, self.edges, own, visits.features, kinds)
+        fits = [
+            pieces.changes(cause, log_rates, coef[k], cautious=cause in known)
+            for k, (cause, log_rates) in enumerate(zip(causes, start.log_rates(visits), strict=True))
+        ]
+        steps, slopes = zip(*fits, strict=True)
+        return replace(start, baseline=baseline + steps, coef=coef + slopes)
+
+    def log_rates(self, visits: Landmarks) -> NDArray:
+        """(causes, rows, pieces)."""
+        coef = self.coef[:, 0, :, None] + self.coef[:, 1, :, None] * lateness(len(self.edges) - 1)
+        own = self.threshold.log_hazard(visits.free, visits.time, self.edges)
+        return self.baseline[:, None] + own * coef[:, :1] + visits.features @ coef[:, 1:]
+
+    def rates(self, visits: Landmarks) -> NDArray:
+        return np.exp(np.minimum(self.log_rates(visits), np.log(100 / self.edges[1])))
 
     def later(self, rates: NDArray, waited: NDArray) -> NDArray:
         """The rates that are left after each row has `waited` without an event."""
@@ -114,17 +112,6 @@ class Hazards:
         )
 
 
-def _own_risk(threshold: Threshold, free: NDArray, time: NDArray, edges: NDArray) -> NDArray:
-    """The log of the threshold's mean hazard up to the end of each piece.
-
-    Given no onset so far, only slow states would be left of someone far past the threshold. So the chance
-    of being past it counts too, which keeps a larger fall from lowering the risk.
-    """
-    log_free = threshold.log_free(free, time[:, None] + edges)
-    hazard = (log_free[:, :1] - log_free[:, 1:]).clip(0) / edges[1:] * threshold.timescale
-    return np.log((hazard - threshold.past * log_free[:, :1]).clip(0, MOST_HAZARD) + LEAST_HAZARD)
-
-
 def _edges(exposure: Exposure, timescale: float) -> NDArray:
     """Pieces that are short at first, when the state says most, and that each hold some events."""
     times, shares = (
@@ -135,37 +122,3 @@ def _edges(exposure: Exposure, timescale: float) -> NDArray:
     if len(times):
         edges[1:-1] = (np.quantile(np.minimum(times, edges[-1]), shares[1:-1] ** 1.3) + edges[1:-1]) / 2
     return edges
-
-
-def _late(n_pieces: int) -> NDArray:
-    return np.linspace(-1, 1, n_pieces)
-
-
-def _poisson(
-    design: NDArray,
-    events: NDArray,
-    time: NDArray,
-    subject: NDArray,
-    centre: NDArray,
-    usual: NDArray,
-    kinds: NDArray,
-) -> NDArray:
-    """Newton's method, first with the usual penalties and then with those that suit these data."""
-    coef, penalty = centre, usual
-    for chosen in (False, True):
-        for _ in range(40):
-            expected = time * np.exp(design @ coef)
-            weighted = design * np.sqrt(expected)[:, None]
-            information, gradient = (
-                weighted.T @ weighted,
-                (events - expected) @ design - penalty * (coef - centre),
-            )
-            step = np.linalg.solve(information + np.diag(penalty), gradient)
-            if step @ gradient < (1e-4 if chosen else 0.1):
-                break
-            coef = coef + step / max(1, (design @ step).max(initial=0) / 2)
-        if not chosen and len(events):
-            penalty = chosen_penalty(
-                design, events - expected, information, coef - centre, subject, usual, kinds
-            )
-    return coef

@@ -6,27 +6,44 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.calibration.held_out import HeldOut
+from skadprog._numerics.calibration.threshold import Threshold
 from skadprog._numerics.course.events import within_follow_up
 from skadprog._numerics.course.model import Course, Posterior
 from skadprog._numerics.records import Records
 
 CORE, COVARIATE, MARKER = range(3)
+N_RISING = 2  # the first features, progress and rate, which never lower the risk of onset
 
 
 def visit_features(course: Course, records: Records, posterior: Posterior) -> NDArray:
     """(rows, features), each bounded and of about unit size."""
     timescale = course.dynamics.timescale
-    (progress, rate), time = course.warp(posterior.weights, records.time).T, records.time / timescale
+    progress, rate = course.warp(posterior.weights, records.time).T
+    time = records.time / timescale
     core = [np.arcsinh(progress / timescale), np.log(rate), np.exp(-2 * time), np.log1p(np.minimum(time, 10))]
-    # A bad day can be the start of the end, which the filter takes for noise. A wild value still fades out.
-    noise = 2 * posterior.noise / (1 + np.square(np.square(posterior.noise / 2)))
-    return np.column_stack([*core, records.x.clip(-4, 4), posterior.summary.clip(-4, 4), noise])
+    subtypes = course.states.subtypes(posterior.weights)[:, 1:]
+    noise = 2 * posterior.noise  # a bad day can be the start of the end, which the filter takes for noise
+    return np.column_stack([*core, records.x.clip(-4, 4), subtypes, posterior.summary.clip(-4, 4), noise])
 
 
 def feature_kinds(course: Course) -> NDArray:
-    return np.repeat(
-        [CORE, COVARIATE, MARKER], [4, len(course.prior.tilt) - 1, 2 * course.dynamics.coef.shape[1]]
-    )
+    n_covariates = course.dynamics.n_covariates + course.states.n_subtypes - 1
+    return np.repeat([CORE, COVARIATE, MARKER], [4, n_covariates, 2 * course.dynamics.coef.shape[1]])
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    """What the hazards see of each visit."""
+
+    free: NDArray  # from `Threshold.free`
+    time: NDArray
+    features: NDArray
+
+    @classmethod
+    def of(cls, course: Course, threshold: Threshold, records: Records, posterior: Posterior) -> "Landmarks":
+        return cls(
+            threshold.free(posterior.weights), records.time, visit_features(course, records, posterior)
+        )
 
 
 @dataclass(frozen=True)
@@ -51,7 +68,7 @@ class Exposure:
         )
         during, later = (
             np.vecdot(weights, within_follow_up(states, followed)),
-            np.vecdot(weights, states.onset_after(followed)),
+            np.vecdot(weights, states.free_until(followed)),
         )
         total, unseen = 1 - course.events.noticed * during + 1e-12, np.flatnonzero(onsets.unseen)
         when = np.clip(

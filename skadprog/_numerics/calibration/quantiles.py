@@ -63,8 +63,9 @@ def within(lower: NDArray, upper: NDArray) -> NDArray:
 
 
 def histogram_quantiles(mass: NDArray, edges: NDArray, q: NDArray) -> NDArray:
-    """Quantiles (rows, q) of histograms (rows, bins) that sum to 1."""
-    upper = np.cumsum(mass, axis=1)
-    k = np.minimum((upper[:, None] < q[:, None]).sum(axis=2), mass.shape[1] - 1)
+    """Quantiles (rows, q) of histograms (rows, bins) that sum to 1. Each row may have its own edges and q."""
+    upper, edges = np.cumsum(mass, axis=1), np.atleast_2d(edges)
+    k = np.minimum((upper[:, None] < q[..., None]).sum(axis=2), mass.shape[1] - 1)
     short = (np.take_along_axis(upper, k, 1) - q) / (np.take_along_axis(mass, k, 1) + 1e-300)
-    return edges[k + 1] - np.clip(short, 0, 1) * np.diff(edges)[k]
+    start, end = (np.take_along_axis(edges, k + step, 1) for step in (0, 1))
+    return end - np.clip(short, 0, 1) * (end - start)

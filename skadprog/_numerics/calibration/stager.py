@@ -1,6 +1,6 @@
 """The calibrated course of a cohort with onsets: it also gives times from onset, and risks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,41 +8,62 @@ from numpy.typing import NDArray
 from skadprog._numerics.calibration.calibrated import Calibrated
 from skadprog._numerics.calibration.hazards import Hazards
 from skadprog._numerics.calibration.held_out import HeldOut
-from skadprog._numerics.calibration.landmarks import Exposure, feature_kinds, visit_features
-from skadprog._numerics.calibration.onset_times import OnsetTimes
+from skadprog._numerics.calibration.landmarks import Exposure, Landmarks, feature_kinds, visit_features
+from skadprog._numerics.calibration.onset_times import OnsetTimes, Outlook
 from skadprog._numerics.calibration.threshold import Threshold
 from skadprog._numerics.course.model import Posterior
 from skadprog._numerics.records import Records
 
+FEWEST_DATED = 30  # onsets from which another cohort's times of onset are learned anew
+
 
 @dataclass(frozen=True)
 class Stager(Calibrated):
+    """The threshold says whether onset is past, and when it was. If it is not, the hazards say when."""
+
     onset_times: OnsetTimes
     hazards: Hazards
-    span: NDArray  # the earliest and the latest time from onset that the cohort supports
 
     @classmethod
-    def of(cls, calibrated: Calibrated, held: HeldOut, before: "Stager | None" = None) -> "Stager":
-        """`before` is the stager of another cohort, from which this one is adapted."""
-        course, records = calibrated.course, held.records
-        threshold, exposure = Threshold(course.states, course.dynamics.timescale), Exposure.of(course, held)
-        seen = (
-            threshold.free(held.posterior.weights),
-            records.time,
-            visit_features(course, records, held.posterior),
+    def of(cls, calibrated: Calibrated, held: HeldOut) -> "Stager":
+        course, onsets = calibrated.course, held.onsets
+        threshold = Threshold(course.states, course.dynamics.timescale)
+        exposure = Exposure.of(course, held)
+        hazards = Hazards.usual(threshold, exposure, len(feature_kinds(course)))
+        hazards = hazards.learned(
+            Landmarks.of(course, threshold, held.records, held.posterior), exposure, feature_kinds(course)
         )
-        centre = None if before is None else before.hazards.coef[0]
-        hazards = Hazards.learn(threshold, *seen, feature_kinds(course), exposure, centre)
-        dated = held.onsets.seen.sum() >= 10
-        onset_times = OnsetTimes.learn(course, held) if before is None or dated else before.onset_times
-        latest = np.fmax.reduce(held.onsets.progress(records), initial=exposure.longest)
-        parts = (course, calibrated.shift, calibrated.forecasts, calibrated.surprises)
-        return cls(*parts, onset_times, hazards, np.array([-exposure.longest, latest]))
+        onset_times = OnsetTimes.around(onsets.time[onsets.seen], threshold.timescale)
+        return cls(**vars(calibrated), onset_times=onset_times, hazards=hazards)._with_onset_times(held)
+
+    def adapted(self, held: HeldOut, trusted: bool) -> "Stager":
+        """With another cohort's events. Hazards that are not `trusted` are learned anew."""
+        course, onsets, threshold = self.course, held.onsets, self.hazards.threshold
+        exposure, kinds = Exposure.of(course, held), feature_kinds(course)
+        seen = Landmarks.of(course, threshold, held.records, held.posterior)
+        if trusted:
+            hazards = self.hazards.adapted(seen, exposure, kinds)
+        else:
+            hazards = Hazards.usual(threshold, exposure, len(kinds)).learned(seen, exposure, kinds)
+        if onsets.seen.sum() < FEWEST_DATED:
+            return replace(self, hazards=hazards)
+        onset_times = OnsetTimes.around(onsets.time[onsets.seen], threshold.timescale)
+        return replace(self, onset_times=onset_times, hazards=hazards)._with_onset_times(held)
+
+    def _with_onset_times(self, held: HeldOut) -> "Stager":
+        records, onsets = held.records, held.onsets
+        outlook = self._outlook(records, held.posterior)
+        cohort = outlook.masses[records.first].mean(axis=0)
+        rows = onsets.seen[records.subject]
+        subject = records.subject[rows]
+        kinds = feature_kinds(self.course)
+        learned = self.onset_times.learn(cohort, outlook.take(rows), onsets.time[subject], subject, kinds)
+        return replace(self, onset_times=learned)
 
     def rates(self, records: Records, posterior: Posterior) -> NDArray:
         """The hazards (causes, rows, pieces). A visit with no marker says only that no event has come."""
-        free, rows = self.hazards.threshold.free(posterior.weights), np.arange(len(records.time))
-        rates = self.hazards.rates(free, records.time, visit_features(self.course, records, posterior))
+        rates = self.hazards.rates(Landmarks.of(self.course, self.hazards.threshold, records, posterior))
+        rows = np.arange(len(records.time))
         source = np.maximum.accumulate(rows * (~np.isnan(records.values).all(axis=1) | (records.time == 0)))
         if len(blank := np.flatnonzero(source < rows)):
             waited = records.time[blank] - records.time[source[blank]]
@@ -55,18 +76,58 @@ class Stager(Calibrated):
     def since_onset(self, records: Records, whole: bool, q: NDArray, seen: bool) -> NDArray:
         """Quantiles (rows, q) of the time since onset: the subject's own, or given that it is `seen`."""
         posterior = self.posterior(records, whole)
-        return self.since_seen(records, posterior, q) if seen else self._own_time(records, posterior, q)
+        since = self.since_seen(records, posterior, q) if seen else self._own_time(records, posterior, q)
+        return self._within_limits(records, since)
 
     def since_seen(self, records: Records, posterior: Posterior, q: NDArray) -> NDArray:
-        return self.onset_times.since(
-            posterior.weights, records.time, visit_features(self.course, records, posterior), q
+        return self._within_limits(records, self.onset_times.since(self._outlook(records, posterior), q))
+
+    def _within_limits(self, records: Records, since: NDArray) -> NDArray:
+        after, by = self._limits(records)
+        return since.clip((records.time - by)[:, None], (records.time - after)[:, None])
+
+    def _limits(self, records: Records) -> tuple[NDArray, NDArray]:
+        """For each row, the times between which onset is known to lie."""
+        after, by = records.onset_limits()
+        return np.where(np.isinf(by) & self.course.events.final, records.time, after), by
+
+    def _outlook(self, records: Records, posterior: Posterior) -> Outlook:
+        edges, time = self.onset_times.edges, records.time[:, None]
+        after, by = self._limits(records)
+        whole = posterior.weights @ self.course.states.onset_between(edges) / np.diff(edges)
+        allowed = edges.clip(after[:, None], by[:, None])
+        mass = whole * np.diff(allowed)
+        past = whole * np.diff(allowed.clip(max=time))
+        ahead = self._ahead(records, posterior, after, by)
+        past *= (1 - ahead) / (past.sum(axis=1, keepdims=True) + 1e-300)
+        future = np.diff(self.hazards.incidence(self.rates(records, posterior), (edges - time).clip(0)))
+        masses = np.stack([mass, past + ahead * future.clip(0)], axis=1)
+        return Outlook(masses, records.time, visit_features(self.course, records, posterior))
+
+    def _ahead(self, records: Records, posterior: Posterior, after: NDArray, by: NDArray) -> NDArray:
+        """(rows, 1): the chance that onset is still to come."""
+        threshold = self.hazards.threshold
+        log_free = threshold.log_free(
+            threshold.free(posterior.weights), np.column_stack([after, records.time])
         )
+        return np.exp(np.diff(log_free)).clip(max=1) * np.isinf(by)[:, None]
 
     def _own_time(self, records: Records, posterior: Posterior, q: NDArray) -> NDArray:
-        """The threshold says whether onset is past, and when it was. If it is not, the hazards say when."""
-        threshold, time = self.hazards.threshold, records.time[:, None]
-        free = threshold.free(posterior.weights)
-        ahead = np.ones_like(time) if self.onset_times.final else np.exp(threshold.log_free(free, time))
-        past = np.maximum(time - threshold.time_when(free, q), 0)
-        future = self.hazards.horizon(self.rates(records, posterior), 1 - np.minimum(q / (ahead + 1e-300), 1))
-        return np.clip(np.where(q > ahead, past, -future), *self.span)
+        threshold, time = self.hazards.threshold, records.time
+        after, by = self._limits(records)
+        ahead = self._ahead(records, posterior, after, by)
+        earlier = ((1 - q) / (1 - ahead + 1e-300)).clip(max=1)
+        past = threshold.within(posterior.weights, after, np.minimum(by, time), earlier)
+        risks = 1 - (q / (ahead + 1e-300)).clip(max=1)
+        return np.where(q > ahead, time[:, None] - past, -self._wait(records, posterior, risks))
+
+    def _wait(self, records: Records, posterior: Posterior, risks: NDArray) -> NDArray:
+        """How long until each of the `risks` (rows, k) is reached. Past follow-up, the threshold says."""
+        hazards, time = self.hazards, records.time
+        rates, longest = self.rates(records, posterior), hazards.edges[-1:]
+        reached = hazards.incidence(rates, longest)
+        further = ((risks - reached) / (1 - reached + 1e-300)).clip(0)
+        beyond = hazards.threshold.within(posterior.weights, time + longest, time + np.inf, further)
+        return np.where(
+            risks > reached, beyond - time[:, None], hazards.horizon(rates, risks).clip(max=longest)
+        )

@@ -16,7 +16,7 @@ def departures(course: Course, progress: NDArray, coef: NDArray | None = None) -
 
     `coef` may give other curves than the course's own, which keep its directions.
     """
-    spline, x = course.dynamics.spline, np.zeros((1, len(course.prior.tilt) - 1))
+    spline, x = course.dynamics.spline, np.zeros((1, course.dynamics.n_covariates))
     at = np.append(course.origin + progress * course.pace, spline.breaks[-1])
     curves = course.dynamics.curve_coef
     moved = (spline(at) - spline(spline.breaks[:1])) @ np.array(
@@ -32,7 +32,7 @@ def turning_points(course: Course, coef: NDArray | None = None) -> NDArray:
     moved = departures(course, progress, coef)
     k = (moved >= 1).argmax(axis=1)
     before, after = (np.take_along_axis(moved, k[:, None] + step, 1)[:, 0] for step in (-1, 0))
-    crossing = progress[k] - (progress[1] - progress[0]) * (after - 1) / (after - before + 1e-100)
+    crossing = progress[k] - (progress[k] - progress[k - 1]) * (after - 1) / (after - before + 1e-100)
     return np.where(k > 0, crossing, np.inf)
 
 
@@ -51,4 +51,5 @@ def abnormal_shares(
 def _whole(course: Course, n_points: int) -> NDArray:
     """Progress from the curves' beginning to their end, on the scale that users see."""
     breaks = course.dynamics.spline.breaks
-    return (np.linspace(breaks[0], breaks[-1], n_points) - course.origin) / course.pace
+    points = np.interp(np.linspace(0, len(breaks) - 1, n_points), np.arange(len(breaks)), breaks)
+    return (points - course.origin) / course.pace

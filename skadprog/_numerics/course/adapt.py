@@ -14,7 +14,8 @@ from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
 from skadprog._numerics.workers import Workers
 
-LEVEL_PRECISION = 10.0  # cohorts differ in a marker's level by about a third of its SD
+# Cohorts of one kind differ in a score's level by about this much. Others differ by any amount.
+BETWEEN_COHORTS = 0.1
 
 
 @dataclass(frozen=True)
@@ -31,13 +32,12 @@ class _Levels(Dynamics):
         )
 
     def penalty(self) -> float:
-        return float(LEVEL_PRECISION * self.parameters @ self.parameters / 2)
+        return float(np.log1p((self.parameters / BETWEEN_COHORTS) ** 2).sum())
 
     def slope(self, gradient: NDArray, information: NDArray, moments: NDArray) -> Slope:
-        identity = np.eye(self.coef.shape[1])
-        sums = np.kron(self._is_curve, identity)
-        pull = sums @ gradient.ravel() - LEVEL_PRECISION * self.parameters
-        return newton(pull, sums @ information @ sums.T + LEVEL_PRECISION * identity)
+        sums, precision = np.kron(self._is_curve, np.eye(self.coef.shape[1])), _precision(self.parameters)
+        pull = sums @ gradient.ravel() - precision * self.parameters
+        return newton(pull, sums @ information @ sums.T + np.diag(precision))
 
     @property
     def _is_curve(self) -> NDArray:
@@ -50,18 +50,18 @@ def adapt_course(
     if course.factors is not None:
         own = course.reduce(records).level[records.last]
         effects = course.factors.effects.copy()
-        effects[0] += own.sum(axis=0) / (len(own) + LEVEL_PRECISION)
+        effects[0] += own.sum(axis=0) / (len(own) + _precision(own.mean(axis=0)))
         course = replace(course, factors=replace(course.factors, effects=effects))
-    prior = course.prior
-    held = np.arange(len(prior.parameters)) >= prior.base.size  # the tilts
-    free = replace(course, prior=replace(prior, held=held), dynamics=_as(_Levels, course.dynamics))
+    # Without onsets, or on first visits alone, other rates could not be told from other stages.
+    rates = bool(onsets.seen.any() and records.counts.max() > 1)
+    free = replace(course, prior=course.prior.adaptable(rates), dynamics=_as(_Levels, course.dynamics))
     fit = run_em(free, prepare(free, records, onsets), tol, max_iter, workers)
-    moved = replace(
-        fit.course,
-        prior=replace(fit.course.prior, held=prior.held),
-        dynamics=_as(Dynamics, fit.course.dynamics),
-    )
-    return replace(fit, course=moved, folds=[])
+    return replace(fit, course=replace(fit.course, dynamics=_as(Dynamics, fit.course.dynamics)), folds=[])
+
+
+def _precision(shift: NDArray) -> NDArray:
+    """Of the normal prior that pulls on this shift as Cauchy's does."""
+    return 2 / (BETWEEN_COHORTS**2 + shift**2)
 
 
 def _as(kind: type, part: Dynamics) -> Any:

@@ -31,6 +31,10 @@ class Dynamics:
     def n_curve_terms(self) -> int:
         return self.n_subtypes * self.spline.size
 
+    @property
+    def n_covariates(self) -> int:
+        return len(self.coef) - self.n_curve_terms
+
     @cached_property
     def basis(self) -> NDArray:
         return self.spline(np.linspace(self.spline.breaks[0], self.spline.breaks[-1], POINTS))
@@ -43,6 +47,10 @@ class Dynamics:
     def mean(self, progress: NDArray, subtype: NDArray | int = 0) -> NDArray:
         """(rows, markers)."""
         return (self.spline(progress) @ self.curve_coef)[subtype, np.arange(len(progress))]
+
+    def reordered(self, subtypes: NDArray) -> "Dynamics":
+        curves = self.curve_coef[subtypes].reshape(self.n_curve_terms, -1)
+        return replace(self, coef=np.vstack([curves, self.coef[self.n_curve_terms :]]))
 
     def effects(self, x: NDArray) -> NDArray:
         return x @ self.coef[self.n_curve_terms :]

@@ -1,92 +1,132 @@
-"""What a fitted course says of the disease, and how surely: the covariates' effects, and the curves."""
+"""What the covariates do to onset, to the rate and to the markers, and how surely the cohort says so."""
 
-from dataclasses import replace
+from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import block_diag
+from scipy.linalg import null_space
 
-from skadprog._numerics.course.covariances import spectral
-from skadprog._numerics.course.em import Chunk, expect, smooth
-from skadprog._numerics.course.model import Course
+from skadprog._numerics.course.information import Information
+from skadprog._numerics.course.markers import Markers, typical_scores
+from skadprog._numerics.normal import density
+from skadprog._numerics.onsets import Onsets
+from skadprog._numerics.records import Records
 
-DRAWS = 200
-DOUBT = 0.03  # the weight that the curves' penalty keeps in their intervals
-PROBED = 400  # subjects on whom the likelihood's curvature is measured, at least
-
-
-def covariate_effects(course: Course, chunks: list[Chunk], window: NDArray) -> NDArray:
-    """(estimate and standard error, onset and log rate, covariates), per SD and averaged over the cohort.
-
-    The effect on onset is the shift of its times within `window`; beyond that, the cohort says little. The
-    errors allow for all that is learned of the curves and of the covariates' own effects on the markers.
-    """
-    prior, states = course.prior, course.states
-    n_covariates = len(prior.tilt) - 1
-    if not n_covariates:
-        return np.empty((2, 2, 0))
-    x = np.concatenate([chunk.records.x[chunk.records.first] for chunk in chunks])
-    weights, free = prior.weights(x[:: len(x) // 5000 + 1]), states.time_free(window)
-    mean, inside = weights.mean(axis=0), np.diff(states.onset_by(window), axis=0)[0]
-    sooner = (weights @ free @ (weights @ prior.traits) / len(weights) - mean * free @ prior.traits) / (
-        mean @ inside
-    )
-    # The rate shows only in people whose onset is in the window.
-    near = mean * inside / (mean @ inside)
-    faster = near * (np.log(states.r) - near @ np.log(states.r)) @ prior.traits
-    response, covariance = np.array([sooner, faster]), parameter_covariance(course, chunks)
-    contrasts = np.zeros((2 * n_covariates, len(covariance)))
-    tilts = slice(prior.base.size + prior.traits.shape[1], prior.parameters.size)
-    contrasts[:, tilts] = np.kron(np.eye(n_covariates), response[:, None]).reshape(len(contrasts), -1)
-    # The scores' scatter overstates the error where subjects vary less than the smooth prior says. The
-    # curvature along one direction understates it. The power, 0.5 for the latter alone, is from simulations.
-    errors = np.sqrt(np.vecdot(contrasts @ covariance, contrasts)) + 1e-100
-    bends = _curvatures(course, chunks, contrasts @ covariance / errors[:, None])
-    return np.array([response @ prior.tilt[1:].T, (errors / bends.clip(0.25, 4) ** 0.4).reshape(2, -1)])
+ONSET, RATE = range(2)
+KEPT = 0.01  # the share of their penalty that the effects keep, so that all stay finite
+OTHER_TERMS = 4  # of the prior that onsets must settle: centre, scale, enrolment and the rates' spread
 
 
-def _curvatures(course: Course, chunks: list[Chunk], directions: NDArray) -> NDArray:
-    """Of minus the objective along each direction, from how the gradient changes over a short step."""
-    prior, dynamics, size = course.prior, course.dynamics, course.prior.parameters.size
-    sizes = np.cumsum([len(chunk.records.counts) for chunk in chunks])
-    some = chunks[: np.searchsorted(sizes, PROBED) + 1]
+class Doubt(IntEnum):
+    """Why an effect has no estimate, or no finite interval."""
 
-    def gradient(step: NDArray) -> NDArray:
-        coef = dynamics.coef + step[size:].reshape(dynamics.coef.shape)
-        moved = replace(
-            course, prior=prior.at(prior.parameters + step[:size]), dynamics=replace(dynamics, coef=coef)
-        )
-        parts = [expect(moved, chunk) for chunk in some]
-        return np.sum([np.append(part.prior[0], part.dynamics[0]) for part in parts], axis=0)
-
-    here, penalty = gradient(0 * directions[0]), block_diag(prior.curvature, dynamics.curve_penalty())
-    data = np.array([2 * (here - gradient(step / 2)) @ step for step in directions])
-    return data * sizes[-1] / sizes[len(some) - 1] + np.vecdot(directions @ penalty, directions)
+    NONE = 0
+    CONSTANT = 1
+    COLLINEAR = 2
+    ONE_RATE = 3
+    FEW_ONSETS = 4
+    ONE_SIDED = 5
+    WEAK = 6
 
 
-def draw_curves(course: Course, chunks: list[Chunk], rng: np.random.Generator) -> NDArray:
-    """(draws, *coef.shape): other curves that the cohort allows, on the same scale of progress."""
-    coef = course.dynamics.coef
-    # The penalty draws subtypes together and rounds corners. That helps to assign people, but intervals must
-    # allow for what it hides. So they lie around the curves that a far weaker one would give.
-    covariance = parameter_covariance(replace(course, prior=course.prior.with_fixed_scale()), chunks, DOUBT)
-    covariance = covariance[-coef.size :, -coef.size :]
-    released = (1 - DOUBT) * covariance @ course.dynamics.curve_penalty() @ coef.ravel()
-    root = spectral(covariance, lambda values: np.sqrt(values.clip(0)))
-    return coef + (released + rng.standard_normal((DRAWS, coef.size)) @ root).reshape(DRAWS, *coef.shape)
+@dataclass(frozen=True)
+class Estimates:
+    """Per SD of each covariate, which lies along the first axis."""
+
+    values: NDArray
+    below: NDArray  # the standard error on each side
+    above: NDArray
+    doubts: NDArray
+
+    @classmethod
+    def of(cls, values: NDArray, errors: NDArray, doubts: NDArray) -> "Estimates":
+        known = doubts == Doubt.NONE
+        errors = np.where(known, errors, np.inf)
+        return cls(np.where(known, values, np.nan), errors, errors.copy(), doubts)
+
+    def interval(self, z: float) -> tuple[NDArray, NDArray]:
+        centre = np.nan_to_num(self.values)
+        return centre - z * self.below, centre + z * self.above
 
 
-def parameter_covariance(course: Course, chunks: list[Chunk], belief: float = 1.0) -> NDArray:
-    """Of the prior's parameters and the curves' coefficients, from the scatter of the subjects' scores."""
-    prior, scatter, n = course.prior, np.zeros(1), 0
-    for chunk in chunks:
-        weights, _, posterior, gradient, *_ = smooth(course, chunk)
-        x = chunk.records.x[chunk.records.first]
-        scores = np.hstack([prior.scores(x, posterior - weights), gradient.reshape(len(x), -1)])
-        scatter, n = scatter + scores.T @ scores, n + len(x)
-    firm = np.full(len(prior.curvature), 1e-6) if prior.held is None else 1e-6 + 1e9 * prior.held
-    covariance = np.linalg.inv(
-        scatter + block_diag(prior.curvature + np.diag(firm), belief * course.dynamics.curve_penalty())
-    )
-    # The same subjects' scores stand for every parameter, which makes the others explain too much.
-    return covariance * max(1 - (covariance * scatter).sum() / n, 0.3)
+def course_effects(information: Information, records: Records, onsets: Onsets) -> Estimates:
+    """(covariates, 2): how much sooner onset comes, and the log of the factor on the rate."""
+    course, x = information.course, records.x[records.first]
+    prior = course.prior
+    places = prior.named(np.arange(len(prior.parameters)))
+    chosen = np.column_stack([places.sooner, places.faster])
+    values, errors = (each[chosen] for each in _unpenalised(information, chosen.ravel()))
+
+    doubts = np.where(errors > prior.leeway[chosen], Doubt.WEAK, Doubt.NONE)
+    ill = onsets.seen | np.isfinite(onsets.by)
+    if 0 < onsets.seen.sum() <= x.shape[1] + OTHER_TERMS:
+        doubts[:] = Doubt.FEW_ONSETS
+    if len(course.states.rates) == 1:
+        doubts[:, RATE] = Doubt.ONE_RATE
+    structural = _design_doubts(x)[:, None]
+    doubts = np.where(structural, structural, doubts)
+    unit = np.array([course.dynamics.timescale, 1])
+    estimates = Estimates.of(values * unit, errors * unit, doubts)
+
+    # If only people at one end of a covariate had an onset, no effect in that direction is too large.
+    for k in np.flatnonzero(np.isin(doubts[:, ONSET], [Doubt.NONE, Doubt.WEAK]) & ill.any()):
+        for end, side in (x[:, k].min(), estimates.below), (x[:, k].max(), estimates.above):
+            if (x[ill, k] == end).all():
+                estimates.values[k, ONSET] = values[k, ONSET] * unit[ONSET]
+                side[k, ONSET] = np.inf
+                doubts[k, ONSET] = Doubt.ONE_SIDED
+    return estimates
+
+
+def marker_effects(information: Information, records: Records) -> Estimates:
+    """(covariates, markers): the shift of each marker in its own unit, averaged over the visits."""
+    course = information.course
+    dynamics, factors = course.dynamics, course.factors
+    p, m = dynamics.n_covariates, dynamics.coef.shape[1]
+    first = len(information.scatter) - p * m
+    covariance = information.covariance()[first:, first:].reshape(p, m, p, m) * information.independent_share
+    shifts = dynamics.coef[dynamics.n_curve_terms :]
+    own: NDArray | float = 0.0
+    if factors is not None:
+        # What the factors leave of each marker had a regression of its own.
+        shifts = factors.expand(shifts, None, factors.effects[1:])
+        centred = records.x - records.x.mean(axis=0)
+        precision = np.diag(np.linalg.inv(centred.T @ centred + np.eye(p)))
+        level, _, noise = factors.variances
+        own = np.outer(precision, level * records.counts.mean() + noise)
+    errors = np.sqrt(course.variances(np.einsum("kikj->kij", covariance), own))
+    slopes = _mean_slopes(course.markers, records.values)
+    doubts = _design_doubts(records.x)[:, None].repeat(len(slopes), axis=1)
+    return Estimates.of(shifts * slopes, errors * slopes, doubts)
+
+
+def _unpenalised(information: Information, effects: NDArray) -> tuple[NDArray, NDArray]:
+    """The prior's parameters and their errors, one Newton step on from where the `effects` were penalised."""
+    prior = information.course.prior
+    size = len(prior.parameters)
+    released = np.zeros(len(information.scatter))
+    released[effects] = (1 - KEPT) * prior.precision[effects]
+    covariance = information.covariance(released=released)[:size, :size]
+    values = prior.parameters + covariance @ (released[:size] * prior.parameters)
+    return values, np.sqrt(np.diag(covariance) * information.independent_share)
+
+
+def _design_doubts(x: NDArray) -> NDArray:
+    """Per column: whether it is constant, or a combination of the others."""
+    centred = x - x.mean(axis=0)
+    constant = np.ptp(x, axis=0) < 1e-9
+    collinear = np.zeros(len(constant), dtype=bool)
+    if not constant.all():
+        collinear = (np.abs(null_space(centred.T @ centred, 1e-10)) > 1e-4).any(axis=1)
+    return np.select([constant, collinear], [Doubt.CONSTANT, Doubt.COLLINEAR], Doubt.NONE)
+
+
+def _mean_slopes(markers: Markers, values: NDArray) -> NDArray:
+    """How far each marker's mean moves with its score. A grade moves as people cross its edges."""
+    lower, upper = markers.observe(values)
+    z, nudge = typical_scores(lower, upper), 0.05
+    slopes = np.nanmean(markers.inverse(z + nudge) - markers.inverse(z - nudge), axis=0) / (2 * nudge)
+    for k in np.flatnonzero(markers.graded):
+        slopes[k] = markers.step[k] * density(np.unique(upper[np.isfinite(upper[:, k]), k])).sum()
+    return slopes

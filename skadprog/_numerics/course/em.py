@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from skadprog._numerics.course.factors import Reduced
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.part import Part, Slope, joined
+from skadprog._numerics.normal import FENCE
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
 from skadprog._numerics.workers import Workers
@@ -16,9 +17,10 @@ from skadprog._numerics.workers import Workers
 PARTS = ("prior", "dynamics", "events")  # the markers' maps are fixed beforehand
 N_FOLDS = 4
 CHUNK = 500  # subjects in one task, at most
-SAMPLE = 1500
-FENCE = 6.0  # scores beyond it are learned from as if they were at it
 PLAIN_ROUNDS, MEMORY = 3, 30  # the first steps are too long to tell the curvature; then this many are kept
+
+# Earlier steps, each with the change that it made to the gradient per subject.
+History = tuple[tuple[NDArray, NDArray], ...]
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class Fit:
     objective: float  # the penalised log-likelihood per subject
     n_iter: int
     converged: bool
+    history: History = ()
 
     @property
     def sums(self) -> Sums:
@@ -63,9 +66,8 @@ class Fit:
         """The model one step away from a fold's subjects."""
         if len(self.folds) < 2:
             return self.course
-        return _moved(self.course, _direction(_slope(self.course, self.sums.plus(self.folds[fold], -1)), []))[
-            0
-        ]
+        others = self.sums.plus(self.folds[fold], -1)
+        return _moved(self.course, _direction(_slope(self.course, others)))[0]
 
 
 def folds_of(n_subjects: int, n_folds: int = N_FOLDS) -> list[NDArray]:
@@ -88,7 +90,7 @@ def prepare(course: Course, records: Records, onsets: Onsets, n_folds: int = N_F
 
 
 def smooth(course: Course, chunk: Chunk) -> tuple[NDArray, ...]:
-    """Each subject's prior weights, then what `run_smoother` gives."""
+    """What `run_smoother` gives."""
     from skadprog._numerics.course.smoother import run_smoother  # numba is slow to import
 
     records = chunk.records
@@ -96,57 +98,50 @@ def smooth(course: Course, chunk: Chunk) -> tuple[NDArray, ...]:
     labelled = prior * course.events.likelihood(course.states, chunk.onsets)
     chance, cells = labelled.sum(axis=1, keepdims=True), course.cells(records, chunk.reduced)
     loglik, *rest = run_smoother(course.tables, cells, labelled / chance, records.x.copy())
-    return prior, loglik + np.log(chance[:, 0]), *rest
+    return loglik + np.log(chance[:, 0]), *rest
 
 
 def expect(course: Course, chunk: Chunk) -> Sums:
-    prior, loglik, posterior, gradient, precision, design, moments = smooth(course, chunk)
+    loglik, posterior, gradient, precision, design, moments = smooth(course, chunk)
     return Sums(
         loglik.sum(),
-        course.prior.sums(chunk.records.x[chunk.records.first], prior, posterior),
+        course.prior.sums(chunk.records.x[chunk.records.first], posterior),
         (gradient.sum(axis=0), course.dynamics.information(precision, design), moments),
         (course.events.sums(course.states, chunk.onsets, posterior),),
         ((chunk.onsets.healthy <= 0) @ posterior, chunk.onsets.seen @ posterior),
     )
 
 
-def run_em(course: Course, chunks: list[Chunk], tol: float, max_iter: int, workers: Workers) -> Fit:
-    """Climb until a round gains less than `tol` per subject, three times running."""
+def run_em(
+    course: Course, chunks: list[Chunk], tol: float, max_iter: int, workers: Workers, history: History = ()
+) -> Fit:
+    """Climb until a round gains less than `tol` per subject, three times running.
+
+    The `history` of an earlier climb to this course spares the plain rounds.
+    """
     n_subjects = sum(len(chunk.records.counts) for chunk in chunks)
-    history: list[tuple[NDArray, NDArray]] = []
+    n_plain = 0 if history else PLAIN_ROUNDS
     fit = _evaluate(course, chunks, 1, workers)
     slope, calm, step, n_iter = _slope(course, fit.sums), 0, None, 1
     while calm < 3 and n_iter < max_iter:
         n_iter += 1
-        trial, step = _moved(fit.course, _direction(slope, history) if step is None else step)
+        trial, step = _moved(fit.course, _direction(slope, history, n_subjects) if step is None else step)
         tried = _evaluate(trial, chunks, n_iter, workers)
         reached = _slope(trial, tried.sums)
         # The gain is read from the slopes at both ends of the step. They are smoother than the objective,
-        # in which a dropped state or a discounted value makes small jumps.
+        # in which a dropped state or a clipped value makes small jumps.
         before, after = slope.gradient @ step, reached.gradient @ step
-        if n_iter > PLAIN_ROUNDS:
+        if n_iter > n_plain:
             calm = calm + 1 if abs(before + after) / 2 < tol * n_subjects else 0
             if before > 0 > before + after:  # too far
                 step = step * max(before / (before - after), 0.1)
                 continue
             if before <= 0 and history:  # a constraint bent the step downhill
-                step, history = None, []
+                step, history = None, ()
                 continue
-            history = [*history[-MEMORY:], (step, slope.gradient - reached.gradient)]
+            history = (*history[-MEMORY:], (step, (slope.gradient - reached.gradient) / n_subjects))
         fit, slope, step = tried, reached, None
-    return replace(fit, n_iter=n_iter, converged=calm == 3)
-
-
-def learn(
-    course: Course, records: Records, onsets: Onsets, tol: float, max_iter: int, workers: Workers
-) -> tuple[Fit, list[Chunk]]:
-    """`run_em` on a cohort. A large one is first learned roughly from a sample of it."""
-    if (stride := len(records.counts) // SAMPLE) > 2:
-        some = np.arange(0, len(records.counts), stride)
-        sample = prepare(course, records.take(some), onsets.take(some))
-        course = run_em(course, sample, 10 * tol, max_iter, workers).course
-    chunks = prepare(course, records, onsets)
-    return run_em(course, chunks, tol, max_iter, workers), chunks
+    return replace(fit, n_iter=n_iter, converged=calm == 3, history=history)
 
 
 def refit(course: Course, records: Records, onsets: Onsets, workers: Workers) -> Fit:
@@ -183,9 +178,9 @@ def _moved(course: Course, step: NDArray) -> tuple[Course, NDArray]:
     return replace(course, **dict(zip(PARTS, parts, strict=True))), taken  # type: ignore[arg-type]
 
 
-def _direction(slope: Slope, history: list[tuple[NDArray, NDArray]]) -> NDArray:
+def _direction(slope: Slope, history: History = (), n_subjects: int = 1) -> NDArray:
     """EM's step, corrected by how the gradient changed over earlier steps: the two loops of L-BFGS."""
-    pairs = [(step * slope.free, change * slope.free) for step, change in history]
+    pairs = [(step * slope.free, n_subjects * change * slope.free) for step, change in history]
     pairs = [
         (step, change) for step, change in pairs if step @ change > 0.05 * np.linalg.norm(step * change, 1)
     ]

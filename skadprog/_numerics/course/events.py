@@ -8,7 +8,6 @@ from scipy.special import expit, logit
 
 from skadprog._numerics.course.part import Slope, newton
 from skadprog._numerics.course.states import States
-from skadprog._numerics.normal import LOG_ROOT_2PI
 from skadprog._numerics.onsets import Onsets
 
 UNLIKELY = 1e-4  # a state that explains a label this much worse than the best one is ruled out
@@ -27,11 +26,10 @@ class Events:
     def likelihood(self, states: States, onsets: Onsets) -> NDArray:
         """(subjects, states)."""
         chance, seen = np.ones((len(onsets.time), len(states.r))), onsets.seen
-        at_onset = states.progress(onsets.time[seen]) / states.spread
-        chance[seen] = np.exp(-0.5 * at_onset**2 - LOG_ROOT_2PI) * states.r / states.spread
-        free, ill = ~seen & np.isfinite(onsets.after), ~seen & np.isfinite(onsets.by)
-        chance[free] = states.onset_after(onsets.after[free])
-        chance[ill] -= states.onset_after(onsets.by[ill])
+        chance[seen] = states.onset_density(onsets.time[seen])
+        free, ill = ~seen & (onsets.after >= 0), ~seen & np.isfinite(onsets.by)
+        chance[free] = states.free_until(onsets.after[free])
+        chance[ill] -= states.free_until(onsets.by[ill])
         chance[onsets.unseen] -= self.noticed * within_follow_up(states, onsets.followed[onsets.unseen])
         chance[_recorded(onsets)] *= self.noticed
         earliest = states.p0 == states.starts[0]
@@ -68,7 +66,7 @@ class Events:
 
 
 def within_follow_up(states: States, followed: NDArray) -> NDArray:
-    return states.onset_by(followed) - states.onset_by(np.zeros(1))
+    return states.free_until(np.zeros(1)) - states.free_until(followed)
 
 
 def _recorded(onsets: Onsets) -> NDArray:

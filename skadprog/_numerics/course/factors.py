@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 from scipy.linalg import orth
 
 from skadprog._numerics.course.markers import typical_scores
-from skadprog._numerics.normal import LOG_ROOT_2PI
+from skadprog._numerics.normal import FENCE, LOG_ROOT_2PI, WILD
 from skadprog._numerics.records import Records
 
 MOST_MARKERS = 24  # up to this many go into the filter as they are
+CLIPPING_ROUNDS = 8  # a wild score drags the factors along, by less in each round
 MOST_KEPT = 12  # of more, this many with bounds or grades still do
-WILD = 4.0  # SDs from what the factors imply, beyond which a value starts to be discounted
 
 
 @dataclass(frozen=True)
@@ -135,13 +135,10 @@ class Factors:
         )
         log_density = some * (log_density / 2 - (seen.sum(axis=1) - r) * LOG_ROOT_2PI)
 
-        squares /= (1.001 - leverage) * WILD**2
-        wild = np.flatnonzero(squares.max(axis=1) > 1)
-        for _ in range(2 if len(wild) else 0):  # the first round's wild value makes its neighbours look wild
-            weights[wild] = seen[wild] * precision[wild] / np.maximum(squares[wild], 1) ** 2
-            u[wild], covariance[wild], leverage[wild] = _project(self.loadings, z[wild], weights[wild])
-            error[wild] = (z[wild] - u[wild] @ self.loadings.T) * seen[wild]
-            squares[wild] = error[wild] ** 2 * precision[wild] / (1.001 - leverage[wild]) / WILD**2
+        far = (squares > (1.001 - leverage) * WILD**2) | (np.abs(z) > FENCE)
+        wild = np.flatnonzero(far.any(axis=1))
+        if len(wild):
+            u[wild], error[wild] = self._clipped(z[wild], weights[wild], covariance[wild], leverage[wild])
         gain = variance * weights
         # With few markers measured, the factors take all of their news, and the own levels learn nothing.
         left = variance * (1 - gain * np.minimum((1.001 - leverage) / (1.001 - usual), 1))
@@ -153,6 +150,18 @@ class Factors:
             log_density,
             distance,
         )
+
+    def _clipped(
+        self, z: NDArray, weights: NDArray, covariance: NDArray, leverage: NDArray
+    ) -> tuple[NDArray, NDArray]:
+        """The factors and what they leave, with each score at most `WILD` SDs from what the others imply."""
+        reach = WILD * np.sqrt((1.001 - leverage) / np.where(weights > 0, weights, np.inf))
+        z = counted = z.clip(-FENCE, FENCE)
+        for _ in range(CLIPPING_ROUNDS):
+            u = np.vecdot(covariance, ((counted * weights) @ self.loadings)[:, None])
+            implied = u @ self.loadings.T
+            counted = z.clip(implied - reach, implied + reach)
+        return u, counted - implied
 
     def draw(self, variance: NDArray, rng: np.random.Generator) -> NDArray:
         """Own levels or noise with these variances, less the share that the factors take up."""

@@ -19,11 +19,10 @@ from skadprog._numerics.course.visit import (
     normal,
     rescale,
     shrunk,
-    wild_value,
 )
+from skadprog._numerics.course.wild import clipped
 
 HOPELESS = 1e-10  # a state with this little weight is dropped for good
-MOST_WILD = 2  # values of one visit
 NEGLIGIBLE = 1e-6  # and with this little, it is left out of a sum
 
 
@@ -118,12 +117,12 @@ def advance(
     level: NDArray,
     variance: NDArray,
     mean: NDArray,
-) -> tuple[NDArray, NDArray, NDArray, NDArray, NDArray]:
+) -> tuple[NDArray, NDArray, NDArray, NDArray, float, float]:
     """Take in one visit. `level` and `variance` are updated in place.
 
-    `mean` (2, m), if not empty, gets each score's mean without its noise, and the mean level. Returns
-    `condition`'s weights, pulls, unmix and shrink; and the visit's log-density, the same with a wild value
-    discounted, and its squared distance.
+    `mean` (4, m), if not empty, gets each score's mean without its noise, the mean level, and the ends of the
+    clipped score. Returns `condition`'s weights, pulls, unmix and shrink; and the visit's log-density and
+    squared distance, which are of the unclipped scores if `mean` is asked for.
     """
     m, lower, upper = len(level), cells.lower[row], cells.upper[row]
     gap = cells.time[row] - cells.time[row - 1] if cells.time[row] > 0 else 0.0
@@ -142,21 +141,16 @@ def advance(
                 n += 1
     measured, expected = measured[:n], predicted(tables, states, cells.time[row], level)
 
+    low, high, wild = clipped(expected, covariance, lower, upper, measured, weights)
     after, pulls, unmix, shrink, density, distance = condition(
-        expected, covariance, lower, upper, measured, weights
+        expected, covariance, low, high, measured, weights
     )
-    discounted = density
-    for _ in range(MOST_WILD):
-        wild, noise = wild_value(expected, covariance, lower, upper, measured, weights)
-        if noise == 0:
-            break
-        covariance[wild, wild] += noise
-        after, pulls, unmix, shrink, discounted, _ = condition(
-            expected, covariance, lower, upper, measured, weights
-        )
+    if wild and mean.size:
+        _, _, _, _, density, distance = condition(expected, covariance, lower, upper, measured, weights)
 
     for k in range(mean.shape[1]):
         mean[0, k], mean[1, k] = inner(after, expected[k]), inner(after, level[k])
+        mean[2, k], mean[3, k] = low[k], high[k]
     if n:
         gain = np.dot(unmix, variance)
         np.dot(gain.T, pulls, expected)
@@ -169,9 +163,7 @@ def advance(
         for k in range(m):
             for j in range(m):  # both halves, so that it stays symmetric
                 variance[k, j] -= (covariance[k, j] + covariance[j, k]) / 2
-    fit = np.empty(3)
-    fit[0], fit[1], fit[2] = density, discounted, distance
-    return after, pulls, unmix, shrink, fit
+    return after, pulls, unmix, shrink, density, distance
 
 
 @compiled
@@ -211,29 +203,29 @@ def run_filter(
 ) -> tuple[NDArray, NDArray, NDArray, NDArray, NDArray, NDArray]:
     """Filter every subject, and look `ahead` from the rows `origin`, which are sorted.
 
-    Per row: weights, mean scores and `advance`'s three measures of fit. Per query: what `foresee` gives,
+    Per row: weights, mean scores and `advance`'s two measures of fit. Per query: what `foresee` gives,
     and the variance of the level at the origin. `levels` (queries, states, m) is filled in, if not empty.
     """
     n_rows, m = cells.lower.shape
     posterior, means, fits = (
         np.zeros((n_rows, priors.shape[1])),
-        np.empty((n_rows, 2, m)),
-        np.empty((n_rows, 3)),
+        np.empty((n_rows, 4, m)),
+        np.empty((n_rows, 2)),
     )
     mean, between = np.empty((len(origin), m + 1)), np.empty((len(origin), m + 1, m + 1))
     within, query = np.empty((len(origin), m, m)), 0
     for subject in range(len(priors)):
         states, weights, level, variance = begin(tables, priors[subject])
         for row in range(cells.ends[subject], cells.ends[subject + 1]):
-            weights, _, _, _, fit = advance(tables, cells, row, states, weights, level, variance, means[row])
+            weights, _, _, _, fits[row, 0], fits[row, 1] = advance(
+                tables, cells, row, states, weights, level, variance, means[row]
+            )
             if row == cells.ends[subject]:
                 states, weights, level = branch(tables, priors[subject], states, weights, level, HOPELESS)
             else:
                 states, weights, level = likely(states, weights, level, HOPELESS)
             for s in range(len(states)):
                 posterior[row, states[s]] = weights[s]
-            for k in range(3):
-                fits[row, k] = fit[k]
             while query < len(origin) and origin[query] == row:
                 foresee(
                     tables,

@@ -39,6 +39,8 @@ class Prediction(Rows):
     now: NDArray  # the mean at the query's origin
     level: NDArray  # the part of `now` that is the subject's own, and not the curve's or the covariates'
     rate: NDArray  # (queries,)
+    surprise: NDArray  # what the origin measured beyond `now`; 0 for a gap
+    x: NDArray  # (queries, covariates)
     ahead: NDArray
     time: NDArray  # of the origin
 
@@ -50,7 +52,7 @@ class Posterior(Rows):
     weights: NDArray  # (rows, states)
     scores: NDArray  # (rows, markers), without the visit's noise
     summary: NDArray  # the same in the filter's terms: factors, where markers are many
-    noise: NDArray  # what the visit measured beyond `summary`; 0 for a gap
+    noise: NDArray  # what the visit measured beyond `summary`, once clipped; 0 for a gap
     log_density: NDArray  # of the visit's scores
     distance: NDArray  # squared, of the scores from their prediction
 
@@ -124,6 +126,16 @@ class Course:
         """The mean progress and rate (rows, 2), on the scale that users see."""
         return (self.states.warp(weights, time) - [self.origin, 0]) / self.pace
 
+    def stage(self, weights: NDArray, records: Records) -> NDArray:
+        """As `warp`, with each rate drawn towards the cohort's and not towards what the covariates predict.
+
+        Users compare rates between groups, and would otherwise find again whatever effect was estimated.
+        """
+        untilting = self.prior.untilting(records.x[records.first])[records.subject]
+        shares = weights.reshape(-1, *self.states.shape).sum(axis=(1, 3)) * untilting
+        rate = shares @ self.states.rates / shares.sum(axis=1)
+        return np.column_stack([self.warp(weights, records.time)[:, 0], rate / self.pace])
+
     def curves(self, progress: NDArray, x: NDArray, subtype: int = 0) -> tuple[NDArray, NDArray]:
         """The mean and SD of the scores among people at this progress, on the scale that users see."""
         own = 0.0 if self.factors is None else self.factors.variances[[0, 2]].sum(axis=0)
@@ -159,9 +171,11 @@ class Course:
         _, drift, noise = self.dynamics.covariances.matrices
         within += drift * queries.ahead[:, None, None] + noise
         own, link, level = reduced.variance[rows], between[:, -1, :-1], means[rows, 1]
+        surprise = posterior.noise[rows]
         if self.factors is not None:
             own = own + np.outer(queries.ahead, self.factors.variances[1]) + self.factors.variances[2]
             link, level = self.factors.expand(link), self.factors.expand(level, None, reduced.level[rows])
+            surprise = self.factors.expand(surprise)
         unsure = self.variances(between[:, :-1, :-1])
         spread = np.sqrt(unsure + self.variances(within, own))
         return posterior, Prediction(
@@ -172,18 +186,22 @@ class Course:
             now=posterior.scores[rows],
             level=level,
             rate=(weights @ self.states.r)[rows] / self.pace,
+            surprise=surprise,
+            x=queries.x,
             ahead=queries.ahead,
             time=records.time[rows],
         )
 
     def _posterior(self, records: Records, reduced: Reduced, *filtered: NDArray) -> Posterior:
         weights, means, fits = filtered
-        summary = means[:, 0] + self.dynamics.effects(records.x)
+        effects = self.dynamics.effects(records.x)
+        summary = means[:, 0] + effects
+        measured = typical_scores(means[:, 2] + effects, means[:, 3] + effects)
         return Posterior(
             weights,
             self.scores(means[:, 0], records.x, reduced.level),
             summary,
-            np.nan_to_num(typical_scores(reduced.lower, reduced.upper) - summary),
+            np.nan_to_num(measured - summary),
             fits[:, 0] + reduced.log_density,
-            fits[:, 2] + reduced.distance,
+            fits[:, 1] + reduced.distance,
         )

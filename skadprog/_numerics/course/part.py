@@ -1,6 +1,7 @@
 """What learning asks of a part of the model."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, Protocol, Self
 
@@ -33,6 +34,40 @@ class Part(Protocol):
 
     def limit(self, step: NDArray) -> float:
         """The length of a step, as a share of the longest that is safe."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Regression:
+    """A part with a few parameters, each with a normal prior. Its information is its scores' scatter."""
+
+    parameters: NDArray
+    usual: NDArray  # their means before any data
+    leeway: NDArray  # and their SDs; 0 holds a parameter
+
+    def scores(self, x: NDArray, posterior: NDArray) -> NDArray:
+        """(subjects, parameters): the derivatives of each subject's log-likelihood."""
+        raise NotImplementedError
+
+    def sums(self, x: NDArray, posterior: NDArray) -> tuple[NDArray, NDArray]:
+        scores = self.scores(x, posterior)
+        return scores.sum(axis=0), scores.T @ scores
+
+    @property
+    def precision(self) -> NDArray:
+        return np.where(self.leeway > 0, self.leeway, np.inf) ** -2.0
+
+    def penalty(self) -> float:
+        return float(self.precision @ (self.parameters - self.usual) ** 2) / 2
+
+    def slope(self, gradient: NDArray, information: NDArray) -> Slope:
+        pull = self.precision * (self.parameters - self.usual)
+        return newton(gradient - pull, information + np.diag(self.precision), self.leeway == 0)
+
+    def limit(self, step: NDArray) -> float:
+        return float(np.abs(step / np.clip(self.leeway, 0.5, 2)).max())
+
+    def at(self, parameters: NDArray) -> Self:
+        return replace(self, parameters=parameters)
 
 
 def newton(

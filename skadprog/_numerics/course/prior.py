@@ -1,156 +1,334 @@
-"""How common each state is among people with given covariates at their first visit.
+"""How common each state is among people with the covariates x at their first visit: three regressions.
 
-log π(state | x) = base(rate, start) + [1, x] · tilt · φ(state) − log Z(x)
+    time since onset = μ + β · x + ε       ε ~ N(0, σ²)
+    log rate         =     γ · x + η       η ~ N(0, s²)
+    subtype          ~ softmax([1, x] · W)
+
+A state's start is its rate times that time, and its prior is the probability of its cell. A study may enrol
+those who are past onset more or less readily than others, or never. That ratio is learned too, so β is the
+shift in everyone, and not only in those who got in.
+
+Two groups stand outside, with learned shares. The stable have entered the course, and hardly move on. A
+mixture's reference, the healthy, are at the earliest start.
 """
 
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import block_diag
-from scipy.special import log_softmax, softmax
+from scipy.special import expit, logit, ndtr, softmax
 
-from skadprog._numerics.course.part import Slope, newton
-from skadprog._numerics.course.states import States, normalise
+from skadprog._numerics.course.part import Regression
+from skadprog._numerics.normal import density
 
-RARER, FIRMNESS = 2.0, 1e3  # the log of the factor between rare rates, and the precision that holds it
-N_RARE = 2
-COURSE_TRAITS = 3  # start, rate and onset; the subtypes follow
-STIFFNESS = 0.03  # per subject: the base stays smooth in any cohort, or states would take on other jobs
-PSEUDO_SUBJECTS = 2.0  # spread over all states, so that none is ruled out
-RIDGE = 0.5  # prior precision of a tilt, per SD of the covariate and of φ
+PSEUDO_SUBJECTS = 3.0  # spread over all states, so that none is ruled out
+LEAST_SPREAD = 0.12  # of s: with less, the mean would jump from one of the grid's rates to the next
+NOBODY = -50.0  # the log-odds of a group that does not exist
+
+# Where learning starts, for the terms that the cohort does not suggest.
+USUAL = {"log_spread": np.log(0.4), "stable": -1.0}
+# The SD of each term around its start. It keeps the fit finite where the data say nothing.
+LEEWAY = {
+    "centre": 4.0,
+    "log_scale": 0.7,
+    "log_enrolment": 3.0,
+    "log_spread": 0.7,
+    "stable": 1.5,
+    "stable_centre": 2,
+    "stable_log_scale": 0.7,
+    "sooner": 2.0,
+    "faster": 0.3,
+    "healthy": 1.5,
+    "subtypes": 1.5,
+}
+# And of the terms that another cohort may move, around their values so far.
+BETWEEN_COHORTS = {"centre": 0.7, "log_scale": 0.15, "log_enrolment": 1.5}
+RATES_BETWEEN_COHORTS = {"log_rate": 0.1, "log_spread": 0.15, "stable": 0.7}
+
+
+class Terms(NamedTuple):
+    """The prior's parameters by name. Times are in timescales, and covariates in SDs from their mean."""
+
+    centre: NDArray  # μ
+    log_scale: NDArray  # of σ
+    log_enrolment: NDArray  # of those past onset, over the others
+    log_rate: NDArray  # its mean: 0, unless the model was adapted to another cohort
+    log_spread: NDArray  # of s, beyond `LEAST_SPREAD`
+    stable: NDArray  # the log-odds of being so
+    stable_centre: NDArray  # of their starts
+    stable_log_scale: NDArray
+    sooner: NDArray  # β
+    faster: NDArray  # γ
+    healthy: NDArray  # the log-odds of being so, by [1, x]
+    subtypes: NDArray  # W, flattened
+
+    @classmethod
+    def filled(cls, n_covariates: int, n_subtypes: int, values: dict[str, float]) -> "Terms":
+        """With 0 in the terms that `values` does not name."""
+        p = n_covariates
+        sizes = 1, 1, 1, 1, 1, 1, 1, 1, p, p, 1 + p, (1 + p) * n_subtypes
+        named = zip(cls._fields, sizes, strict=True)
+        return cls(*(np.full(size, values.get(name, 0.0), dtype=float) for name, size in named))
 
 
 @dataclass(frozen=True)
-class Prior:
-    base: NDArray  # (rates, starts)
-    traits: NDArray  # φ: (states, traits)
-    tilt: NDArray  # (1 + covariates, traits)
-    stiffness: float  # prior precision of the base's second differences
-    n_rare: int  # the fastest rates, each of which stays a fixed factor rarer than the one before
-    held: NDArray | None = None  # the parameters that are not learned
-    steady: bool = False  # whether rates are held unrelated to starts
+class Layout:
+    """Where the states' cells lie. The outer ones take the tails."""
+
+    edges: NDArray  # between the starts, in timescales
+    log_rates: NDArray  # of those who move
+    past: NDArray  # per start, whether it lies past an onset
+    stable: bool  # whether the grid has a rate for the stable, before the others
+
+    @property
+    def rate_edges(self) -> NDArray:
+        return (self.log_rates[1:] + self.log_rates[:-1]) / 2
+
+    @property
+    def time_edges(self) -> NDArray:
+        """(rates, starts − 1): the times since onset between the cells."""
+        return self.edges / np.exp(self.log_rates)[:, None]
+
+
+class _Normal(NamedTuple):
+    """A normal distribution, cut into cells."""
+
+    edges: NDArray  # standardised
+    shares: NDArray  # among those who are enrolled
+    scaling: NDArray | float = 1.0  # what enrolment multiplied them by
 
     @classmethod
-    def broad(cls, states: States, window: NDArray, n_covariates: int, n_subjects: int) -> "Prior":
-        """Where learning starts: every start alike, and most rates somewhat below 1."""
-        widths = np.gradient(states.starts)
-        base = np.log(widths / widths.mean()) - 2 * np.log(states.rates[:, None] + 0.4) ** 2
-        n_rare = N_RARE * (len(states.rates) > 1)
-        base = base[np.minimum(np.arange(len(base)), len(base) - n_rare - 1)] - RARER * _rank(
-            base.shape, n_rare
-        )
-        traits = _traits(states, window)
-        tilt = np.zeros((1 + n_covariates, traits.shape[1]))
-        return cls(base, traits, tilt, STIFFNESS * n_subjects, n_rare)
+    def cut(cls, edges: NDArray, enrolment: NDArray) -> "_Normal":
+        shares = _cells(edges) * enrolment
+        enrolled = shares.sum(axis=-1, keepdims=True) + 1e-100
+        return cls(edges, shares / enrolled, enrolment / enrolled)
 
-    def with_fixed_scale(self) -> "Prior":
-        """The mix of starts and rates is held, and with it what progress means."""
-        return replace(self, held=np.arange(len(self.parameters)) < self.base.size + COURSE_TRAITS)
+    def relative(self, by_share: NDArray) -> NDArray:
+        """Derivatives by the shares, allowing for their adding up to 1."""
+        return by_share - np.vecdot(by_share, self.shares)[..., None]
+
+    def scores(self, by_share: NDArray) -> tuple[NDArray, NDArray]:
+        """The derivatives by the mean, times the SD, and by the log of the SD: from those by the shares."""
+        pulls = np.diff(by_share * self.scaling) * density(self.edges)
+        cells = tuple(range(1, pulls.ndim))
+        return pulls.sum(axis=cells), (pulls * self.edges).sum(axis=cells)
+
+
+@dataclass(frozen=True)
+class Prior(Regression):
+    layout: Layout
+    n_subtypes: int
+    mean_x: NDArray  # at the cohort's first visits
+    covariance_x: NDArray
+    pinned_x: NDArray  # where the mean log rate is held, which pins the scale of progress
+    floor: float  # the share that is spread evenly
+
+    @classmethod
+    def around(cls, layout: Layout, x: NDArray, entries: NDArray, ill: NDArray, healthy: NDArray) -> "Prior":
+        """Where learning starts: around the guessed times since onset at the subjects' `entries`.
+
+        The scale is pinned at the `ill` subjects, whose rates show. The curves' penalty prefers flat curves
+        and fast rates, and could otherwise get them through the effects.
+        """
+        n, n_covariates = x.shape
+        others = ~ill & ~healthy
+        suggested = _moments(entries[~healthy]) | _moments(
+            entries[others if others.any() else ill], "stable_"
+        )
+        usual = Terms.filled(n_covariates, 1, USUAL | suggested)
+        usual.healthy[0] = logit(healthy.mean()) if healthy.any() else NOBODY
+        start = usual
+        if layout.stable and others.any():  # then most of the others may be the stable
+            guess = _moments(entries[ill]) | {"stable": logit(0.6 * others.mean())}
+            start = usual._replace(**{name: np.full(1, value) for name, value in guess.items()})
+        centred = x - x.mean(axis=0)
+        prior = cls(
+            layout=layout,
+            n_subtypes=1,
+            mean_x=x.mean(axis=0),
+            covariance_x=centred.T @ centred / n,
+            pinned_x=centred[ill].mean(axis=0),
+            floor=PSEUDO_SUBJECTS / (n + PSEUDO_SUBJECTS),
+            parameters=np.concatenate(start),
+            usual=np.concatenate(usual),
+            leeway=np.concatenate(Terms.filled(n_covariates, 1, LEEWAY)),
+        )
+        return prior if healthy.any() else prior.holding("healthy")
+
+    @cached_property
+    def terms(self) -> Terms:
+        return self.named(self.parameters)
+
+    def named(self, vector: NDArray) -> Terms:
+        """Views of any vector that has an entry per parameter."""
+        sizes = [len(term) for term in Terms.filled(len(self.mean_x), self.n_subtypes, {})]
+        return Terms(*np.split(vector, np.cumsum(sizes)[:-1]))
+
+    def holding(self, *names: str) -> "Prior":
+        leeway = self.leeway.copy()
+        for name in names:
+            getattr(self.named(leeway), name)[:] = 0
+        return replace(self, leeway=leeway)
+
+    def adaptable(self, rates: bool) -> "Prior":
+        """Free to learn another cohort's mix of stages and subtypes, and its `rates`, but no effect."""
+        free = BETWEEN_COHORTS | (RATES_BETWEEN_COHORTS if rates else {})
+        leeway = Terms.filled(len(self.mean_x), self.n_subtypes, free)
+        leeway.subtypes[: self.n_subtypes] = RATES_BETWEEN_COHORTS["stable"]
+        leeway.healthy[0] = RATES_BETWEEN_COHORTS["stable"]
+        return replace(self, usual=self.parameters, leeway=np.concatenate(leeway))
+
+    def without_stable(self) -> "Prior":
+        """The others start from a wider spread, since they take the stable in."""
+        terms = self.terms
+        start = self.named(self.usual)._replace(
+            sooner=terms.sooner, faster=terms.faster, subtypes=terms.subtypes
+        )
+        start = start._replace(
+            log_enrolment=terms.log_enrolment, log_spread=terms.log_spread, healthy=terms.healthy
+        )
+        return replace(self, layout=replace(self.layout, stable=False), parameters=np.concatenate(start))
+
+    def with_subtypes(self, coef: NDArray) -> "Prior":
+        """The same with another W, which may have more columns."""
+
+        def changed(vector: NDArray, values: NDArray) -> NDArray:
+            return np.concatenate(self.named(vector)._replace(subtypes=values))
+
+        return replace(
+            self,
+            n_subtypes=coef.shape[1],
+            parameters=changed(self.parameters, coef.ravel()),
+            usual=changed(self.usual, np.zeros(coef.size)),
+            leeway=changed(self.leeway, np.full(coef.size, LEEWAY["subtypes"])),
+        )
 
     def weights(self, x: NDArray) -> NDArray:
         """(subjects, states)."""
-        base = np.resize(self.base, len(self.traits))
-        return normalise(base + _with_constant(x) @ self.tilt @ self.traits.T)
+        x = x - self.mean_x
+        rates = self._all_rates(self._rates(x).shares)
+        starts = self._all_starts(x, self._starts(x).shares)
+        course = rates[:, :, None] * starts
+        return (self._subtypes(x)[:, :, None, None] * course[:, None]).reshape(len(x), -1)
 
-    def scores(self, x: NDArray, surprise: NDArray) -> NDArray:
-        """Each subject's derivative in the base and the tilt; `surprise` is posterior minus prior."""
-        tilt = _with_constant(x)[:, :, None] * (surprise @ self.traits)[:, None]
-        return np.hstack([self._over_subtypes(surprise), tilt.reshape(len(x), -1)])
+    def untilting(self, x: NDArray) -> NDArray:
+        """(subjects, rates): how common each rate is in the whole cohort, over how common it is with `x`."""
+        faster = self.terms.faster
+        spread = np.sqrt(self._spread**2 + faster @ self.covariance_x @ faster)
+        cohort = _cells((self.layout.rate_edges - self._log_rates(0 * x[:1])[:, None]) / spread)
+        return self._all_rates(cohort) / self._all_rates(self._rates(x - self.mean_x).shares)
 
-    def sums(self, x: NDArray, prior: NDArray, posterior: NDArray) -> tuple[NDArray, NDArray]:
-        """The gradient, and the information that known states would hold."""
-        design, n, size = _with_constant(x), len(x), self.base.size
-        mean, n_traits = prior @ self.traits, self.traits.shape[1]
-        squares = prior @ (self.traits[:, :, None] * self.traits[:, None]).reshape(len(self.traits), -1)
-        covariance = squares - (mean[:, :, None] * mean[:, None]).reshape(n, -1)
-        within = (design[:, :, None] * design[:, None]).reshape(n, -1).T @ covariance
-        within = within.reshape(len(self.tilt), -1, n_traits, n_traits).swapaxes(1, 2)
-        cross = (design.T @ prior)[:, None] * self.traits.T
-        cross = (
-            cross.reshape(self.tilt.size, -1) - (design[:, :, None] * mean[:, None]).reshape(n, -1).T @ prior
+    def scores(self, x: NDArray, posterior: NDArray) -> NDArray:
+        x = x - self.mean_x
+        posterior = posterior.reshape(len(x), self.n_subtypes, -1, len(self.layout.edges) + 1)
+        starts = self._starts(x)
+        by_start = (1 - self.floor) * posterior.sum(axis=1) / self._all_starts(x, starts.shares)
+        by_stable, by_moving = np.split(by_start, [self.layout.stable], axis=1)
+        centre, log_scale, log_enrolment, healthy = self._start_scores(x, starts, by_moving)
+        stable_centre, stable_log_scale = self._stable_scores(by_stable)
+        log_rate, log_spread, stable = self._rate_scores(x, posterior.sum(axis=(1, 3)))
+        subtypes = posterior.sum(axis=(2, 3)) - self._subtypes(x)
+        design = _with_constant(x)
+        scores = Terms(
+            centre=centre,
+            log_scale=log_scale,
+            log_enrolment=log_enrolment,
+            log_rate=log_rate,
+            log_spread=log_spread,
+            stable=stable,
+            stable_centre=stable_centre,
+            stable_log_scale=stable_log_scale,
+            sooner=centre[:, None] * x,
+            faster=log_rate[:, None] * (x - self.pinned_x),
+            healthy=healthy[:, None] * design,
+            subtypes=(design[:, :, None] * subtypes[:, None]).reshape(len(x), -1),
         )
-        cross = self._over_subtypes(cross)
-        # With the larger of the two counts, a state that is far too rare cannot be overcorrected.
-        expected, found = self._over_subtypes(np.array([prior.sum(axis=0), posterior.sum(axis=0)]))
-        information = np.zeros((size + self.tilt.size,) * 2)
-        information[:size, :size] = np.diag(np.maximum(expected, found)) - np.outer(expected, expected) / n
-        information[size:, :size], information[:size, size:] = cross, cross.T
-        information[size:, size:] = within.reshape(self.tilt.size, -1)
-        return self.scores(x, posterior - prior).sum(axis=0), information
+        return np.column_stack(scores)
+
+    def _subtypes(self, x: NDArray) -> NDArray:
+        return softmax(_with_constant(x) @ self.terms.subtypes.reshape(-1, self.n_subtypes), axis=1)
 
     @property
-    def curvature(self) -> NDArray:
-        return self._penalty[2]
-
-    def penalty(self) -> float:
-        return self._penalty[0]
-
-    @cached_property
-    def _penalty(self) -> tuple[float, NDArray, NDArray]:
-        """Minus the log-density of the parameters, with its gradient and curvature."""
-        # A constant tilt of start, rate or onset is a way around the base's smoothness, so it stiffens alike.
-        ridge = RIDGE + self.stiffness / 15 * (np.arange(self.tilt.size) < COURSE_TRAITS)
-        bends, rare = _differences(self.base.shape, self.n_rare, self.steady)
-        matrix = block_diag(self.stiffness * bends + FIRMNESS * rare, np.diag(ridge))
-        rarity = RARER * _rank(self.base.shape, self.n_rare)
-        away = np.append(self.base + rarity, self.tilt)
-        gradient, size = matrix @ away, self.base.size
-        log_base, flat = log_softmax(self.base.ravel()), softmax(-rarity.ravel())
-        value = gradient @ away / 2 - PSEUDO_SUBJECTS * log_base @ flat
-        gradient[:size] += PSEUDO_SUBJECTS * (np.exp(log_base) - flat)
-        matrix[:size, :size] += PSEUDO_SUBJECTS * np.diag(np.maximum(np.exp(log_base), flat))
-        return value, gradient, matrix
-
-    def slope(self, gradient: NDArray, information: NDArray) -> Slope:
-        _, pull, curvature = self._penalty
-        return newton(gradient - pull, information + curvature, self.held)
-
-    def limit(self, step: NDArray) -> float:
-        return max(np.abs(step[: self.base.size]).max() / 4, np.abs(step[self.base.size :]).max())
+    def _spread(self) -> float:
+        return float(np.hypot(np.exp(self.terms.log_spread[0]), LEAST_SPREAD))
 
     @property
-    def parameters(self) -> NDArray:
-        return np.append(self.base, self.tilt)
+    def _stable(self) -> NDArray:
+        """Their share, for each rate that is theirs."""
+        return expit(self.terms.stable[: self.layout.stable])
 
-    def at(self, parameters: NDArray) -> "Prior":
-        base, tilt = np.split(parameters, [self.base.size])
-        return replace(self, base=base.reshape(self.base.shape), tilt=tilt.reshape(self.tilt.shape))
+    def _log_rates(self, x: NDArray) -> NDArray:
+        return self.terms.log_rate + (x - self.pinned_x) @ self.terms.faster
 
-    def _over_subtypes(self, values: NDArray) -> NDArray:
-        return values.reshape(len(values), -1, self.base.size).sum(axis=1)
+    def _rates(self, x: NDArray) -> _Normal:
+        """Of those who move."""
+        edges = (self.layout.rate_edges - self._log_rates(x)[:, None]) / self._spread
+        return _Normal(edges, _cells(edges))
+
+    def _all_rates(self, moving: NDArray) -> NDArray:
+        stable = np.tile(self._stable, (len(moving), 1))
+        return self._floored(np.hstack([stable, (1 - self._stable.sum()) * moving]))
+
+    def _rate_scores(self, x: NDArray, posterior: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+        """By `log_rate`, `log_spread` and `stable`."""
+        normal, share = self._rates(x), self._stable.sum()
+        by_share = (1 - self.floor) * posterior / self._all_rates(normal.shares)
+        by_stable, by_moving = np.split(by_share, [len(self._stable)], axis=1)
+        mean, log_sd = normal.scores((1 - share) * by_moving)
+        log_odds = (by_stable.sum(axis=1) - np.vecdot(by_moving, normal.shares)) * share * (1 - share)
+        return mean / self._spread, log_sd * (1 - (LEAST_SPREAD / self._spread) ** 2), log_odds
+
+    def _starts(self, x: NDArray) -> _Normal:
+        """Of those who move, given the rate: (subjects, rates, starts)."""
+        terms = self.terms
+        means = terms.centre + x @ terms.sooner
+        edges = (self.layout.time_edges - means[:, None, None]) / np.exp(terms.log_scale)
+        return _Normal.cut(edges, np.exp(terms.log_enrolment * self.layout.past))
+
+    @property
+    def _stable_starts(self) -> _Normal:
+        edges = (self.layout.edges - self.terms.stable_centre) / np.exp(self.terms.stable_log_scale)
+        return _Normal.cut(edges, ~self.layout.past)
+
+    def _stable_scores(self, by_share: NDArray) -> tuple[NDArray, NDArray]:
+        """By `stable_centre` and `stable_log_scale`."""
+        normal = self._stable_starts
+        mean, log_scale = normal.scores(normal.relative(by_share.sum(axis=1)))
+        return mean / np.exp(self.terms.stable_log_scale), log_scale
+
+    def _healthy(self, x: NDArray) -> NDArray:
+        return expit(_with_constant(x) @ self.terms.healthy)
+
+    def _all_starts(self, x: NDArray, moving: NDArray) -> NDArray:
+        healthy = self._healthy(x)[:, None]
+        shares = moving * (1 - healthy[..., None])
+        shares[..., 0] += healthy
+        stable = np.tile(self._stable_starts.shares, (len(x), int(self.layout.stable), 1))
+        return self._floored(np.concatenate([stable, shares], axis=1))
+
+    def _start_scores(self, x: NDArray, normal: _Normal, by_share: NDArray) -> tuple[NDArray, ...]:
+        """By `centre`, `log_scale`, `log_enrolment` and the log-odds of health."""
+        healthy = self._healthy(x)
+        by_share = normal.relative(by_share) * (1 - healthy[:, None, None])
+        mean, log_scale = normal.scores(by_share)
+        log_enrolment = (by_share * normal.shares).sum(axis=1) @ self.layout.past
+        log_odds = healthy * by_share[..., 0].sum(axis=1)
+        return mean / np.exp(self.terms.log_scale), log_scale, log_enrolment, log_odds
+
+    def _floored(self, shares: NDArray) -> NDArray:
+        return (1 - self.floor) * shares + self.floor / shares.shape[-1]
 
 
-def _traits(states: States, window: NDArray) -> NDArray:
-    """What a covariate can act on: start, log rate, the time of onset within `window`, and subtype."""
-    traits = np.column_stack([states.p0, np.log(states.r), states.time_free(window)])
-    traits = (traits - traits.mean(axis=0)) / np.where(np.ptp(traits, axis=0) > 0, traits.std(axis=0), np.inf)
-    return np.hstack([traits, np.eye(states.n_subtypes)[states.subtype] - 1 / states.n_subtypes])
+def _moments(times: NDArray, group: str = "") -> dict[str, float]:
+    return {f"{group}centre": times.mean(), f"{group}log_scale": np.log(max(times.std(), 0.5))}
+
+
+def _cells(edges: NDArray) -> NDArray:
+    """The probabilities of a standard normal below, between and above the edges."""
+    return np.diff(ndtr(edges), prepend=0, append=1)
 
 
 def _with_constant(x: NDArray) -> NDArray:
-    # A tilt is exponential, so a covariate far outside the cohort's range must not count in full.
-    return np.column_stack([np.ones(len(x)), np.clip(x, -5, 5)])
-
-
-def _rank(shape: tuple[int, ...], n_rare: int) -> NDArray:
-    return np.maximum(np.indices(shape)[0] + n_rare + 1 - shape[0], 0)
-
-
-@cache
-def _differences(shape: tuple[int, int], n_rare: int, steady: bool) -> tuple[NDArray, NDArray]:
-    """Sums of squares: of the usual rates' second differences, and of the rare rates' first ones.
-
-    With no onsets, flatter curves with faster rates would fit any stage as well. So a `steady` prior also
-    counts how rates depend on starts. It leaves the earliest start apart, since the healthy stay there.
-    """
-    cells = np.eye(shape[0] * shape[1]).reshape(*shape, -1)
-    usual, size = cells[: shape[0] - n_rare], cells.shape[-1]
-    terms = [np.diff(usual, 2, axis=0), np.diff(usual[:, int(steady) :], 2, axis=1)]
-    if steady:
-        links = cells[:, 1:] - cells[:, 1:].mean(axis=0)
-        terms.append(links - links.mean(axis=1, keepdims=True))
-    bends = np.vstack([term.reshape(-1, size) for term in terms])
-    rare = np.diff(cells[len(usual) - 1 :], axis=0).reshape(-1, size)
-    return bends.T @ bends, rare.T @ rare
+    return np.column_stack([np.ones(len(x)), x])

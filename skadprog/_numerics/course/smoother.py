@@ -28,14 +28,14 @@ def run_smoother(
     d = tables.curves.shape[1] // len(tables.basis) * tables.basis.shape[1] + x.shape[1]
     loglik, posterior, gradient = np.zeros(n), np.zeros(priors.shape), np.zeros((n, d, m))
     precision, design, moments = np.zeros((n, 2, m, m)), np.zeros((n, 2, d, d)), np.zeros((2, 3, m, m))
-    no_mean = np.empty((2, 0))
+    no_mean = np.empty((4, 0))
     for subject in range(n):
         first, last = cells.ends[subject], cells.ends[subject + 1]
         states, weights, level, variance = begin(tables, priors[subject])
         steps = []
         for row in range(first, last):
             before = variance.copy()
-            weights, pulls, unmix, shrink, fit = advance(
+            weights, pulls, unmix, shrink, density, _ = advance(
                 tables, cells, row, states, weights, level, variance, no_mean
             )
             steps.append((states, pulls, unmix, shrink, before))
@@ -45,7 +45,7 @@ def run_smoother(
                 states, weights, level = likely(states, weights, level, HOPELESS)
             else:  # the levels are of no more use
                 states, weights, level = likely(states, weights, level[:0], HOPELESS)
-            loglik[subject] += fit[1]
+            loglik[subject] += density
         top = 0.0
         for s in range(len(states)):
             posterior[subject, states[s]], top = weights[s], max(top, weights[s])

@@ -7,19 +7,21 @@ from skadprog._numerics.course.covariances import Covariances, spectral
 from skadprog._numerics.course.dynamics import Dynamics
 from skadprog._numerics.course.events import Events
 from skadprog._numerics.course.factors import Factors
+from skadprog._numerics.course.grid import Grid
 from skadprog._numerics.course.markers import Markers, typical_scores
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.prior import Prior
-from skadprog._numerics.course.states import States
+from skadprog._numerics.course.severity import severity, travel_times
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
 from skadprog._numerics.splines import Spline
 
-STARTS, SEGMENTS = 20, 8
-RATES = np.array([0.05, 0.17, 0.32, 0.5, 0.73, 1.0, 1.35, 1.85, 2.6, 4.2, 7.5])
 COMPONENTS = 6  # of many markers; more would fit their spread better, and stage worse
-BLUR = 0.1  # SD of the threshold of onset, in timescales
-BACK = 2.5  # timescales that the grid reaches back beyond the converters' first visits
+# In timescales:
+BLUR = 0.1  # the SD of the threshold of onset
+BACK = 6.0  # from the converters' first visits to the grid's beginning, where even the fast stay well
+ON = 3.5  # from the last start to the curves' end
+FURTHEST = 40.0  # from onset to the last start
 
 
 def clock(records: Records, onsets: Onsets) -> tuple[NDArray, float]:
@@ -31,29 +33,11 @@ def clock(records: Records, onsets: Onsets) -> tuple[NDArray, float]:
     return span, float(np.clip(1.5 * onsets.time[onsets.seen].std(), 0.2 * spread, spread))
 
 
-def onset_window(onsets: Onsets, timescale: float) -> NDArray:
-    """The times of onset, from a first visit, that the cohort saw."""
-    return np.quantile(onsets.time[onsets.seen], [0.02, 0.98]) + timescale * np.array([-0.25, 0.25])
-
-
 def start_from_onsets(
     records: Records, onsets: Onsets, markers: Markers, affine: bool, smoothness: float
 ) -> Course:
-    """Flat curves, and a grid that reaches from health to beyond the converters' last visits."""
+    """Flat curves, and a grid that reaches from health to beyond the cohort's sickest."""
     (low, high), timescale = clock(records, onsets)
-    centre = np.clip(0, low, high)
-
-    def spaced(start: float, stop: float, n: int) -> NDArray:
-        """Densest around onset."""
-        ends = np.arcsinh((np.array([start, stop]) - centre) / timescale)
-        return centre + timescale * np.sinh(np.linspace(ends[0], ends[1], n))
-
-    first = low - BACK * timescale
-    affine = affine and records.counts.max() > 1  # rates cannot be learned where nobody was seen twice
-    starts = spaced(first, high + 0.5 * timescale, STARTS if affine else 4 * STARTS)
-    states = States(starts, RATES if affine else np.ones(1), BLUR * timescale)
-    spline = Spline(spaced(first, high + 4 * timescale, SEGMENTS + 1))
-    prior = Prior.broad(states, onset_window(onsets, timescale), records.x.shape[1], len(records.counts))
     progress = onsets.progress(records)
     dated = ~np.isnan(progress)
     design = np.hstack([Spline.over(progress[dated], 3)(progress[dated]), records.x[dated]])
@@ -61,9 +45,36 @@ def start_from_onsets(
     # Someone whose onset is not dated still tells early from late.
     side = np.where(records.time >= onsets.by[records.subject], 1.0, np.nan)
     side[records.time <= onsets.after[records.subject]] = 0
+
+    entry = _guessed_entry(records, onsets, markers, side, timescale)
+    undated = entry[~onsets.seen & (onsets.after < 0)]
+    latest = 1.3 * np.quantile(undated, 0.98) if len(undated) else 0.0  # with room, since it is a guess
+    first = min(low - BACK * timescale, -timescale)
+    last = max(high, 0) + np.clip(latest - max(high, 0), 0.5 * timescale, FURTHEST * timescale)
+    affine = affine and bool(records.counts.max() > 1)  # rates cannot be learned where nobody was seen twice
+    grid = Grid(first, last, np.clip(0, low, high), timescale, affine)
+    states, spline = grid.states(BLUR * timescale), grid.spline(last + ON * timescale)
+
+    ill = onsets.seen | np.isfinite(onsets.by)
+    entries = entry.clip(first, last) / timescale
+    prior = Prior.around(
+        grid.layout(timescale, onset=True), records.x[records.first], entries, ill, onsets.healthy > 0
+    )
     guides = np.column_stack([progress / timescale, side])
     factors, dynamics = flat_dynamics(records, markers, guides, spline, timescale, smoothness)
     return Course(states, prior, markers, factors, dynamics, Events(final=onsets.final))
+
+
+def _guessed_entry(
+    records: Records, onsets: Onsets, markers: Markers, side: NDArray, timescale: float
+) -> NDArray:
+    """Each subject's time since onset at their first visit: as dated, or else as their markers suggest."""
+    z = typical_scores(*markers.observe(records.values)).clip(-4, 4)
+    guess = travel_times(records, severity(records, z, side))
+    guess += np.nanmedian(onsets.progress(records) - guess)
+    entry = guess[records.first]
+    entry = np.where(onsets.after >= 0, np.minimum(entry, -onsets.after - timescale), entry)
+    return np.where(onsets.seen, -onsets.time, entry)
 
 
 def flat_dynamics(

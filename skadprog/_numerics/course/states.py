@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
+from skadprog._numerics.normal import density
+
 
 @dataclass(frozen=True)
 class States:
@@ -51,16 +53,33 @@ class States:
     def onset_after(self, time: NDArray) -> NDArray:
         return ndtr(-self.progress(time) / self.spread)
 
-    def time_free(self, window: NDArray) -> NDArray:
-        """How much of a window of time each state spends before onset, on average."""
-        return self.onset_after(window[0] + np.ptp(window) * (np.arange(50) + 0.5) / 50).mean(
-            axis=0
-        ) * np.ptp(window)
+    def onset_between(self, edges: NDArray) -> NDArray:
+        """(states, bins): the chance of onset in each bin of time."""
+        by = np.diff(self.onset_by(edges), axis=0)
+        after = np.diff(self.onset_after(edges), axis=0)
+        return np.maximum(by, -after).T  # each has digits in one tail
+
+    def free_until(self, time: NDArray) -> NDArray:
+        """As `onset_after`, for times from 0 on, given that onset is past at 0 just if the start is."""
+        return self.onset_after(time) / self._own_side * (self.p0 < 0)
+
+    def onset_density(self, time: NDArray) -> NDArray:
+        """Of the time of onset, given the same."""
+        height = density(self.progress(time) / self.spread) * self.r / self.spread
+        return height / self._own_side * ((self.p0 < 0) == (time[:, None] > 0))
+
+    @cached_property
+    def _own_side(self) -> NDArray:
+        return ndtr(np.abs(self.p0) / self.spread)
 
     def warp(self, weights: NDArray, time: NDArray) -> NDArray:
         """The mean progress and rate: (rows, 2)."""
         rate = weights @ self.r
         return np.column_stack([weights @ self.p0 + rate * time, rate])
+
+    def subtypes(self, weights: NDArray) -> NDArray:
+        """(..., subtypes)."""
+        return weights.reshape(*weights.shape[:-1], self.n_subtypes, -1).sum(axis=-1)
 
     def centre(self, weights: NDArray) -> tuple[float, float]:
         """The median start and the mean rate of people whose weights add up to these."""

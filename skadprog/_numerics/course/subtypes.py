@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.course.covariances import spectral
-from skadprog._numerics.course.em import SAMPLE, Chunk, Fit, prepare, run_em
+from skadprog._numerics.course.em import Chunk, Fit, prepare, run_em, smooth
+from skadprog._numerics.course.learning import ROUGH_TOL
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.start import pairwise_covariance
 from skadprog._numerics.course.unlabelled import filter_scores, guessed
@@ -14,7 +15,8 @@ from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
 from skadprog._numerics.workers import Workers
 
-ROUGH_TOL, TRIAL_ROUNDS = 3e-3, 5  # a course that only starts another need not converge
+SAMPLE = 1500  # subjects, at most
+TRIAL_ROUNDS = 5  # a course that only starts another need not converge
 
 
 def find_subtypes(
@@ -26,7 +28,8 @@ def find_subtypes(
     records, onsets = records.take(some), onsets.take(some)
     chunks, healthy = prepare(course, records, onsets, 1), onsets.healthy > 0
     course = run_em(course, chunks, ROUGH_TOL, TRIAL_ROUNDS, workers).course
-    weights, dynamics = course.infer(records).weights[records.last], course.dynamics
+    weights = np.concatenate([smooth(course, chunk)[1] for chunk in chunks])  # given the onsets too
+    dynamics = course.dynamics
     progress = course.states.warp(weights[records.subject], records.time)[:, 0]
     progress[healthy[records.subject]] = course.states.starts[0]
     errors = records.means(

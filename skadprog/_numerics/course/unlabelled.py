@@ -1,16 +1,20 @@
 """Where learning starts in a cohort with no onsets: a course that fits a guess at each visit's progress."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 from skadprog._numerics.course.covariances import spectral
 from skadprog._numerics.course.events import Events
+from skadprog._numerics.course.grid import Grid
 from skadprog._numerics.course.markers import Markers, typical_scores
 from skadprog._numerics.course.model import Course
-from skadprog._numerics.course.prior import Prior
-from skadprog._numerics.course.start import RATES, STARTS, flat_dynamics, pairwise_covariance
+from skadprog._numerics.course.prior import Layout, Prior
+from skadprog._numerics.course.severity import severity
+from skadprog._numerics.course.start import flat_dynamics, pairwise_covariance
 from skadprog._numerics.course.states import States
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
@@ -20,27 +24,28 @@ STAGES, SEGMENTS = 16, 7
 TIMESCALE = 0.18  # of a course with no clock, which runs from 0 to 1
 SUPPLE = 0.3  # of its smoothness: with stiffer curves, a second subtype would pay merely by bending them
 COMPONENTS = 10  # of many markers: more than one course needs, since subtypes lie along them
-NO_WINDOW = np.zeros(2)  # of onsets
+
+
+class Frame(NamedTuple):
+    """The scale of progress, and a guess at each row's place on it."""
+
+    states: States
+    spline: Spline
+    prior: Prior
+    progress: NDArray
+    timescale: float
 
 
 def start_without_onsets(records: Records, onsets: Onsets, markers: Markers, smoothness: float) -> Course:
-    z, healthy = typical_scores(*markers.observe(records.values)).clip(-4, 4), onsets.healthy > 0
-    reference, sizes = healthy[records.subject], (records.x.shape[1], len(healthy))
-    severity = _severity(records, z, reference)
-    if records.counts.max() > 1:
-        progress, unit = _in_time(records, severity)
-        states = States(unit * np.sinh(np.linspace(np.arcsinh(-2), np.arcsinh(1.5), STARTS)), RATES, 0.0)
-        spline = Spline(unit * np.sinh(np.linspace(np.arcsinh(-2), np.arcsinh(4), SEGMENTS)))
-        prior, timescale = replace(Prior.broad(states, NO_WINDOW, *sizes), steady=True), unit / 2
-    else:
-        # With no clock, any rising function of progress would do as well. So patients are spread evenly.
-        n_patients = (~healthy).sum()
-        progress = (np.sort(severity[~healthy]).searchsorted(severity) + 0.5) / n_patients
-        states = States(np.append(0, (np.arange(STAGES) + 0.5) / STAGES), np.ones(1), 0.0)
-        spline = Spline(np.linspace(0, 1, SEGMENTS + 1))
-        base = np.log(np.append(healthy.sum(), np.full(STAGES, n_patients / STAGES)))
-        prior = replace(Prior.broad(states, NO_WINDOW, *sizes), base=base[None])
-        timescale, smoothness = TIMESCALE, SUPPLE * smoothness
+    healthy = onsets.healthy > 0
+    reference = healthy[records.subject]
+    if healthy.any():
+        markers = markers.straightened(records.values, records.values[reference])
+    z = typical_scores(*markers.observe(records.values)).clip(-4, 4)
+    index = severity(records, z, 1.0 - reference)
+    timed = records.counts.max() > 1
+    states, spline, prior, progress, timescale = (_in_time if timed else _in_ranks)(records, index, healthy)
+    smoothness *= 1 if timed else SUPPLE
     guide = np.where(healthy.any(), ~reference, np.nan)[:, None]
     factors, dynamics = flat_dynamics(records, markers, guide, spline, timescale, smoothness, COMPONENTS)
     course = Course(states, prior, markers, factors, dynamics, Events())
@@ -66,9 +71,7 @@ def guessed(course: Course, records: Records, progress: NDArray, shares: NDArray
     dynamics = replace(dynamics, covariances=replace(dynamics.covariances, matrices=matrices))
 
     states = replace(course.states, n_subtypes=n_subtypes)
-    wider = Prior.broad(states, NO_WINDOW, records.x.shape[1], len(records.counts))
-    prior = replace(course.prior, traits=wider.traits, tilt=wider.tilt)
-    prior = prior.with_fixed_scale() if len(states.rates) == 1 else prior
+    prior = course.prior.with_subtypes(np.zeros((1 + records.x.shape[1], n_subtypes)))
     return replace(course, states=states, prior=prior, dynamics=dynamics)
 
 
@@ -78,24 +81,34 @@ def filter_scores(course: Course, records: Records) -> NDArray:
     return typical_scores(reduced.lower, reduced.upper).clip(-5, 5)
 
 
-def _severity(records: Records, z: NDArray, healthy: NDArray) -> NDArray:
-    """The scores' mean, weighted by how far each moves within subjects and away from the reference."""
-    time, change = (values - records.means(values)[records.subject] for values in (records.time, z))
-    weights = np.zeros(z.shape[1])
-    for guide, values in ((time, change), (healthy.mean() - healthy, z)):
-        moves = guide @ np.nan_to_num(values) / (guide**2 @ (z == z) + 1e-100)
-        weights += moves / (np.linalg.norm(moves) + 1e-100)
-    return np.nan_to_num(z) @ weights / ((z == z) @ weights**2 + 0.1 * weights @ weights + 1e-100)
-
-
-def _in_time(records: Records, severity: NDArray) -> tuple[NDArray, float]:
-    """Severity divided by how fast it rises among the sicker half, and the spread of that."""
+def _in_time(records: Records, index: NDArray, healthy: NDArray) -> Frame:
+    """Progress starts as severity, divided by how fast that rises among the sicker half."""
     again = np.flatnonzero(records.counts > 1)
     first, last = records.first[again], records.last[again]
-    middle, followed = severity[first] + severity[last], records.time[last]
+    middle, followed = index[first] + index[last], records.time[last]
     sicker = middle >= np.median(middle)
-    slope = max((severity[last] - severity[first])[sicker].sum() / followed[sicker].sum(), 1e-100)
+    slope = max((index[last] - index[first])[sicker].sum() / followed[sicker].sum(), 1e-100)
     # Much of the spread between people is their level, and no cohort tells of far more time than it spans.
     longest = np.quantile(followed, 0.9)
-    unit = float(np.clip(severity.std() / slope, longest / 3, 3 * longest))
-    return (severity - np.median(severity[records.first])) / (severity.std() + 1e-100) * unit, unit
+    unit = float(np.clip(index.std() / slope, longest / 3, 3 * longest))
+    progress = (index - np.median(index[records.first])) / (index.std() + 1e-100) * unit
+
+    timescale = unit / 2
+    grid = Grid(-2.5 * unit - longest, 2.5 * unit, 0.0, 0.75 * unit, True)
+    entries = progress[records.first] / timescale
+    prior = Prior.around(
+        grid.layout(timescale, onset=False), records.x[records.first], entries, ~healthy, healthy
+    )
+    return Frame(grid.states(0.0), grid.spline(5 * unit), prior, progress, timescale)
+
+
+def _in_ranks(records: Records, index: NDArray, healthy: NDArray) -> Frame:
+    """With no clock, any rising function of progress would do as well. So patients are spread evenly."""
+    progress = (np.sort(index[~healthy]).searchsorted(index) + 0.5) / (~healthy).sum()
+    states = States(np.append(0, (np.arange(STAGES) + 0.5) / STAGES), np.ones(1), 0.0)
+    edges = ndtri(np.arange(STAGES) / STAGES).clip(-30)
+    layout = Layout(edges, np.zeros(1), np.zeros(STAGES + 1, dtype=bool), stable=False)
+    prior = Prior.around(layout, records.x, np.zeros(len(healthy)), ~healthy, healthy)
+    prior.terms.log_scale[:] = 0
+    prior = prior.holding("centre", "log_scale")
+    return Frame(states, Spline(np.linspace(0, 1, SEGMENTS + 1)), prior, progress, TIMESCALE)

@@ -10,16 +10,15 @@ from numba import njit
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from skadprog._numerics.normal import LOG_ROOT_2PI
+from skadprog._numerics.normal import LOG_ROOT_2PI, density
 
 _compiler = partial(njit, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz", "arcp"})
 compiled = _compiler(cache=True, no_cfunc_wrapper=True)
 inlined = _compiler(forceinline=True, no_cfunc_wrapper=True)  # a call would count references to each array
 
-WILD = 3.5  # SDs from what the rest of its visit implies, beyond which a value starts to be discounted
 LOWEST, HIGHEST, PER_SD = -30.0, 9.0, 256
 _Z = np.arange(LOWEST * PER_SD, HIGHEST * PER_SD + 2) / PER_SD
-NORMAL = np.column_stack([ndtr(_Z), np.exp(-0.5 * _Z**2 - LOG_ROOT_2PI)])
+NORMAL = np.column_stack([ndtr(_Z), density(_Z)])
 
 
 @compiled
@@ -45,8 +44,8 @@ def truncated(lower: float, upper: float) -> tuple[float, float, float]:
     chance, slope = normal(upper)
     bend = upper * slope
     if lower > LOWEST:
-        below, density = normal(lower)
-        chance, slope, bend = max(chance - below, 1e-300), slope - density, bend - lower * density
+        below, height = normal(lower)
+        chance, slope, bend = max(chance - below, 1e-300), slope - height, bend - lower * height
     mean = -slope / chance
     return chance, sign * (mean + beyond), min(max(1 - bend / chance - mean * mean, 0.0), 1.0)
 
@@ -136,56 +135,6 @@ def _predict(pulls: NDArray, i: int, expected: NDArray, joint: NDArray) -> None:
         a = joint[j, i]
         for s in range(len(mean)):
             mean[s] += a * pulls[j, s]
-
-
-@compiled
-def wild_value(
-    expected: NDArray,
-    covariance: NDArray,
-    lower: NDArray,
-    upper: NDArray,
-    measured: NDArray,
-    weights: NDArray,
-) -> tuple[int, float]:
-    """The marker whose value the rest of its visit contradicts, and the noise to add to it; often none.
-
-    Values that are surprising together vouch for each other, and a lone value is always believed.
-    """
-    n, g = len(measured), len(weights)
-    mean, error, surprise = np.empty(n), np.empty(n), np.empty(n)
-    worst = 0
-    for i in range(n):
-        k, first, second = measured[i], 0.0, 0.0
-        for s in range(g):
-            first += weights[s] * expected[k, s]
-            second += weights[s] * expected[k, s] * expected[k, s]
-        mean[i], error[i] = first, min(max(first, lower[k]), upper[k]) - first
-        surprise[i] = abs(error[i]) / np.sqrt(covariance[k, k] + max(second - first * first, 0.0))
-        if surprise[i] > surprise[worst]:
-            worst = i
-    if n < 2 or surprise[worst] < WILD - 1:
-        return 0, 0.0
-
-    joint, unmix, centred = np.empty((n, n)), np.zeros((n, n)), np.empty((n, g))
-    order, roots = np.arange(n), np.sqrt(weights)
-    order[worst], order[n - 1] = n - 1, worst
-    for i in range(n):
-        unmix[i, i], row, centre = 1.0, expected[measured[order[i]]], mean[order[i]]
-        for s in range(g):
-            centred[i, s] = (row[s] - centre) * roots[s]
-    np.dot(centred, centred.T, joint)
-    for i in range(n):
-        for j in range(n):
-            joint[i, j] += covariance[measured[order[i]], measured[order[j]]]
-    limit, apart = WILD, error[worst]
-    for i in range(n - 1):
-        factorise(joint, i, 1 / joint[i, i], unmix)
-        limit = max(limit, 2 * surprise[order[i]])
-    for i in range(n - 1):
-        apart += unmix[n - 1, i] * error[order[i]]
-    variance = max(joint[n - 1, n - 1], 1e-12)
-    excess = max((apart * apart / variance / limit**2) ** 2 - 1, 0.0)
-    return measured[worst], variance * excess * min(surprise[worst] - (WILD - 1), 1.0)
 
 
 @compiled

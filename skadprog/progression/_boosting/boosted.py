@@ -1,6 +1,6 @@
 """A stager with its three corrections."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -33,7 +33,7 @@ class Boosted(Stager):
     def over(cls, stager: Stager, held: HeldOut, key: NDArray, workers: Workers) -> "Boosted":
         """`key` holds the markers whose histories every learner sees."""
         records, unit = held.records, stager.course.dynamics.timescale
-        horizon = min(HORIZON * unit, -0.7 * stager.span[0])
+        horizon = min(HORIZON * unit, 0.7 * stager.hazards.edges[-1])
         features, parts = Features.of(stager, records, held.posterior, horizon), parts_of(stager)
         staging = StagingCorrection.learn(
             features, held.onsets.progress(records) / unit, records.subject, key, workers
@@ -60,8 +60,7 @@ class Boosted(Stager):
 
     def since_seen(self, records: Records, posterior: Posterior, q: NDArray) -> NDArray:
         shift = self.staging(self._features(records, posterior)) * self.course.dynamics.timescale
-        since = super().since_seen(records, posterior, q) + shift[:, None]
-        return np.minimum(since, 0) if self.onset_times.final else since
+        return self._plain.since_seen(records, posterior, q) + shift[:, None]
 
     def rates(self, records: Records, posterior: Posterior) -> NDArray:
         """The odds of onset move alike at all times. As hazards, risks still add up to at most 1."""
@@ -86,7 +85,7 @@ class Boosted(Stager):
         return Stager(**parts_of(self))
 
     def _features(self, records: Records, posterior: Posterior) -> Features:
-        return Features.of(self._plain, records, posterior, self.horizon)
+        return Features.of(self._plain, replace(records, converted=None), posterior, self.horizon)
 
 
 def parts_of(stager: Stager) -> dict:

@@ -2,19 +2,20 @@
 
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from skadprog._numerics.calibration.held_out import HeldOut
+from skadprog._numerics.calibration.stager import Stager
 from skadprog._numerics.course.em import Fit, refit
-from skadprog._numerics.workers import one_thread
+from skadprog._numerics.workers import Workers, one_thread
 from skadprog._table.visits import Visits, check_visits
 from skadprog.progression._base import Forecaster
 from skadprog.progression._boosting.boosted import Boosted
-from skadprog.progression._course import workers_of
+from skadprog.progression._fitted import FittedCourse
 from skadprog.progression._inputs import Labels
 from skadprog.progression._time_warp import TimeWarpRegressor
 
@@ -47,8 +48,8 @@ class BoostedForecaster(Forecaster):
     >>> from skadprog.cohort import label_onset
     >>> from skadprog.datasets import make_cohort
     >>> cohort = make_cohort(100, random_state=0)
-    >>> X, onset = cohort.visits[cohort.scores], label_onset(cohort.visits)
-    >>> forecaster = BoostedForecaster().fit(X, onset["progress"], converted=onset["converted"])
+    >>> X = cohort.visits[cohort.scores]
+    >>> forecaster = BoostedForecaster().fit(X, label_onset(cohort.visits))
     >>> forecaster.risk(X, horizon=[1, 3]).columns.tolist()
     [1.0, 3.0]
     """
@@ -63,8 +64,8 @@ class BoostedForecaster(Forecaster):
                 f'`stager` must be a TimeWarpRegressor with method="joint" and history="past": {stager!r}.'
             )
         stager.fit(visits, converted=converted, **{name: y})
-        self.warps_ = _boost(stager, visits, Labels.read(visits, y, converted, name), adapted=False)
-        self.stager_, self.markers_ = stager, stager.markers_
+        self._course = _boost(stager, visits, Labels.read(visits, y, converted, name), adapted=False)
+        self.stager_ = stager
 
     def adapt(self, X: Any, y: Any = None, converted: ArrayLike | None = None) -> Self:
         """Adapt the stager to another cohort, and learn the corrections anew there.
@@ -73,7 +74,7 @@ class BoostedForecaster(Forecaster):
         ----------
         X : visit table
             Visits of the new cohort, with the columns seen in `fit`.
-        y : array-like of shape (n_visits,), or outcome, default=None
+        y : table, or array-like of shape (n_visits,), default=None
             As in `fit`.
         converted : array-like of shape (n_visits,), default=None
             As in `fit`.
@@ -85,10 +86,8 @@ class BoostedForecaster(Forecaster):
         """
         visits = check_visits(self, X, reset=False)
         stager = deepcopy(self.stager_).adapt(visits, y, converted)
-        self.stager_, self.warps_ = (
-            stager,
-            _boost(stager, visits, Labels.read(visits, y, converted), adapted=True),
-        )
+        self._course = _boost(stager, visits, Labels.read(visits, y, converted), adapted=True)
+        self.stager_ = stager
         return self
 
     @property
@@ -97,17 +96,19 @@ class BoostedForecaster(Forecaster):
         return self.stager_.n_iter_
 
     @property
-    def _source(self) -> TimeWarpRegressor:
-        return self.stager_
+    def _workers(self) -> Workers:
+        return self.stager_._workers
 
 
-def _boost(stager: TimeWarpRegressor, visits: Visits, labels: Labels, adapted: bool) -> Boosted:
-    records, onsets = labels.training_records(stager.columns_, visits)
-    records, course, workers = stager.runner_.narrow(records), stager.warps_.course, workers_of(stager)
-    merit = stager.model_.curves_.discriminability()[stager.runner_.modelled].round(9)
+def _boost(stager: TimeWarpRegressor, visits: Visits, labels: Labels, adapted: bool) -> FittedCourse:
+    fitted, workers = stager._fitted, stager._workers
+    records, onsets = labels.training_records(fitted.columns, visits)
+    records, course = fitted.runner.narrow(records), fitted.joint.course
+    merit = stager.model_.curves_.discriminability()[fitted.runner.modelled].round(9)
     key = np.lexsort((course.markers.signature, -merit))[:KEY_MARKERS]
     with one_thread():
         # An adapted course has learned too little from these subjects to need leaving them out.
         fit = Fit(course, [], 0.0, 0, True) if adapted else refit(course, records, onsets, workers)
         held = HeldOut.of(fit, records, onsets, workers)
-        return Boosted.over(stager.warps_, held, key, replace(workers, prefer=None))  # trees hold the GIL
+        workers = replace(workers, prefer=None)  # trees hold the GIL
+        return replace(fitted, engine=Boosted.over(cast(Stager, fitted.engine), held, key, workers))

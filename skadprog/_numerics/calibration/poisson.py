@@ -1,0 +1,166 @@
+"""Piecewise constant hazards as a penalised Poisson regression, in which worse never looks better."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import cholesky, solve_triangular
+from scipy.optimize import nnls
+
+from skadprog._numerics.calibration.landmarks import CORE, COVARIATE, MARKER, N_RISING, Exposure
+from skadprog._numerics.calibration.ridge import chosen_penalty
+
+FADING = 3  # the kind of the coefficients d, after those of `feature_kinds`
+USUAL = np.array([5.0, 10.0, 30.0, 30.0])  # the penalty of each kind
+LEVEL, STEP = 0.01, 1.0  # and of the log hazard's level, and of each piece's step from it
+# Cohorts of one kind differ in a log hazard by about this much. Others differ by any amount.
+BETWEEN_COHORTS = 0.15
+MOST_ROUNDS = 40
+
+
+def lateness(n_pieces: int) -> NDArray:
+    return np.linspace(-1, 1, n_pieces)
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """An entry for each visit, fate and piece of time that the subject spent at risk after the visit."""
+
+    rows: NDArray
+    piece: NDArray
+    subject: NDArray
+    spent: NDArray  # weighted, as `ended` is
+    ended: NDArray
+    event: NDArray
+    design: NDArray  # the level, the pieces, the centred features, and those times the piece's lateness
+    mean: NDArray  # of the features
+    kinds: NDArray  # of the design's columns
+
+    @classmethod
+    def of(
+        cls, exposure: Exposure, edges: NDArray, own: NDArray, features: NDArray, kinds: NDArray
+    ) -> "Pieces":
+        """`own` (rows, pieces) is the threshold's log hazard, which becomes the first feature."""
+        n_pieces = len(edges) - 1
+        case, piece = np.nonzero(exposure.duration[:, None] > edges[:-1])
+        rows, duration, weight = exposure.rows[case], exposure.duration[case], exposure.weight[case]
+        features = np.column_stack([own[rows, piece], features[rows]])
+        mean = features.sum(axis=0) / max(len(features), 1)
+        features -= mean
+        fading = features * lateness(n_pieces)[piece, None]
+        return cls(
+            rows=rows,
+            piece=piece,
+            subject=exposure.subject[case],
+            spent=(np.minimum(duration, edges[piece + 1]) - edges[piece]) * weight,
+            ended=(duration <= edges[piece + 1]) * weight,
+            event=exposure.event[case],
+            design=np.hstack([np.ones((len(rows), 1)), np.eye(n_pieces)[piece], features, fading]),
+            mean=mean,
+            kinds=np.concatenate([[CORE] * (n_pieces + 2), kinds, [FADING] * len(mean)]),
+        )
+
+    def changes(
+        self, cause: int, log_rates: NDArray, coef: NDArray, cautious: bool
+    ) -> tuple[NDArray, NDArray]:
+        """What to add to the baseline and to the `coef` that gave these `log_rates` (rows, pieces)."""
+        events = self.ended * (self.event == cause)
+        offset = log_rates[self.rows, self.piece]
+        problem = _Problem(self.design, events, self.spent * np.exp(offset))
+        level = 0.0
+        if not cautious:
+            level = np.log((events.sum() + 0.5) / (problem.expected.sum() + 1e-3))
+            problem = _Problem(self.design, events, problem.expected * np.exp(level))
+        limits = self._limits(events) if cause == 1 else np.empty((0, len(self.kinds)))
+        least = np.minimum(-limits[:, self._first :] @ coef.ravel(), 0)
+        found = (self._cautiously if cautious else self._freely)(problem, limits, least)
+        slopes = found[self._first :].reshape(2, -1)
+        mean_effect = slopes @ self.mean
+        steps = (
+            found[0] + found[1 : self._first] - mean_effect[0] - mean_effect[1] * lateness(self._first - 1)
+        )
+        return level + steps, slopes
+
+    def _freely(self, problem: "_Problem", limits: NDArray, least: NDArray) -> NDArray:
+        """First with the usual penalties, and then with those that suit these data."""
+        penalty = self._usual
+        coef = problem.solve(0 * penalty, penalty, limits, least, 0.1)
+        if len(problem.events):
+            residuals, information = problem.around(coef)
+            penalty = chosen_penalty(
+                self.design, residuals, information, coef, self.subject, penalty, self.kinds
+            )
+        return problem.solve(coef, penalty, limits, least, 1e-4)
+
+    def _cautiously(self, problem: "_Problem", limits: NDArray, least: NDArray) -> NDArray:
+        """Each person counts once, though their event ends every one of their visits."""
+        repeats = len(np.unique(self.rows)) / max(len(np.unique(self.subject)), 1)
+        penalty = np.maximum(self._usual, USUAL[COVARIATE]) * max(repeats, 1)
+        coef = np.zeros(len(penalty))
+        for _ in range(6):  # Cauchy's prior on the level, as a normal one that widens with it
+            penalty[0] = 2 * max(repeats, 1) / (BETWEEN_COHORTS**2 + coef[0] ** 2)
+            coef = problem.solve(coef, penalty, limits, least, 1e-4)
+        return coef
+
+    def _limits(self, events: NDArray) -> NDArray:
+        """Rows that give b − d and b + d of each feature that must not lower the risk, signed so.
+
+        A marker is worse in the direction in which, taken alone beside the covariates, it goes with onset.
+        """
+        plain = (self.kinds == COVARIATE) | (np.arange(len(self.kinds)) < self._first)
+        rate = (events.sum() + 0.5) / (self.spent.sum() + 1e-100)
+        problem = _Problem(self.design[:, plain], events, self.spent * rate)
+        coef = problem.solve(np.zeros(plain.sum()), self._usual[plain], np.empty(0), np.empty(0), 0.1)
+        filtered, _ = np.split(np.flatnonzero(self.kinds == MARKER), 2)
+        worse = np.sign(problem.around(coef)[0] @ self.design[:, filtered])
+        signs = np.zeros(len(self.mean))
+        signs[: 1 + N_RISING] = 1
+        signs[-2 * len(worse) :] = np.tile(worse, 2)  # the filtered markers, and the visit's noise in them
+        signed = np.diag(signs)[signs != 0]
+        return np.pad(np.kron([[1, -1], [1, 1]], signed), ((0, 0), (self._first, 0)))
+
+    @property
+    def _first(self) -> int:
+        """The column of the first feature."""
+        return len(self.kinds) - 2 * len(self.mean)
+
+    @property
+    def _usual(self) -> NDArray:
+        return np.concatenate([[LEVEL], np.full(self._first - 1, STEP), USUAL[self.kinds[self._first :]]])
+
+
+@dataclass(frozen=True)
+class _Problem:
+    design: NDArray
+    events: NDArray
+    expected: NDArray  # where all coefficients are 0
+
+    def around(self, coef: NDArray) -> tuple[NDArray, NDArray]:
+        """The residuals and the information."""
+        expected = self.expected * np.exp(self.design @ coef)
+        weighted = self.design * np.sqrt(expected)[:, None]
+        return self.events - expected, weighted.T @ weighted
+
+    def solve(self, coef: NDArray, penalty: NDArray, limits: NDArray, least: NDArray, tol: float) -> NDArray:
+        """Newton's method, such that `limits @ coef` stays at `least` or above."""
+        for _ in range(MOST_ROUNDS):
+            residuals, information = self.around(coef)
+            gradient = residuals @ self.design - penalty * coef
+            root = cholesky(information + np.diag(penalty))
+            step = solve_triangular(root, gradient, trans="T")
+            if len(limits):
+                step = _nearest_allowed(
+                    step, solve_triangular(root, limits.T, trans="T"), least - limits @ coef
+                )
+            step = solve_triangular(root, step)
+            if step @ gradient < tol:
+                break
+            coef = coef + step / max(1, (self.design @ step).max(initial=0) / 2)
+        return coef
+
+
+def _nearest_allowed(point: NDArray, normals: NDArray, least: NDArray) -> NDArray:
+    """The nearest point whose products with the `normals`, which are independent columns, are at `least`."""
+    corner = np.linalg.lstsq(normals.T, least)[0]
+    forces = nnls(normals, corner - point, maxiter=30 * len(least))[0]
+    return point + normals @ forces

@@ -1,0 +1,64 @@
+"""How surely a cohort fixes the prior and the curves, by the scatter of its subjects' scores."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import block_diag
+
+from skadprog._numerics.course.covariances import spectral
+from skadprog._numerics.course.em import Chunk, smooth
+from skadprog._numerics.course.model import Course
+
+DRAWS = 200
+KEPT = 0.03  # the share of their penalty that the curves keep in their intervals
+HELD = 1e9  # the precision of a parameter that is not learned
+
+
+@dataclass(frozen=True)
+class Information:
+    course: Course
+    scatter: NDArray  # over the prior's parameters, then the coefficients
+    n_subjects: int
+
+    @classmethod
+    def of(cls, course: Course, chunks: list[Chunk]) -> "Information":
+        scatter, n_subjects = np.zeros(1), 0
+        for chunk in chunks:
+            _, posterior, gradient, *_ = smooth(course, chunk)
+            x = chunk.records.x[chunk.records.first]
+            scores = np.hstack([course.prior.scores(x, posterior), gradient.reshape(len(x), -1)])
+            scatter = scatter + scores.T @ scores
+            n_subjects += len(x)
+        return cls(course, scatter, n_subjects)
+
+    def covariance(self, belief: float = 1.0, released: NDArray | float = 0.0) -> NDArray:
+        """With that `belief` in the curves' penalty, and so much of each parameter's own taken off."""
+        prior = self.course.prior
+        precision = np.diag(prior.precision + HELD * (prior.leeway == 0))
+        penalty = block_diag(precision, belief * self.course.dynamics.curve_penalty())
+        penalty[np.diag_indices(len(penalty))] -= released
+        return np.linalg.inv(self.scatter + penalty)
+
+    @cached_property
+    def independent_share(self) -> float:
+        """Of the subjects' degrees of freedom, those that the parameters leave.
+
+        One parameter's information is what is left of its scores after a regression on all the others'. Like
+        any residual sum of squares, that is too small by this share.
+        """
+        return max(1 - (self.covariance() * self.scatter).sum() / self.n_subjects, 0.5)
+
+    def draw_curves(self, rng: np.random.Generator) -> NDArray:
+        """(draws, *coef.shape): other curves that the cohort allows, on the same scale of progress.
+
+        The penalty draws subtypes together and rounds corners. That helps to assign people, but intervals
+        must allow for what it hides. So they lie around the curves that a far weaker one would give.
+        """
+        course, coef = self.course, self.course.dynamics.coef
+        scaled = replace(course, prior=course.prior.holding("centre", "log_scale", "log_spread"))
+        covariance = replace(self, course=scaled).covariance(KEPT)[-coef.size :, -coef.size :]
+        released = (1 - KEPT) * covariance @ course.dynamics.curve_penalty() @ coef.ravel()
+        root = spectral(covariance * self.independent_share, lambda values: np.sqrt(values.clip(0)))
+        return coef + (released + rng.standard_normal((DRAWS, coef.size)) @ root).reshape(DRAWS, *coef.shape)

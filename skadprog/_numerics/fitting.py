@@ -1,0 +1,97 @@
+"""The one routine that fits a course, with onsets or without."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skadprog._numerics.calibration.calibrated import Calibrated
+from skadprog._numerics.calibration.held_out import HeldOut
+from skadprog._numerics.calibration.stager import Stager
+from skadprog._numerics.course.effects import Estimates, course_effects, marker_effects
+from skadprog._numerics.course.em import Fit, refit
+from skadprog._numerics.course.information import Information
+from skadprog._numerics.course.learning import learn
+from skadprog._numerics.course.markers import Markers
+from skadprog._numerics.course.model import Course
+from skadprog._numerics.course.start import start_from_onsets
+from skadprog._numerics.course.subtypes import find_subtypes
+from skadprog._numerics.course.unlabelled import start_without_onsets
+from skadprog._numerics.onsets import Onsets
+from skadprog._numerics.records import Records
+from skadprog._numerics.workers import Workers
+
+
+@dataclass(frozen=True)
+class Settings:
+    n_subtypes: int
+    affine: bool
+    smoothness: float
+    tol: float
+    max_iter: int
+    seeds: NDArray  # of the curves' draws, then of each start of the subtypes
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What the course says of the disease. Models saved by earlier releases lack the parts that are None."""
+
+    shares: NDArray  # of the subtypes among the patients, falling
+    progress_range: tuple[float, float]  # where nearly all visits lay
+    draws: NDArray | None  # of the curves' coefficients
+    effects: Estimates | None
+    shifts: Estimates | None
+
+
+def fit_course(
+    records: Records, onsets: Onsets, markers: Markers, settings: Settings, workers: Workers
+) -> tuple[Calibrated, Findings, Fit]:
+    """With onsets, the calibrated course is a `Stager`."""
+    dated = bool(onsets.seen.any())
+    if dated:
+        course = start_from_onsets(records.thinned(), onsets, markers, settings.affine, settings.smoothness)
+    else:
+        course = start_without_onsets(records, onsets, markers, settings.smoothness)
+    if settings.n_subtypes > 1:
+        course = find_subtypes(course, records, onsets, settings.n_subtypes, settings.seeds[1:], workers)
+    learned = learn(course, records, onsets, settings.tol, settings.max_iter, workers)
+    fit = learned.fit
+    order = np.argsort(-course.states.subtypes(fit.sums.weights[0]), kind="stable")
+    if (np.diff(order) < 0).any():
+        ordered = refit(_reordered(fit.course, order), records, onsets, workers)
+        fit = replace(fit, course=ordered.course, folds=ordered.folds)
+    course = _on_users_scale(fit, dated)
+    fit = replace(fit, course=course)
+
+    held = HeldOut.of(fit, records, onsets, workers)
+    progress = course.warp(held.posterior.weights, held.records.time)[:, 0]
+    low, high = np.quantile(progress, [0.005, 0.995]) if dated or records.time.any() else (0, 1)
+    patients = fit.sums.weights[0]
+    information = Information.of(course, learned.chunks)
+    same = learned.shifted is learned.fit.course
+    of_effects = information if same else Information.of(learned.shifted, learned.chunks)
+    findings = Findings(
+        shares=course.states.subtypes(patients) / patients.sum(),
+        progress_range=(float(low), float(high)),
+        draws=information.draw_curves(np.random.default_rng(settings.seeds[0])),
+        effects=course_effects(of_effects, records, onsets),
+        shifts=marker_effects(information, records.thinned()),
+    )
+    calibrated = Calibrated.learn(course, held)
+    return Stager.of(calibrated, held) if dated else calibrated, findings, fit
+
+
+def _reordered(course: Course, order: NDArray) -> Course:
+    coef = course.prior.terms.subtypes.reshape(-1, len(order))[:, order]
+    return replace(course, prior=course.prior.with_subtypes(coef), dynamics=course.dynamics.reordered(order))
+
+
+def _on_users_scale(fit: Fit, dated: bool) -> Course:
+    """Converters average rate 1. Without onsets, patients do, and the median one entered at progress 0."""
+    course, (patients, converters) = fit.course, fit.sums.weights
+    if dated:
+        return replace(course, pace=float(np.average(course.states.r, weights=converters)))
+    if len(course.states.rates) == 1:
+        return course
+    origin, pace = course.states.centre(patients)
+    return replace(course, origin=origin, pace=pace)

@@ -1,0 +1,84 @@
+"""The tables of what a fitted course says of the disease."""
+
+import warnings
+from collections.abc import Hashable
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from skadprog._arguments import central
+from skadprog._numerics.calibration.stager import Stager
+from skadprog._numerics.course.abnormality import turning_points
+from skadprog._numerics.course.effects import ONSET, RATE, Doubt, Estimates
+from skadprog.progression._fitted import FittedCourse
+
+Part = TypeVar("Part")
+RESOLUTION = 0.05  # of the curves, as a share of the course: about a third of a spline's segment
+REASONS = {
+    Doubt.CONSTANT: "it is the same for everyone at {visits}",
+    Doubt.COLLINEAR: "it follows from the other covariates at {visits}. Drop one of them",
+    Doubt.ONE_RATE: 'everyone has one rate. That needs repeated visits, and warp="affine"',
+    Doubt.FEW_ONSETS: "too few onsets were seen",
+    Doubt.ONE_SIDED: "all who had an onset lie at one end of it, so the interval is open on one side",
+    Doubt.WEAK: "the cohort says almost nothing of it. Use fewer covariates, or more people",
+}
+
+
+def course_summary(fitted: FittedCourse, coverage: float) -> pd.DataFrame:
+    effects, names = _saved(fitted.found.effects, "summary"), fitted.columns.covariates.columns
+    kinds = {"onset": ONSET, "rate": RATE} if isinstance(fitted.engine, Stager) else {"rate": RATE}
+    table = pd.DataFrame(index=pd.Index(names, name="covariate"))
+    figures = _per_unit(fitted, effects, coverage)
+    for name, kind in kinds.items():
+        _warn(names, effects.doubts[:, kind], name, "their first visit")
+        with np.errstate(over="ignore"):
+            values = np.exp(figures[..., kind]) if kind == RATE else figures[..., kind]
+        table[[name, f"{name}_lower", f"{name}_upper"]] = values.T
+    return table
+
+
+def marker_summary(fitted: FittedCourse, coverage: float) -> pd.DataFrame:
+    shifts, names = _saved(fitted.found.shifts, "summary"), fitted.columns.covariates.columns
+    _warn(names, shifts.doubts[:, 0], "markers", "every visit")
+    figures = fitted.runner.widen(_per_unit(fitted, shifts, coverage), np.nan)
+    keys = pd.MultiIndex.from_product([names, fitted.columns.markers], names=["covariate", "marker"])
+    return pd.DataFrame(figures.reshape(3, -1).T, keys, ["shift", "shift_lower", "shift_upper"])
+
+
+def marker_ordering(fitted: FittedCourse, coverage: float) -> pd.DataFrame:
+    course, findings = fitted.joint.course, fitted.found
+    turns = np.array([turning_points(course, coef) for coef in (None, *_saved(findings.draws, "ordering"))])
+    turns = fitted.runner.widen(turns, np.inf).reshape(len(turns), -1)
+    turn, drawn = turns[0], turns[1:]
+    lower, upper = np.quantile(drawn, central(coverage), axis=0, method="inverted_cdf")
+    # The draws are all smooth curves. The truth may turn a corner that none of them can follow.
+    blur = ndtri(central(coverage)[1]) * RESOLUTION * np.ptp(findings.progress_range)
+    centre = np.where(np.isinf(turn), np.where(np.isinf(lower), 0, lower), turn)
+    below, above = (np.hypot(np.maximum(away, 0), blur) for away in (centre - lower, upper - centre))
+    lower = np.where(np.isinf(lower), lower, np.maximum(centre - below, -np.inf if fitted.timed else 0))
+    ends = {"lower": np.minimum(lower, turn), "upper": np.maximum(centre + above, turn)}
+    subtypes = range(len(findings.shares))
+    keys = pd.MultiIndex.from_product([subtypes, fitted.columns.markers], names=["subtype", "marker"])
+    return pd.DataFrame({"progress": turn, **ends}, keys).sort_values(["subtype", "progress"], kind="stable")
+
+
+def _per_unit(fitted: FittedCourse, estimates: Estimates, coverage: float) -> NDArray:
+    """(estimate and both ends, covariates, ...)."""
+    spread = np.where(np.isinf(fitted.columns.spread), 1, fitted.columns.spread)
+    return np.array([estimates.values, *estimates.interval(ndtri(central(coverage)[1]))]) / spread[:, None]
+
+
+def _saved(part: Part | None, method: str) -> Part:
+    if part is None:
+        raise ValueError(f"This model was saved by an earlier release, and lacks `{method}`. Fit it again.")
+    return part
+
+
+def _warn(names: list[Hashable], doubts: NDArray, what: str, visits: str) -> None:
+    for doubt, reason in REASONS.items():
+        if chosen := [name for name, each in zip(names, doubts, strict=True) if each == doubt]:
+            message = f"The data do not bound the effect of {chosen} on the {what}: {reason}."
+            warnings.warn(message.replace("{visits}", visits), UserWarning, stacklevel=4)

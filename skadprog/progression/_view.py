@@ -1,0 +1,109 @@
+"""What plots, trials and metrics may ask of a fitted course, beside the estimator's public methods."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtr
+
+from skadprog._numerics.course.abnormality import abnormal_shares, departures
+from skadprog._numerics.course.model import Course
+from skadprog._numerics.workers import Workers
+from skadprog._table.columns import Columns
+from skadprog._table.visits import Visits
+from skadprog.progression._fitted import FittedCourse
+from skadprog.progression._inputs import points_of
+
+
+@dataclass(frozen=True)
+class CourseView:
+    """Results have all of the estimator's markers along their last axis."""
+
+    _fitted: FittedCourse
+
+    @property
+    def columns(self) -> Columns:
+        return self._fitted.columns
+
+    @property
+    def is_joint(self) -> bool:
+        return self._fitted.findings is not None
+
+    @property
+    def gives_risks(self) -> bool:
+        return self._fitted.follow_up.gives_risks
+
+    @property
+    def timescale(self) -> float:
+        """Over which the disease changes markedly."""
+        return self._course.dynamics.timescale
+
+    @property
+    def timed(self) -> bool:
+        return self._fitted.timed
+
+    @property
+    def progress_range(self) -> tuple[float, float]:
+        return self._fitted.found.progress_range
+
+    @property
+    def measured(self) -> list[Hashable]:
+        """The markers that had a value in `fit`."""
+        known = ~np.isnan(self._fitted.runner.constants)
+        return [name for name, had in zip(self.columns.markers, known, strict=True) if had]
+
+    def moving_most(self) -> list[Hashable]:
+        """The markers that have a curve, by how far they move in any subtype."""
+        moved = departures(self._course, np.array(self.progress_range[1:])).max(axis=(0, 1))
+        ranked = np.flatnonzero(self._fitted.runner.modelled)[np.argsort(-moved, kind="stable")]
+        return [self.columns.markers[k] for k in ranked]
+
+    def directions(self) -> NDArray:
+        """1 if a marker's curve rises with the disease, else -1. Subtypes count by their share."""
+        course = self._course
+        curves = course.dynamics.curve_coef
+        change = self._fitted.found.shares @ (curves[:, -1] - curves[:, 0])
+        change = change if course.factors is None else course.factors.expand(change)
+        return np.where(self._fitted.runner.widen(change, 0.0) >= 0, 1.0, -1.0)
+
+    def departures(self, progress: NDArray) -> NDArray:
+        """(subtypes, progress, markers): how many SDs each median has moved with the disease."""
+        return self._fitted.runner.widen(departures(self._course, progress), 0.0)
+
+    def abnormal_shares(
+        self, progress: NDArray, covariates: Any, subtype: int, drawn: bool = False
+    ) -> NDArray:
+        """(curves, progress, markers): by the fitted curves, then by `drawn` ones that the data allow."""
+        x = points_of(self.columns, 0, covariates)[1]
+        subtype, draws = self._fitted.subtype(subtype), self._fitted.found.draws
+        coefs = [None, *(draws if drawn and draws is not None else ())]
+        shares = [abnormal_shares(self._course, progress, x, subtype, coef) for coef in coefs]
+        return self._fitted.runner.widen(np.array(shares), 0.0)
+
+    def shares_below(self, visits: Visits, progress: NDArray) -> NDArray:
+        """(2, rows, markers): the shares of people at each progress below each value, and up to it."""
+        course, columns, runner = self._course, self.columns, self._fitted.runner
+        scores = np.array(course.markers.observe(columns.values(visits)[:, runner.modelled]))
+        x, shares = np.nan_to_num(columns.design(visits)), np.zeros(scores.shape)
+        for subtype, weight in enumerate(self._fitted.found.shares):
+            mean, spread = course.curves(np.nan_to_num(progress), x, subtype)
+            shares += weight * ndtr((scores - mean) / spread)
+        return runner.widen(np.where(np.isnan(progress)[:, None], np.nan, shares), np.nan)
+
+    def progress_quantiles(self, visits: Visits, q: ArrayLike) -> NDArray:
+        """(rows, q), from the visits so far, with each state's weight centred on its own progress."""
+        course = self._course
+        weights = self._fitted.per_row(lambda records: course.infer(records).weights, visits, Workers())
+        progress = (course.states.progress(visits.elapsed * self._fitted.timed) - course.origin) / course.pace
+        quantiles = []
+        for places, shares in zip(progress, weights, strict=True):
+            levels, which = np.unique(places, return_inverse=True)
+            mass = np.bincount(which, shares)
+            quantiles.append(np.interp(np.asarray(q), np.cumsum(mass) - mass / 2, levels))
+        return np.array(quantiles)
+
+    @property
+    def _course(self) -> Course:
+        return self._fitted.joint.course
