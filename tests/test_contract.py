@@ -335,7 +335,8 @@ def test_bad_input_is_an_error_that_names_the_cause(name, table, message):
 @every_stager
 def test_a_subject_without_a_covariate_is_fitted_and_staged_at_the_mean(name):
     gappy = X.assign(age=X["age"].mask(X.index.get_level_values(0) % 9 == 4))
-    model, mean = fit(name, gappy), gappy["age"][PROGRESS.notna()].mean()
+    learned_from = PROGRESS.notna() | (name != "independent")
+    model, mean = fit(name, gappy), gappy["age"][learned_from].mean()
     same(answers(model, gappy), answers(model, gappy.fillna({"age": mean})))
     without = fit(name, gappy.dropna(subset="age"), PROGRESS[gappy["age"].notna()])
     assert np.abs(answers(model, X) - answers(without, X)).max() > 0.01

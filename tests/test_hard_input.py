@@ -8,7 +8,7 @@ import re
 import warnings
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib.util import find_spec
 
 import numpy as np
@@ -449,7 +449,7 @@ def test_curves(case, names):
 def check_forecaster(model, case, names):
     tables, converted = case.tables(*names), case.dressed["converted"] if case.seed % 2 else None
     model.fit(tables[0], case.y, converted=converted)
-    agree(model.predict, tables)
+    agree(partial(model.predict, onset_seen=True), tables)
     finite(model.score(tables[0], case.y))
     if hasattr(model, "adapt") and case.seed % 5 < 2:
         model.adapt(tables[0], *[case.y, converted][: 2 * (case.seed % 5)])
@@ -462,11 +462,12 @@ def check_forecaster(model, case, names):
 
 def check_answers(model, case, X):
     ahead = case.year * np.array([0, 1, 100])
-    for onset_seen in (False, True):
-        interval = model.predict_interval(X, onset_seen=onset_seen)
-        finite(interval)
-        assert (interval["lower"] <= interval["upper"]).all()
     overdue = (case.plain["progress"].groupby("subject").max() < 0).any() and not case.outcome
+    for onset_seen in (False, True):
+        with refusable(case, {"lay after the subject's last visit": overdue and not onset_seen}):
+            interval = model.predict_interval(X, onset_seen=onset_seen)
+            finite(interval)
+            assert (interval["lower"] <= interval["upper"]).all()
     with refusable(case, {"lay after the subject's last visit": overdue}):
         horizons, events = (
             model.longest_horizon_ * np.array([0, 0.1, 1]),
@@ -488,10 +489,12 @@ def check_answers(model, case, X):
         misfit, shares = model.misfit(X), model.next_test(X)
         finite(np.column_stack([model.score_samples(X), model.explain(X), misfit, shares]))
         between(np.column_stack([misfit, shares]), 0, 1)
-        summary = model.summary()
-        finite(summary.filter(like="onset"))
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            summary = model.summary()
+        assert bool(caught) != np.isfinite(summary).all(axis=None)
         for kind in ("onset", "rate"):
-            assert summary[kind].between(summary[f"{kind}_lower"], summary[f"{kind}_upper"]).all()
+            centre = summary[kind].fillna(1)
+            assert centre.between(summary[f"{kind}_lower"], summary[f"{kind}_upper"]).all()
     if hasattr(model, "posterior"):
         finite(model.transform(X))
         assert_allclose(model.posterior(X).sum(axis=1), 1, rtol=1e-5)

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from skadprog._numerics.calibration.calibrated import Calibrated
 from skadprog._numerics.calibration.held_out import HeldOut
 from skadprog._numerics.calibration.stager import Stager
-from skadprog._numerics.course.effects import Estimates, course_effects, marker_effects
+from skadprog._numerics.course.effects import Estimates, course_effects, decide_who_progresses, marker_effects
 from skadprog._numerics.course.em import Fit, refit
 from skadprog._numerics.course.information import Information
-from skadprog._numerics.course.learning import learn
+from skadprog._numerics.course.learning import Learning
 from skadprog._numerics.course.markers import Markers
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.start import start_from_onsets
@@ -54,8 +54,8 @@ def fit_course(
         course = start_without_onsets(records, onsets, markers, settings.smoothness)
     if settings.n_subtypes > 1:
         course = find_subtypes(course, records, onsets, settings.n_subtypes, settings.seeds[1:], workers)
-    learned = learn(course, records, onsets, settings.tol, settings.max_iter, workers)
-    fit = learned.fit
+    learning = Learning.begin(course, records, onsets, settings.tol, settings.max_iter, workers)
+    fit = learning.finish(learning.best, settings.tol)
     order = np.argsort(-course.states.subtypes(fit.sums.weights[0]), kind="stable")
     if (np.diff(order) < 0).any():
         ordered = refit(_reordered(fit.course, order), records, onsets, workers)
@@ -67,9 +67,12 @@ def fit_course(
     progress = course.warp(held.posterior.weights, held.records.time)[:, 0]
     low, high = np.quantile(progress, [0.005, 0.995]) if dated or records.time.any() else (0, 1)
     patients = fit.sums.weights[0]
-    information = Information.of(course, learned.chunks)
-    same = learned.shifted is learned.fit.course
-    of_effects = information if same else Information.of(learned.shifted, learned.chunks)
+    information = of_effects = Information.of(course, learning.chunks)
+    if decide_who_progresses(information):
+        # No shift among the others would then be true of everyone. So the stable count as far from onset.
+        of_effects = Information.of(
+            learning.finish(learning.moving, 10 * settings.tol).course, learning.chunks
+        )
     findings = Findings(
         shares=course.states.subtypes(patients) / patients.sum(),
         progress_range=(float(low), float(high)),
@@ -93,5 +96,5 @@ def _on_users_scale(fit: Fit, dated: bool) -> Course:
         return replace(course, pace=float(np.average(course.states.r, weights=converters)))
     if len(course.states.rates) == 1:
         return course
-    origin, pace = course.states.centre(patients)
-    return replace(course, origin=origin, pace=pace)
+    pace = np.average(course.states.r, weights=patients * course.shows_rate)
+    return replace(course, origin=course.states.median_start(patients), pace=float(pace))

@@ -23,6 +23,8 @@ class TabulatedPrior(Regression):
     traits: NDArray  # (states, traits)
     tilt: NDArray  # (covariates, traits)
 
+    has_stable = False
+
     def weights(self, x: NDArray) -> NDArray:
         return normalise(self.base + (self.parameters + x.clip(-5, 5) @ self.tilt) @ self.traits.T)
 

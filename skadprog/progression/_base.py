@@ -60,9 +60,9 @@ class Forecaster(RegressorMixin, CourseEstimator, metaclass=ABCMeta):
             What is known at each visit: 1 if onset had happened by then, 0 if not, NaN if unknown. Given 0,
             `risk` is a half at this time. It needs ``method="joint"``.
         onset_seen : bool, default=False
-            By default the answer is this person's own. Further ahead than `longest_horizon_`, it carries the
-            course on beyond what the cohort saw. If true, it is given that the study will see this person's
-            onset: the estimate of a known `y`.
+            By default the answer is this person's own. Before onset it stops at ``-longest_horizon_``, which
+            means "that far or further". If true, it is given that the study will see this person's onset: the
+            estimate of a known `y`.
 
         Returns
         -------
@@ -95,7 +95,8 @@ class Forecaster(RegressorMixin, CourseEstimator, metaclass=ABCMeta):
         Returns
         -------
         interval : DataFrame
-            With the columns `lower` and `upper`; for a list, with the columns (coverage, end).
+            With the columns `lower` and `upper`; for a list, with the columns (coverage, end). A `lower`
+            below ``-longest_horizon_`` goes beyond what the cohort saw: read it as "or never".
         """
         shares = check_probabilities(coverage, "coverage")
         q = np.concatenate([central(share) for share in shares])

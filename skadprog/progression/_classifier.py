@@ -116,14 +116,15 @@ class ProgressClassifier(ClassifierMixin, BaseEstimator):
         converted = known_conversion(visits, conversion_of(progress, converted, "progress"), known)
         self.stager_ = clone(stager).fit(self._staged(visits), known, converted)
 
-        place = np.empty(len(visits))
+        place = self._progress(self.stager_, visits).copy()
+        scale = np.sort(place)
         for held_out in _folds(visits, numbers, known):
-            model, rest = self.stager_, ~held_out
-            if rest.any():
+            if (rest := ~held_out).any():
                 model = clone(stager).fit(self._staged(visits.take(rest)), known[rest], converted[rest])
-            # A rare category may lie in one fold alone. Its rows are staged like those that lack it.
-            staged = model.model_.columns_.covariates.without_unseen(visits.take(held_out))
-            place[held_out] = self._progress(model, staged)
+                # A rare category may lie in one fold alone. Its rows are staged like those that lack it.
+                found = self._progress(model, model.model_.columns_.covariates.without_unseen(visits))
+                # Far from onset, two fits may space the same people differently. So go by their ranks.
+                place[held_out] = np.interp(found[held_out], np.sort(found), scale)
         self.slopes_, self.intercepts_ = _log_odds(place[labelled], codes)
         order = np.argsort(self.slopes_, kind="stable")
         self.stages_ = self.classes_[order]

@@ -1,6 +1,7 @@
 """A small course model built by hand, against the multivariate normal that it stands for."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from skadprog._numerics.course.dynamics import Dynamics
 from skadprog._numerics.course.events import Events
 from skadprog._numerics.course.markers import Markers
 from skadprog._numerics.course.model import Course
-from skadprog._numerics.course.prior import Prior
+from skadprog._numerics.course.prior import Layout, Prior
 from skadprog._numerics.course.simulate import draw_scores
 from skadprog._numerics.course.states import States
 from skadprog._numerics.onsets import Onsets
@@ -30,17 +31,20 @@ TIME = np.array([0, 0.7, 2, 4.5])
 @pytest.fixture(scope="module")
 def course():
     """Two markers that are their own scores, of which one rises and one falls, and one covariate."""
-    states = States(np.linspace(-5, 1, 7), np.array([0.6, 1, 1.5]), 0.2)
-    spline, traits = Spline(np.array([-5.0, -1, 3, 8])), Prior.broad(states, np.array([-2, 9]), 1, 100).traits
+    states = States(np.linspace(-5.5, 1.5, 8), np.array([0.1, 0.6, 1, 1.5]), 0.2)
+    spline = Spline(np.array([-5.0, -1, 3, 8]))
     place = np.linspace(-1, 1, spline.size)
     coef = np.vstack([np.column_stack([2 * place, -1.5 * np.tanh(2 * place)]), [0.3, -0.2]])
     covariances = Covariances(np.array([LEVEL, DRIFT, NOISE]), 2.0, np.zeros(2, dtype=bool))
     knots, open_ends = np.tile(np.linspace(-1e3, 1e3, 11), (2, 1)), np.outer([-np.inf, np.inf], [1, 1])
-    tilt = np.zeros((2, traits.shape[1]))
-    tilt[1, 0] = 0.4
+    layout = Layout(np.arange(-5, 2) / 2, np.log(states.rates[1:]), states.starts > 0, stable=True)
+    entries, x = np.linspace(-3, 1, 100), np.random.default_rng(0).normal(size=(100, 1))
+    prior = Prior.around(layout, x, entries, entries > -2, np.arange(100) < 5)
+    effects = {"sooner": [0.4], "faster": [-0.2], "steadier": [0.3], "log_enrolment": [-0.5], "stable": [-2]}
+    prior = prior.at(np.concatenate(prior.terms._replace(**effects)))
     return Course(
         states,
-        Prior(np.random.default_rng(0).normal(0, 0.3, (3, 7)), traits, tilt, 1.0, 0),
+        prior,
         Markers(knots, knots, open_ends, np.zeros(2), np.full(2, np.nan), np.zeros(2, dtype=bool)),
         None,
         Dynamics(spline, coef, covariances, 2.0, 1.0),
@@ -115,8 +119,11 @@ def drawn(course, n_subjects, rng):
     state = np.array([rng.choice(len(row), p=row) for row in course.prior.weights(x)])
     values = np.empty((n_subjects, n_visits, 2))
     for each in np.unique(state):
-        who, base = state == each, np.where(np.arange(course.prior.base.size) == each, 0, -50.0)
-        n, prior = who.sum(), replace(course.prior, base=base.reshape(course.prior.base.shape))
+        who, certain = state == each, np.eye(len(course.states.r))[each]
+        n, prior = (
+            who.sum(),
+            SimpleNamespace(weights=lambda x, certain=certain: np.tile(certain, (len(x), 1))),
+        )
         blank = Records(np.full((n, 2), np.nan), x[who], np.zeros(n), np.ones(n, int))
         queries = Queries(np.arange(n).repeat(n_visits), np.tile(TIME, n), x[who].repeat(n_visits, axis=0))
         values[who] = draw_scores(replace(course, prior=prior), blank, queries, 1, 0.0, rng).reshape(n, -1, 2)
@@ -127,13 +134,15 @@ def drawn(course, n_subjects, rng):
         np.full(n_subjects, n_visits),
     )
     states = course.states
-    onset = (rng.normal(0, states.spread[state]) - states.p0[state]) / states.r[state]
+    start, spread = states.p0[state], states.spread[state]
+    ends = np.where(start < 0, [start / spread, start * -np.inf], [start * -np.inf, start / spread])
+    onset = (spread * stats.truncnorm(*ends).rvs(random_state=rng) - start) / states.r[state]
     return records, records.time - onset[records.subject]
 
 
 @pytest.mark.parametrize("name", ["prior", "curves", "covariances", "events"])
 def test_the_e_step_gives_the_gradient_of_the_penalised_likelihood(course, name):
-    rng = np.random.default_rng(1)  # draws no wild value, whose discount the gradient takes as fixed
+    rng = np.random.default_rng(1)  # draws no wild value, whose clipping the gradient takes as fixed
     records, progress = drawn(course, 24, rng)
     records.values[rng.random(records.values.shape) < 0.2] = np.nan
     progress[records.subject % 3 == 0] = np.nan
@@ -164,11 +173,11 @@ def test_the_parameters_are_recovered_from_the_models_own_draws(course, rng):
     covariances = replace(truth.covariances, matrices=np.outer([0.5, 0.1, 0.3], np.eye(2)).reshape(3, 2, 2))
     start = replace(
         course,
-        prior=replace(prior, base=0 * prior.base, tilt=0 * prior.tilt),
+        prior=prior.at(prior.usual),
         dynamics=replace(truth, coef=0 * truth.coef, covariances=covariances),
     )
     onsets = Onsets.of(records, progress, progress * np.nan)
-    fit, _ = em.learn(start, records, onsets, 1e-5, 200, Workers(1, False))
+    fit = em.run_em(start, em.prepare(start, records, onsets), 1e-5, 200, Workers(1, False))
     found, at, x = fit.course.dynamics, np.linspace(-4, 5, 10), np.array([[-1.0], [1]])
     assert fit.converged
     assert_allclose(found.mean(at), truth.mean(at), atol=0.07)
@@ -177,6 +186,45 @@ def test_the_parameters_are_recovered_from_the_models_own_draws(course, rng):
         assert_allclose(matrix, true, atol=0.12 * true.max())
     for trait in (course.states.p0, course.states.r):
         assert_allclose(fit.course.prior.weights(x) @ trait, prior.weights(x) @ trait, atol=0.1 * trait.std())
+
+
+def test_the_prior_is_that_of_people_drawn_from_its_regressions_and_then_enrolled(course, rng):
+    prior, n = replace(course.prior, floor=0.0), 400_000
+    terms, x = prior.terms, np.array([1.5]) - prior.mean_x
+    since = rng.normal(terms.centre + x @ terms.sooner, np.exp(terms.log_scale), n)
+    spread = np.hypot(np.exp(terms.log_spread), 0.12)
+    log_rate = rng.normal((x - prior.pinned_x) @ terms.faster, spread, n)
+    stable = rng.random(n) < special.expit(terms.stable + x @ terms.steadier)
+    enrolled = stable | (since < 0) | (rng.random(n) < np.exp(terms.log_enrolment))
+    rate = np.where(stable, 0, 1 + np.abs(log_rate[:, None] - prior.layout.log_rates).argmin(axis=1))
+    start = since * course.states.rates[rate]
+    start[rng.random(n) < special.expit(terms.healthy @ np.append(1, x))] = -np.inf
+    centre, scale = terms.stable_centre, np.exp(terms.stable_log_scale)
+    start[stable] = stats.truncnorm(-np.inf, -centre / scale, centre, scale).rvs(
+        stable.sum(), random_state=rng
+    )
+    cells = rate * len(course.states.starts) + np.digitize(start, prior.layout.edges)
+    shares = np.bincount(cells[enrolled], minlength=len(course.states.r)) / enrolled.sum()
+    assert_allclose(prior.weights(np.array([[1.5]]))[0], shares, atol=4 * np.sqrt(0.1 / n))
+
+
+def test_a_wild_score_counts_as_one_three_sds_from_what_the_other_implies(course):
+    def visits(first):
+        n = len(first)
+        return Records(
+            np.column_stack([first, np.full(n, 0.5)]), np.zeros((n, 1)), np.zeros(n), np.ones(n, int)
+        )
+
+    means, covariance = joint_normal(course, np.zeros(1), np.zeros((1, 1)))
+    weights = course.prior.weights(np.zeros((1, 1)))[0]
+    mean, total = weights @ means, covariance + np.cov(means.T, aweights=weights, ddof=0)
+    implied = mean[0] + total[0, 1] / total[1, 1] * (0.5 - mean[1])
+    sd = np.sqrt(total[0, 0] - total[0, 1] ** 2 / total[1, 1])
+    edge = visits([implied + 3 * sd])
+    expected = special.softmax(log_joint(course, edge, means, covariance, 1))
+    found = course.infer(visits(implied + sd * np.array([2.5, 3.5, 40, 1e6]))).weights
+    assert_allclose(found[1:], [expected] * 3, atol=0.002)
+    assert np.abs(found[0] - expected).max() > 0.01
 
 
 def test_a_markers_map_gives_normal_scores_and_leads_back(rng):

@@ -140,7 +140,7 @@ def test_draws_lie_on_one_path_follow_the_seed_and_slow_down(joint, new):
     errors = (usual - usual.groupby(["subject", "time"]).transform("mean")).to_numpy()
     assert np.corrcoef(errors[::2], errors[1::2])[0, 1] > 0.4
     now = joint.forecast_mean(X, 0)["ADAS13"].mean()
-    assert abs(halted.mean() - now) < 0.25 * (usual.mean() - now)  # ageing goes on
+    assert abs(halted.mean() - now) < 0.2 * (usual.mean() - now)
 
 
 def test_the_curves_hold_people_at_their_progress(joint, train):

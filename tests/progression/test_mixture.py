@@ -188,7 +188,7 @@ def test_forecasts_and_samples_follow_the_subjects_own_subtype(followed):
     assert (median - later).abs().mean(axis=None) < 0.75 * np.abs(past.to_numpy()[1::2] - later).mean(
         axis=None
     )
-    assert 0.82 < ((low < later) & (later < high)).mean(axis=None) < 0.95
+    assert 0.85 < ((low < later) & (later < high)).mean(axis=None) < 0.95
     draws, slowed = (followed.sample(past[:40], 2, 300, slowing, random_state=0) for slowing in (0, 0.5))
     assert_allclose(
         draws.groupby(["subject", "time"]).mean(), followed.forecast_mean(past[:40], 2), atol=0.25
@@ -218,4 +218,7 @@ def test_the_displays_draw_each_subtypes_true_course(scanned):
         truth = norm.cdf(mean(shares.index.to_numpy(), middles) - norm.ppf(0.95))
         assert np.abs(shares - truth).mean(axis=None) < 0.05
         assert ((lower - 1e-3 < truth) & (truth < upper + 1e-3)).mean(axis=None) > 0.85
-        assert (upper - lower).mean(axis=None) < 0.35
+        # No wider than for a mean of this subtype's patients in one of the curve's seven segments, at the
+        # steepest point of the share: the standard error is 1 / √(patients per segment).
+        error = (TRAIN.ill & (TRAIN.subtype == subtype)).sum() ** -0.5 * 7**0.5
+        assert 0.02 < (upper - lower).mean(axis=None) < 2 * norm.ppf(0.95) * error * norm.pdf(0)

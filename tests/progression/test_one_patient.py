@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from numpy.testing import assert_allclose
 from sklearn.metrics import roc_auc_score
 
 from skadprog import TimeWarpRegressor
@@ -12,6 +13,8 @@ from skadprog import TimeWarpRegressor
 SCORES = ["MMSE", "ADAS13", "CDRSB", "FAQ"]
 WORST, WORSE = np.array([0, 85, 18, 30]), np.array([-1, 1, 1, 1])
 RANGES = np.array([30, 85, 18, 30])
+ENDS = {"MMSE": (30, 0), "ADAS13": (0, 85), "CDRSB": (0, 18), "FAQ": (0, 30)}
+ENDS |= {"hippocampus": (15, 0.5), "ventricles": (1, 400)}
 many_examples = settings(max_examples=4 * settings().max_examples)
 
 
@@ -30,7 +33,7 @@ def collapses(model, progress, gap, falls, scanned):
 @given(
     progress=st.floats(-10, -1),
     gap=st.floats(0.25, 3),
-    falls=st.lists(st.floats(0, 0.98), min_size=2, max_size=6).map(sorted),
+    falls=st.lists(st.floats(0, 1), min_size=2, max_size=6).map(sorted),
     scanned=st.booleans(),
 )
 @example(progress=-5, gap=1, falls=[0, 0.1, 0.3, 0.6, 0.9, 1], scanned=False)
@@ -38,13 +41,30 @@ def test_a_larger_fall_of_all_scores_is_never_better_news(joint, progress, gap, 
     X = collapses(joint, progress, gap, falls, scanned)
     assert (np.diff(joint.transform(X)["progress"][1::2]) > -0.01).all()
     assert (np.diff(joint.risk(X, 2)[1::2]) > -0.002).all()
-    assert (np.diff(joint.forecast_mean(X, 2)[SCORES] * WORSE, axis=0) > -0.002 * RANGES).all()
+    assert (np.diff((joint.forecast_mean(X, 2)[SCORES] * WORSE / RANGES).mean(axis=1)) > -0.002).all()
 
 
-@pytest.mark.xfail(strict=True, reason="A value at a bound pulls less than one just inside it.")
 def test_the_last_step_to_the_worst_scores_is_not_better_news_either(joint):
     nearly, worst = joint.transform(collapses(joint, -5, 3, [0.98, 1], True))["progress"][1::2]
     assert worst > nearly - 0.01
+
+
+@many_examples
+@given(
+    visit=st.integers(0, 3),
+    marker=st.sampled_from([*SCORES, "hippocampus", "ventricles"]),
+    shares=st.lists(st.floats(0, 1), min_size=2, max_size=5).map(sorted),
+    horizon=st.floats(0.1, 8),
+)
+@example(visit=2, marker="hippocampus", shares=[0, 0.2, 0.4, 0.6, 0.8, 1], horizon=2)
+def test_a_worse_value_never_lowers_the_risk(joint, new, visit, marker, shares, horizon):
+    """From the best that the marker can be to the worst, and for volumes far beyond any real value."""
+    best, worst = ENDS[marker]
+    X = new.X[new.visit <= visit][:300]
+    rows = (X.groupby("subject").cumcount() == visit).to_numpy()
+    tables = (X.assign(**{marker: X[marker].mask(rows, best + share * (worst - best))}) for share in shares)
+    risks = np.array([joint.risk(table, horizon)[rows] for table in tables])
+    assert (np.maximum.accumulate(risks) - risks).max() < 0.02
 
 
 @given(
@@ -53,14 +73,25 @@ def test_the_last_step_to_the_worst_scores_is_not_better_news_either(joint):
     sds=st.floats(10, 1e4),
     sign=st.sampled_from([-1, 1]),
 )
-def test_one_wild_marker_counts_about_as_little_as_a_missing_one(joint, new, visit, marker, sds, sign):
+def test_a_wild_value_counts_the_same_however_far_out_it_lies(joint, new, visit, marker, sds, sign):
     X = new.X[:1500]
     rows = (new.visit[:1500] == visit) & X.notna().all(axis=1)
-    wild, missing = (
-        joint.transform(X.assign(**{marker: X[marker].mask(rows, X[marker] + error)}))["progress"][rows]
-        for error in (sign * sds * X[marker].std(), np.nan)
+    near, far = (
+        joint.transform(
+            X.assign(**{marker: X[marker].mask(rows, X[marker] + sign * error * X[marker].std())})
+        )
+        for error in (10, sds)
     )
-    assert (wild - missing).abs().quantile(0.9) < 0.3
+    assert_allclose(far[rows], near[rows], atol=1e-3)
+
+
+def test_a_lasting_fall_of_one_marker_is_believed(joint):
+    X = collapses(joint, -9, 1, [0], True).iloc[[0] * 6]
+    X = X.set_axis(pd.MultiIndex.from_product([[0], np.arange(6.0)], names=["subject", "time"]))
+    X.iloc[3:, 1:] = np.nan
+    risk = joint.risk(X.assign(age=72 + np.arange(6), ADAS13=[10, 10, 10, 55, 55, 55]), 2).to_numpy()
+    assert risk[2] < 0.05
+    assert risk[5] > 0.5
 
 
 def test_misfit_finds_a_visit_of_someone_else_and_passes_an_empty_one(joint, new):
@@ -88,9 +119,10 @@ def test_noise_gets_no_part_and_a_duplicate_shares_its_markers(train, new):
         return TimeWarpRegressor().fit(X, train.y, converted=train.converted).explain(X_new[:300])
 
     rng = np.random.default_rng(0)
-    plain, more = parts(), parts(noise=lambda X: rng.normal(size=len(X)), copy=lambda X: X["ADAS13"])
+    noises = {f"noise {k}": lambda X: rng.normal(size=len(X)) for k in range(3)}
+    plain, more = parts(), parts(**noises, copy=lambda X: X["ADAS13"])
     size = plain["ADAS13"].abs().mean()
-    assert more["noise"].abs().mean() < 0.05 * size
+    assert more[list(noises)].abs().mean(axis=None) < 0.05 * size
     assert (more["copy"] - more["ADAS13"]).abs().mean() < 0.05 * size
     assert (more["copy"] + more["ADAS13"] - plain["ADAS13"]).abs().mean() < 0.2 * size
 

@@ -66,7 +66,7 @@ def test_every_form_of_an_outcome_gives_the_same_model(few, form):
 def test_each_events_risk_comes_true_in_every_fifth(model, others, horizon, event):
     risk = model.risk(others.X[others.first], horizon, event)
     errors = risk - happens(others, horizon, event)[others.first]
-    assert abs(errors.mean()) < 0.04  # two standard errors of the training cohort's own ten-year risk
+    assert abs(errors.mean()) < 0.03
     assert_allclose(by_fifth(errors, risk), 0, atol=0.09)  # three standard errors of a fifth in training
 
 
@@ -123,7 +123,7 @@ def test_a_visit_with_no_marker_says_that_the_person_was_still_free_of_onset(joi
     blank = X.rename(index={0.0: 3.0}, level="time").assign(early=np.nan, late=np.nan, noise=np.nan)
     risk = joint.risk(pd.concat([X, blank]), 2)[len(X) :]
     free = (others.wait[X.index] > 3).to_numpy()
-    assert risk[free].mean() == pytest.approx(happens(others, 5)[X.index][free].mean(), abs=0.11)
+    assert risk[free].mean() == pytest.approx(happens(others, 5)[X.index][free].mean(), abs=0.08)
 
 
 def test_forecasts_are_for_those_who_live_to_be_measured(model, others):
@@ -134,7 +134,7 @@ def test_forecasts_are_for_those_who_live_to_be_measured(model, others):
     assert_allclose(errors.mean(), 0, atol=0.1)
     forecast = model.forecast(past, future.index)
     for name, truth in future.items():
-        assert 0.86 < truth.between(forecast[name, 0.05], forecast[name, 0.95]).mean() < 0.93
+        assert 0.87 < truth.between(forecast[name, 0.05], forecast[name, 0.95]).mean() < 0.93
 
 
 def test_a_horizon_beyond_the_follow_up_is_an_error_that_gives_one_that_works(model, study):
@@ -151,11 +151,15 @@ def test_an_event_that_fit_did_not_see_is_an_error(model, study):
 
 
 @pytest.mark.parametrize("estimator", [lambda stager: stager, BoostedForecaster], ids=["joint", "boosted"])
-def test_onsets_after_the_last_visit_refuse_risks_unless_the_others_follow_up_is_given(few, estimator):
+def test_onsets_after_the_last_visit_refuse_risks_and_own_times_unless_the_others_follow_up_is_given(
+    few, estimator
+):
     progress = -few.y["duration"].where(few.y["event"] == 1)
     model = estimator(clone(few.stager)).fit(few.X, progress)
     with pytest.raises(ValueError, match="label_outcome"):
         model.risk(few.X, 1)
+    with pytest.raises(ValueError, match="onset_seen=True"):
+        model.predict(few.X)
     assert model.score(few.X, progress) > 0.5
     assert np.isfinite(model.forecast(few.X, 1)).all(axis=None)
 

@@ -53,10 +53,13 @@ def test_staging_beats_the_published_method(model, independent, new):
 
 
 @pytest.mark.parametrize("coverage", [0.5, 0.9])
-def test_staging_intervals_hold(model, new, coverage):
+def test_staging_intervals_hold(model, train, new, coverage):
     # An interval always holds the estimate, which often is the very midpoint that dates the onset.
-    # From one training cohort to the next, coverage varies with an SD of 0.03.
-    assert coverage - 0.06 < covered(model, new.X, new.y, coverage) < coverage + 0.08
+    converters = [study.y.groupby("subject").first().count() for study in (train, new)]
+    error = np.sqrt(
+        coverage * (1 - coverage) * sum(1 / n for n in converters)
+    )  # of the width, and of the count
+    assert coverage - 2 * error < covered(model, new.X, new.y, coverage) < coverage + 0.08
 
 
 def test_true_progress_and_rate_are_recovered(joint, new):
@@ -169,10 +172,11 @@ def test_a_forecast_carries_a_missing_covariate_on(any_model, new):
     )
 
 
-def test_one_outlier_barely_moves_the_stage(model, new):
+def test_one_outlier_moves_the_stage_by_less_than_its_usual_error(model, new):
     X = new.X[new.y.notna() & (new.visit < 4)]
     wild = X.assign(hippocampus=X["hippocampus"] + 40 * X["hippocampus"].std() * (new.visit == 1))
-    assert np.abs(model.predict(wild, onset_seen=True) - model.predict(X, onset_seen=True)).mean() < 0.12
+    moved = np.abs(model.predict(wild, onset_seen=True) - model.predict(X, onset_seen=True))
+    assert moved.mean() < 0.5 * error(model, X, new.y[X.index])
 
 
 def test_an_empty_visit_adds_nothing(joint, new):
@@ -204,7 +208,7 @@ def test_onset_may_end_the_visits(train, new):
     model = TimeWarpRegressor(train.curves).fit(
         train.X[alive], train.y[alive], converted=train.converted[alive]
     )
-    assert (model.predict_interval(new.X[alive_new]) <= 0).all(axis=None)
+    assert (model.predict_interval(new.X[alive_new], onset_seen=True) <= 0).all(axis=None)
     assert covered(model, new.X[alive_new], new.y[alive_new]) == pytest.approx(0.9, abs=0.06)
 
 

@@ -26,7 +26,7 @@ def fit_models(visits):
     """Each model under its file's name, and the calls whose results are kept. "X" stands for new visits."""
     X, dx, onset = visits[COLUMNS], visits["dx"], label_onset(visits)
     curves = skadprog.QuantileProgressionModel(covariates=["age"], bounds={"MMSE": (0, 30)})
-    stager = skadprog.TimeWarpRegressor(curves)
+    stager = skadprog.TimeWarpRegressor(covariates=curves.covariates, bounds=curves.bounds)
     shifter = clone(stager).set_params(warp="translation")  # a far smaller file
     distance = np.linalg.norm(np.indices((12, 12, 12)) - 5.5, axis=0)
     balls = [nibabel.Nifti1Image(np.clip(radius - distance, 0, 1), np.eye(4)) for radius in (4.5, 4, 3.5)]
@@ -37,9 +37,9 @@ def fit_models(visits):
         "null_model": (skadprog.NullModelResidualTransformer(reference_label="CN").fit(X, dx), transform),
         "norms": (skadprog.NormativeModel(reference_label="CN", change=True).fit(X, dx), transform),
         "curves": (clone(curves).fit(X, onset["progress"]), transform | {"quantile": [[-2, 2], [0.1, 0.9]]}),
-        "stager": (clone(stager).fit(X, **onset), transform | forecasts),
-        "published_stager": (clone(stager).set_params(method="independent").fit(X, **onset), forecasts),
-        "boosted": (skadprog.BoostedForecaster(shifter).fit(X, **onset), forecasts),
+        "stager": (clone(stager).fit(X, onset), transform | forecasts | {"summary": []}),
+        "published_stager": (clone(stager).set_params(method="independent").fit(X, onset), forecasts),
+        "boosted": (skadprog.BoostedForecaster(shifter).fit(X, onset), forecasts),
         "classifier": (ProgressClassifier(shifter).fit(X, dx, **onset), {"predict_proba": ["X"]}),
         "mixture": (
             skadprog.DiseaseCourseMixture(2, covariates=["age"], reference_label="CN").fit(X, dx),

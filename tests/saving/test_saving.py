@@ -32,6 +32,7 @@ from sklearn.svm import SVC
 
 import skadprog
 from skadprog import AgeCorrection, NullModelResidualTransformer, SubjectKFold, load, save
+from skadprog._numerics.course.model import Course
 from skadprog._saving import archive, audit, migrations, registry
 from skadprog._saving.objects import take_apart
 from skadprog._saving.plain import Saved, parts
@@ -41,9 +42,8 @@ from skadprog.metrics import risk_auc, scorer
 HERE = Path(__file__).parent
 SCRIPT = runpy.run_path(str(HERE / "make_models.py"))
 STORED = sorted(HERE.glob("models/*/*.skops"))
-MIGRATED = [
-    HERE / f"models/format_1/{name}.skops" for name in ("stager", "wide_stager", "boosted", "classifier")
-]
+COURSES = ("stager", "wide_stager", "boosted", "classifier", "mixture")
+MIGRATED = [path for path in STORED if path.stem in COURSES and path.parent.name in ("format_1", "format_2")]
 
 
 @pytest.fixture(scope="module")
@@ -105,18 +105,49 @@ def test_models_of_every_release_open_and_answer_as_they_did(stored):
         assert_allclose(SCRIPT["output"](model, method, arguments, X), expected, rtol=1e-4, atol=1e-5)
 
 
-@pytest.mark.parametrize("stored", MIGRATED, ids=lambda path: path.stem)
-def test_joint_models_of_the_first_format_answer_nearly_as_they_did(stored):
-    """On average: probabilities within 0.02, forecasts within 0.05 SD, and times within 0.15 years."""
+@pytest.mark.parametrize("stored", MIGRATED, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_course_models_of_earlier_formats_answer_nearly_as_they_did(stored):
+    """On average, in probabilities, in SDs of the forecasts, and in years."""
     model, X, calls = opened(stored)
+    first = stored.parent.name == "format_1"
+    chances, sds = (0.02, 0.05) if first else (0.01, 0.03)
     for method, arguments, expected in calls:
-        seen = {"onset_seen": True} if method in ("predict", "predict_interval") else {}
+        seen = {"onset_seen": True} if first and method in ("predict", "predict_interval") else {}
         found = getattr(model, method)(*(X if each == "X" else each for each in arguments), **seen)
-        allowed = 0.02 if method in ("risk", "predict_proba") else 0.15
+        allowed = chances if method in ("risk", "predict_proba") else 0.15
         if method == "forecast":
-            allowed = 0.05 * X.std()[found.columns.get_level_values("marker")].to_numpy()
+            allowed = sds * X.std()[found.columns.get_level_values("marker")].to_numpy()
+        if method == "predict_interval":  # whose far end used to stop at the longest horizon
+            found = found if first else found.clip(lower=-model.longest_horizon_)
         assert np.shape(found) == np.shape(expected)
-        assert np.mean(np.abs(np.asarray(found) - expected) / allowed) < 1, method
+        found, expected = (np.nan_to_num(np.asarray(each), posinf=1e3) for each in (found, expected))
+        assert np.mean(np.abs(found - expected) / allowed) < 1, method
+
+
+@pytest.mark.parametrize(
+    ("stored", "method"),
+    [
+        ("format_1/stager", "misfit"),
+        ("format_1/boosted", "misfit"),
+        ("format_1/stager", "summary"),
+        ("format_2/stager", "summary"),
+        ("format_2/stager", "ordering"),
+        ("format_2/mixture", "summary"),
+    ],
+)
+def test_what_an_old_file_cannot_answer_asks_for_a_refit(stored, method):
+    model, X, _ = opened(HERE / f"models/{stored}.skops")
+    with pytest.raises(ValueError, match="Fit it again"):
+        getattr(model, method)(*[X] * (method == "misfit"))
+
+
+@pytest.mark.parametrize("stored", MIGRATED, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_an_old_model_opens_without_running_it_and_can_be_saved_again(stored, path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Course, "filter", None)
+        model, X, ((method, arguments, _), *_) = opened(stored)
+    save(model, path)
+    assert_allclose(*(SCRIPT["output"](each, method, arguments, X) for each in (load(path), model)))
 
 
 def test_every_estimator_has_a_stored_model(saved):

@@ -119,7 +119,11 @@ class Stager(Calibrated):
         earlier = ((1 - q) / (1 - ahead + 1e-300)).clip(max=1)
         past = threshold.within(posterior.weights, after, np.minimum(by, time), earlier)
         risks = 1 - (q / (ahead + 1e-300)).clip(max=1)
-        return np.where(q > ahead, time[:, None] - past, -self._wait(records, posterior, risks))
+        # Beyond follow-up, only the far end of an interval goes on: the rest says "that far or further".
+        wait = self._wait(records, posterior, risks).clip(
+            max=np.where(q < 0.5, np.inf, self.hazards.edges[-1])
+        )
+        return np.where(q > ahead, time[:, None] - past, -wait)
 
     def _wait(self, records: Records, posterior: Posterior, risks: NDArray) -> NDArray:
         """How long until each of the `risks` (rows, k) is reached. Past follow-up, the threshold says."""

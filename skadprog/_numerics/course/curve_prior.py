@@ -16,7 +16,7 @@ from skadprog._numerics.splines import Spline
 CURVATURE, SLOPE = 10.0, 0.5  # weights of a curve's derivatives in its roughness, in timescales
 CALM = 0.05  # the roughness that any combination of markers may have without evidence
 APART, WIGGLE = 0.15, 0.3  # and the size of any way of departing, with its roughness's weight in that
-TIED = 1e7  # the precision with which all subtypes start from the same scores
+TIED = 1e4  # the precision with which all subtypes start from the same scores
 LEVEL, EFFECT = 0.01, 1.0  # prior precisions of a curve's coefficient, and of a covariate's effect
 
 

@@ -6,6 +6,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import null_space
+from scipy.special import chdtrc
 
 from skadprog._numerics.course.information import Information
 from skadprog._numerics.course.markers import Markers, typical_scores
@@ -15,6 +16,7 @@ from skadprog._numerics.records import Records
 
 ONSET, RATE = range(2)
 KEPT = 0.01  # the share of their penalty that the effects keep, so that all stay finite
+CLEAR = 0.01  # a p-value
 OTHER_TERMS = 4  # of the prior that onsets must settle: centre, scale, enrolment and the rates' spread
 
 
@@ -77,6 +79,17 @@ def course_effects(information: Information, records: Records, onsets: Onsets) -
                 side[k, ONSET] = np.inf
                 doubts[k, ONSET] = Doubt.ONE_SIDED
     return estimates
+
+
+def decide_who_progresses(information: Information) -> bool:
+    """Whether the covariates clearly change the share of stable people, by Wald's test."""
+    prior = information.course.prior
+    places = prior.named(np.arange(len(prior.parameters))).steadier
+    if not (prior.has_stable and len(places)):
+        return False
+    covariance = information.covariance()[np.ix_(places, places)]
+    steadier = prior.terms.steadier
+    return bool(chdtrc(len(places), steadier @ np.linalg.solve(covariance, steadier)) < CLEAR)
 
 
 def marker_effects(information: Information, records: Records) -> Estimates:

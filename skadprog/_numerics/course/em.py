@@ -17,6 +17,9 @@ from skadprog._numerics.workers import Workers
 PARTS = ("prior", "dynamics", "events")  # the markers' maps are fixed beforehand
 N_FOLDS = 4
 CHUNK = 500  # subjects in one task, at most
+# Of the parameters, which have no unit. A long climb would otherwise blow up the rounding errors by which
+# another order of rows, or another unit, differs.
+DECIMALS = 4
 PLAIN_ROUNDS, MEMORY = 3, 30  # the first steps are too long to tell the curvature; then this many are kept
 
 # Earlier steps, each with the change that it made to the gradient per subject.
@@ -173,7 +176,8 @@ def _moved(course: Course, step: NDArray) -> tuple[Course, NDArray]:
     here = [part.parameters for part in parts]
     steps = np.split(step, np.cumsum([len(each) for each in here])[:-1])
     share = 1 / max(1, *(part.limit(own) for part, own in zip(parts, steps, strict=True)))
-    parts = [part.at(old + share * own) for part, old, own in zip(parts, here, steps, strict=True)]
+    there = [np.round(old + share * own, DECIMALS) for old, own in zip(here, steps, strict=True)]
+    parts = [part.at(new) for part, new in zip(parts, there, strict=True)]
     taken = np.concatenate([part.parameters for part in parts]) - np.concatenate(here)
     return replace(course, **dict(zip(PARTS, parts, strict=True))), taken  # type: ignore[arg-type]
 

@@ -52,7 +52,7 @@ class Events:
         missed, recorded = sums + np.array([0.1, 0.9])
         gradient = recorded * (1 - self.noticed) - missed * self.noticed
         information = max(recorded * (1 - self.noticed), missed * self.noticed)
-        return newton(np.array([gradient]), np.array([[information]]))
+        return newton(np.array([gradient]), np.array([[information]]), held=sums[:1] == 0)
 
     def limit(self, step: NDArray) -> float:
         return abs(step[0]) / 2
@@ -62,7 +62,7 @@ class Events:
         return logit([self.noticed])
 
     def at(self, parameters: NDArray) -> "Events":
-        return replace(self, noticed=float(expit(parameters[0])))
+        return replace(self, noticed=float(expit(parameters[0].clip(-15, 15))))
 
 
 def within_follow_up(states: States, followed: NDArray) -> NDArray:

@@ -25,6 +25,7 @@ def contributions(course: Course, records: Records) -> NDArray:
     nodes, weights = np.polynomial.legendre.leggauss(NODES)
     # For each node: the point itself, then one with each marker nudged on.
     shares = ((nodes[:, None, None] + 1) / 2 + NUDGE * np.eye(m + 1, m, -1)).reshape(-1, m)
+    shares = np.vstack([np.zeros(m), np.ones(m), shares])  # and first, both ends of the way
     progress = []
     for some in np.array_split(shares, min(len(shares) * n // ROWS_AT_ONCE + 1, len(shares))):
         copies = records.take(np.tile(np.arange(len(records.counts)), len(some)))
@@ -33,8 +34,12 @@ def contributions(course: Course, records: Records) -> NDArray:
             copies, course.reduce(copies, (scores[0], scores[1])), np.empty(0), np.empty(0)
         )[0]
         progress.append(course.warp(found, copies.time)[:, 0])
-    nudged = np.concatenate(progress).reshape(NODES, m + 1, n)
-    return np.einsum("a,amn->nm", weights / 2 / NUDGE, nudged[:, 1:] - nudged[:, :1])
+    start, end, nudged = np.split(np.concatenate(progress), [n, 2 * n])
+    nudged = nudged.reshape(NODES, m + 1, n)
+    parts = np.einsum("a,amn->nm", weights / 2 / NUDGE, nudged[:, 1:] - nudged[:, :1])
+    # What so few nodes miss of the whole change is shared out by the size of the parts.
+    missed = (end - start - parts.sum(axis=1)) / (np.abs(parts).sum(axis=1) + 1e-100)
+    return parts + np.abs(parts) * missed[:, None]
 
 
 def informativeness(course: Course, records: Records) -> NDArray:

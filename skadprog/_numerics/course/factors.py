@@ -101,6 +101,7 @@ class Factors:
         u, noise = np.empty((n, r)), np.zeros((n, kept + r, kept + r))
         level, variance = np.zeros((n, m)), np.tile(self.variances[0], (n, 1))
         log_density, distance = np.empty((2, n))
+        last = np.full((n, m), np.nan)  # each marker's score before the row
         for batch in records.batches(2**15 // m + 1):
             for visit, rows in enumerate(batch):
                 if visit:
@@ -109,7 +110,8 @@ class Factors:
                         level[rows - 1],
                         variance[rows - 1] + np.outer(gaps, self.variances[1]),
                     )
-                found = self._visit(z[rows] - level[rows], variance[rows])
+                    last[rows] = np.where(np.isnan(z[rows - 1]), last[rows - 1], z[rows - 1])
+                found = self._visit(z[rows] - level[rows], last[rows] - level[rows], variance[rows])
                 (
                     u[rows],
                     noise[rows, kept:, kept:],
@@ -122,7 +124,7 @@ class Factors:
         lower, upper = (np.hstack([end[:, ~self.summarised], u]) for end in (lower, upper))
         return Reduced(lower, upper, noise, level, variance, log_density, distance)
 
-    def _visit(self, z: NDArray, variance: NDArray) -> tuple[NDArray, ...]:
+    def _visit(self, z: NDArray, last: NDArray, variance: NDArray) -> tuple[NDArray, ...]:
         seen, precision = ~np.isnan(z), 1 / (variance + self.variances[2])
         z, weights = np.where(seen, z, 0.0), seen * precision
         u, covariance, leverage = _project(self.loadings, z, weights)
@@ -138,7 +140,9 @@ class Factors:
         far = (squares > (1.001 - leverage) * WILD**2) | (np.abs(z) > FENCE)
         wild = np.flatnonzero(far.any(axis=1))
         if len(wild):
-            u[wild], error[wild] = self._clipped(z[wild], weights[wild], covariance[wild], leverage[wild])
+            u[wild], error[wild] = self._clipped(
+                z[wild], last[wild], weights[wild], covariance[wild], leverage[wild]
+            )
         gain = variance * weights
         # With few markers measured, the factors take all of their news, and the own levels learn nothing.
         left = variance * (1 - gain * np.minimum((1.001 - leverage) / (1.001 - usual), 1))
@@ -152,15 +156,15 @@ class Factors:
         )
 
     def _clipped(
-        self, z: NDArray, weights: NDArray, covariance: NDArray, leverage: NDArray
+        self, z: NDArray, last: NDArray, weights: NDArray, covariance: NDArray, leverage: NDArray
     ) -> tuple[NDArray, NDArray]:
-        """The factors and what they leave, with each score at most `WILD` SDs from what the others imply."""
+        """The factors and what they leave, with the scores clipped by the rule of `wild.py`."""
         reach = WILD * np.sqrt((1.001 - leverage) / np.where(weights > 0, weights, np.inf))
         z = counted = z.clip(-FENCE, FENCE)
         for _ in range(CLIPPING_ROUNDS):
             u = np.vecdot(covariance, ((counted * weights) @ self.loadings)[:, None])
             implied = u @ self.loadings.T
-            counted = z.clip(implied - reach, implied + reach)
+            counted = z.clip(np.fmin(implied - reach, last), np.fmax(implied + reach, last))
         return u, counted - implied
 
     def draw(self, variance: NDArray, rng: np.random.Generator) -> NDArray:

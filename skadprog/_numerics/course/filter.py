@@ -20,7 +20,7 @@ from skadprog._numerics.course.visit import (
     rescale,
     shrunk,
 )
-from skadprog._numerics.course.wild import clipped
+from skadprog._numerics.course.wild import clipped, stay_unsure
 
 HOPELESS = 1e-10  # a state with this little weight is dropped for good
 NEGLIGIBLE = 1e-6  # and with this little, it is left out of a sum
@@ -141,11 +141,11 @@ def advance(
                 n += 1
     measured, expected = measured[:n], predicted(tables, states, cells.time[row], level)
 
-    low, high, wild = clipped(expected, covariance, lower, upper, measured, weights)
+    low, high, doubt = clipped(cells, row, measured, expected, covariance, weights)
     after, pulls, unmix, shrink, density, distance = condition(
         expected, covariance, low, high, measured, weights
     )
-    if wild and mean.size:
+    if mean.size and inner(doubt, doubt) > 0:
         _, _, _, _, density, distance = condition(expected, covariance, lower, upper, measured, weights)
 
     for k in range(mean.shape[1]):
@@ -159,7 +159,9 @@ def advance(
             mean[0, k] += moved
             mean[1, k] += moved
         add(level, 1.0, expected)
-        np.dot(gain.T, shrunk(shrink, gain), covariance)
+        weighted = shrunk(shrink, gain)
+        np.dot(gain.T, weighted, covariance)
+        stay_unsure(variance, doubt, unmix, weighted, shrink)
         for k in range(m):
             for j in range(m):  # both halves, so that it stays symmetric
                 variance[k, j] -= (covariance[k, j] + covariance[j, k]) / 2

@@ -1,8 +1,8 @@
 """A course is learned roughly from a sample of the cohort, and then from all of it.
 
 The sample also decides whether there is a group of stable people, who have entered the course and hardly move
-on. Without it they would be taken to be far from onset. But where there is no such group, allowing for one puts
-a few people in it by chance. So the course is learned both ways, and the group stays on clear evidence.
+on. Without it they would be taken to be far from onset. But where there is no such group, allowing for one
+puts a few people in it by chance. So the course is learned both ways, and the group stays on clear evidence.
 """
 
 from dataclasses import dataclass, replace
@@ -18,43 +18,40 @@ from skadprog._numerics.workers import Workers
 
 SAMPLE, FEWEST_ILL = 400, 50  # subjects in the sample, and onsets among them: at least
 ROUGH_TOL = 3e-3  # enough to tell a gain that matters
+FEWEST_STABLE = 0.25  # a smaller share may be no more than the tail of skewed onsets
 STABLE_TERMS = 3  # the group's share, and the mean and SD of its starts
 
 
 @dataclass(frozen=True)
-class Learned:
-    fit: Fit
-    shifted: Course  # without a stable group, so that its effects on onset hold for everyone
+class Learning:
+    """Rough fits, from which any is carried on to the whole cohort."""
+
+    best: Fit
+    moving: Fit  # without a stable group
     chunks: list[Chunk]
+    max_iter: int
+    workers: Workers
 
+    @classmethod
+    def begin(
+        cls, course: Course, records: Records, onsets: Onsets, tol: float, max_iter: int, workers: Workers
+    ) -> "Learning":
+        few = chunks = prepare(course, records, onsets)
+        sample = _sample(onsets)
+        if len(sample) < len(records.counts):
+            few = prepare(course, records.take(sample), onsets.take(sample), 1)
+        best = moving = run_em(course, few, max(tol, ROUGH_TOL), max_iter, workers)
+        if course.prior.has_stable:
+            moving = run_em(_without_stable(best.course), few, max(tol, ROUGH_TOL), max_iter, workers)
+            gain = (best.objective - moving.objective) * len(sample)
+            clear = gain > STABLE_TERMS * np.log(len(sample)) / 2  # Schwarz's criterion
+            best = best if clear and _stable_share(best) >= FEWEST_STABLE else moving
+        return cls(best, moving, chunks, max_iter, workers)
 
-def learn(
-    course: Course, records: Records, onsets: Onsets, tol: float, max_iter: int, workers: Workers
-) -> Learned:
-    chunks = prepare(course, records, onsets)
-    sample = _sample(onsets)
-    few = (
-        chunks
-        if len(sample) == len(records.counts)
-        else prepare(course, records.take(sample), onsets.take(sample), 1)
-    )
-
-    def roughly(start: Course) -> Fit:
-        return run_em(start, few, max(tol, ROUGH_TOL), max_iter, workers)
-
-    def fully(rough: Fit, tol: float) -> Fit:
+    def finish(self, rough: Fit, tol: float) -> Fit:
         done = rough.n_iter - 1
-        fit = run_em(rough.course, chunks, tol, max_iter - done, workers, rough.history)
+        fit = run_em(rough.course, self.chunks, tol, self.max_iter - done, self.workers, rough.history)
         return replace(fit, n_iter=done + fit.n_iter)
-
-    best = moving = roughly(course)
-    if course.prior.layout.stable:
-        moving = roughly(_without_stable(best.course))
-        gain = (best.objective - moving.objective) * len(sample)
-        best = best if gain > STABLE_TERMS * np.log(len(sample)) / 2 else moving  # Schwarz's criterion
-    fit = fully(best, tol)
-    apart = best is not moving and records.x.shape[1] > 0
-    return Learned(fit, (fully(moving, 10 * tol) if apart else fit).course, chunks)
 
 
 def _sample(onsets: Onsets) -> NDArray:
@@ -62,6 +59,11 @@ def _sample(onsets: Onsets) -> NDArray:
     ill = onsets.seen if onsets.seen.any() else onsets.healthy <= 0
     stride = max(min(len(ill) // SAMPLE, ill.sum() // FEWEST_ILL), 1)
     return np.sort(np.argsort(ill, kind="stable")[::stride])
+
+
+def _stable_share(fit: Fit) -> float:
+    by_rate = fit.sums.weights[0].reshape(fit.course.states.shape).sum(axis=(0, 2))
+    return float(by_rate[0] / by_rate.sum())
 
 
 def _without_stable(course: Course) -> Course:

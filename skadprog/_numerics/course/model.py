@@ -131,10 +131,22 @@ class Course:
 
         Users compare rates between groups, and would otherwise find again whatever effect was estimated.
         """
+        states, shown = self.states, self.shows_rate
         untilting = self.prior.untilting(records.x[records.first])[records.subject]
-        shares = weights.reshape(-1, *self.states.shape).sum(axis=(1, 3)) * untilting
-        rate = shares @ self.states.rates / shares.sum(axis=1)
-        return np.column_stack([self.warp(weights, records.time)[:, 0], rate / self.pace])
+        shares = (weights.reshape(-1, *states.shape) * untilting[:, None, :, None]).reshape(weights.shape)
+        rate = shares @ (shown * states.r / self.pace + 1 - shown) / shares.sum(axis=1)
+        return np.column_stack([self.warp(weights, records.time)[:, 0], rate])
+
+    @property
+    def shows_rate(self) -> NDArray:
+        """Per state, from 0 to 1. Someone stable who looks healthy could as well be far from onset."""
+        states, dynamics = self.states, self.dynamics
+        if not self.prior.has_stable:
+            return np.ones(len(states.r))
+        moved = dynamics.mean(states.p0, states.subtype) - dynamics.mean(states.starts[:1])
+        level, _, noise = dynamics.covariances.matrices
+        squared = np.vecdot(moved @ np.linalg.inv(level + noise), moved)
+        return np.where(states.r == states.rates[0], -np.expm1(-squared / 2), 1)
 
     def curves(self, progress: NDArray, x: NDArray, subtype: int = 0) -> tuple[NDArray, NDArray]:
         """The mean and SD of the scores among people at this progress, on the scale that users see."""

@@ -36,6 +36,7 @@ LEEWAY = {
     "log_enrolment": 3.0,
     "log_spread": 0.7,
     "stable": 1.5,
+    "steadier": 1.0,
     "stable_centre": 2,
     "stable_log_scale": 0.7,
     "sooner": 2.0,
@@ -57,6 +58,7 @@ class Terms(NamedTuple):
     log_rate: NDArray  # its mean: 0, unless the model was adapted to another cohort
     log_spread: NDArray  # of s, beyond `LEAST_SPREAD`
     stable: NDArray  # the log-odds of being so
+    steadier: NDArray  # what the covariates add to those
     stable_centre: NDArray  # of their starts
     stable_log_scale: NDArray
     sooner: NDArray  # β
@@ -68,7 +70,7 @@ class Terms(NamedTuple):
     def filled(cls, n_covariates: int, n_subtypes: int, values: dict[str, float]) -> "Terms":
         """With 0 in the terms that `values` does not name."""
         p = n_covariates
-        sizes = 1, 1, 1, 1, 1, 1, 1, 1, p, p, 1 + p, (1 + p) * n_subtypes
+        sizes = 1, 1, 1, 1, 1, 1, p, 1, 1, p, p, 1 + p, (1 + p) * n_subtypes
         named = zip(cls._fields, sizes, strict=True)
         return cls(*(np.full(size, values.get(name, 0.0), dtype=float) for name, size in named))
 
@@ -98,12 +100,13 @@ class _Normal(NamedTuple):
     edges: NDArray  # standardised
     shares: NDArray  # among those who are enrolled
     scaling: NDArray | float = 1.0  # what enrolment multiplied them by
+    enrolled: NDArray = np.ones(1)  # their sum before that
 
     @classmethod
     def cut(cls, edges: NDArray, enrolment: NDArray) -> "_Normal":
         shares = _cells(edges) * enrolment
         enrolled = shares.sum(axis=-1, keepdims=True) + 1e-100
-        return cls(edges, shares / enrolled, enrolment / enrolled)
+        return cls(edges, shares / enrolled, enrolment / enrolled, enrolled)
 
     def relative(self, by_share: NDArray) -> NDArray:
         """Derivatives by the shares, allowing for their adding up to 1."""
@@ -161,6 +164,10 @@ class Prior(Regression):
     def terms(self) -> Terms:
         return self.named(self.parameters)
 
+    @property
+    def has_stable(self) -> bool:
+        return self.layout.stable
+
     def named(self, vector: NDArray) -> Terms:
         """Views of any vector that has an entry per parameter."""
         sizes = [len(term) for term in Terms.filled(len(self.mean_x), self.n_subtypes, {})]
@@ -181,15 +188,12 @@ class Prior(Regression):
         return replace(self, usual=self.parameters, leeway=np.concatenate(leeway))
 
     def without_stable(self) -> "Prior":
-        """The others start from a wider spread, since they take the stable in."""
-        terms = self.terms
-        start = self.named(self.usual)._replace(
-            sooner=terms.sooner, faster=terms.faster, subtypes=terms.subtypes
-        )
-        start = start._replace(
-            log_enrolment=terms.log_enrolment, log_spread=terms.log_spread, healthy=terms.healthy
-        )
-        return replace(self, layout=replace(self.layout, stable=False), parameters=np.concatenate(start))
+        """The others start from the whole cohort's times again, since they take the stable in."""
+        usual = self.named(self.usual)
+        start = self.terms._replace(centre=usual.centre, log_scale=usual.log_scale, steadier=usual.steadier)
+        return replace(
+            self, layout=replace(self.layout, stable=False), parameters=np.concatenate(start)
+        ).holding("stable", "steadier", "stable_centre", "stable_log_scale")
 
     def with_subtypes(self, coef: NDArray) -> "Prior":
         """The same with another W, which may have more columns."""
@@ -208,27 +212,29 @@ class Prior(Regression):
     def weights(self, x: NDArray) -> NDArray:
         """(subjects, states)."""
         x = x - self.mean_x
-        rates = self._all_rates(self._rates(x).shares)
-        starts = self._all_starts(x, self._starts(x).shares)
-        course = rates[:, :, None] * starts
+        starts = self._starts(x)
+        rates = self._all_rates(self._stable(x, starts), self._rates(x).shares)
+        course = rates[:, :, None] * self._all_starts(x, starts.shares)
         return (self._subtypes(x)[:, :, None, None] * course[:, None]).reshape(len(x), -1)
 
     def untilting(self, x: NDArray) -> NDArray:
         """(subjects, rates): how common each rate is in the whole cohort, over how common it is with `x`."""
-        faster = self.terms.faster
+        x = x - self.mean_x
+        faster, starts = self.terms.faster, self._starts(x)
         spread = np.sqrt(self._spread**2 + faster @ self.covariance_x @ faster)
-        cohort = _cells((self.layout.rate_edges - self._log_rates(0 * x[:1])[:, None]) / spread)
-        return self._all_rates(cohort) / self._all_rates(self._rates(x - self.mean_x).shares)
+        cohort = _cells((self.layout.rate_edges - self._log_rates(0 * x)[:, None]) / spread)
+        own = self._all_rates(self._stable(x, starts), self._rates(x).shares)
+        return self._all_rates(self._stable(0 * x, starts), cohort) / own
 
     def scores(self, x: NDArray, posterior: NDArray) -> NDArray:
         x = x - self.mean_x
-        posterior = posterior.reshape(len(x), self.n_subtypes, -1, len(self.layout.edges) + 1)
+        posterior = posterior.reshape(len(x), self.n_subtypes, -1, len(self.layout.past))
         starts = self._starts(x)
+        log_rate, log_spread, stable = self._rate_scores(x, starts, posterior.sum(axis=(1, 3)))
         by_start = (1 - self.floor) * posterior.sum(axis=1) / self._all_starts(x, starts.shares)
-        by_stable, by_moving = np.split(by_start, [self.layout.stable], axis=1)
-        centre, log_scale, log_enrolment, healthy = self._start_scores(x, starts, by_moving)
+        by_stable, by_moving = np.split(by_start, [self.has_stable], axis=1)
+        centre, log_scale, log_enrolment, healthy = self._start_scores(x, starts, by_moving, stable)
         stable_centre, stable_log_scale = self._stable_scores(by_stable)
-        log_rate, log_spread, stable = self._rate_scores(x, posterior.sum(axis=(1, 3)))
         subtypes = posterior.sum(axis=(2, 3)) - self._subtypes(x)
         design = _with_constant(x)
         scores = Terms(
@@ -238,6 +244,7 @@ class Prior(Regression):
             log_rate=log_rate,
             log_spread=log_spread,
             stable=stable,
+            steadier=stable[:, None] * x,
             stable_centre=stable_centre,
             stable_log_scale=stable_log_scale,
             sooner=centre[:, None] * x,
@@ -254,10 +261,10 @@ class Prior(Regression):
     def _spread(self) -> float:
         return float(np.hypot(np.exp(self.terms.log_spread[0]), LEAST_SPREAD))
 
-    @property
-    def _stable(self) -> NDArray:
-        """Their share, for each rate that is theirs."""
-        return expit(self.terms.stable[: self.layout.stable])
+    def _stable(self, x: NDArray, starts: _Normal) -> NDArray:
+        """Their share among the enrolled, which grows as enrolment turns more of the others away."""
+        log_odds = self.terms.stable + x @ self.terms.steadier - np.log(starts.enrolled[:, 0, 0])
+        return expit(log_odds) * self.has_stable
 
     def _log_rates(self, x: NDArray) -> NDArray:
         return self.terms.log_rate + (x - self.pinned_x) @ self.terms.faster
@@ -267,16 +274,16 @@ class Prior(Regression):
         edges = (self.layout.rate_edges - self._log_rates(x)[:, None]) / self._spread
         return _Normal(edges, _cells(edges))
 
-    def _all_rates(self, moving: NDArray) -> NDArray:
-        stable = np.tile(self._stable, (len(moving), 1))
-        return self._floored(np.hstack([stable, (1 - self._stable.sum()) * moving]))
+    def _all_rates(self, stable: NDArray, moving: NDArray) -> NDArray:
+        shares = np.column_stack([stable, (1 - stable[:, None]) * moving])
+        return self._floored(shares if self.has_stable else moving)
 
-    def _rate_scores(self, x: NDArray, posterior: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+    def _rate_scores(self, x: NDArray, starts: _Normal, posterior: NDArray) -> tuple[NDArray, ...]:
         """By `log_rate`, `log_spread` and `stable`."""
-        normal, share = self._rates(x), self._stable.sum()
-        by_share = (1 - self.floor) * posterior / self._all_rates(normal.shares)
-        by_stable, by_moving = np.split(by_share, [len(self._stable)], axis=1)
-        mean, log_sd = normal.scores((1 - share) * by_moving)
+        normal, share = self._rates(x), self._stable(x, starts)
+        by_share = (1 - self.floor) * posterior / self._all_rates(share, normal.shares)
+        by_stable, by_moving = np.split(by_share, [self.has_stable], axis=1)
+        mean, log_sd = normal.scores((1 - share[:, None]) * by_moving)
         log_odds = (by_stable.sum(axis=1) - np.vecdot(by_moving, normal.shares)) * share * (1 - share)
         return mean / self._spread, log_sd * (1 - (LEAST_SPREAD / self._spread) ** 2), log_odds
 
@@ -308,13 +315,16 @@ class Prior(Regression):
         stable = np.tile(self._stable_starts.shares, (len(x), int(self.layout.stable), 1))
         return self._floored(np.concatenate([stable, shares], axis=1))
 
-    def _start_scores(self, x: NDArray, normal: _Normal, by_share: NDArray) -> tuple[NDArray, ...]:
-        """By `centre`, `log_scale`, `log_enrolment` and the log-odds of health."""
+    def _start_scores(
+        self, x: NDArray, normal: _Normal, by_share: NDArray, stable: NDArray
+    ) -> tuple[NDArray, ...]:
+        """By `centre`, `log_scale`, `log_enrolment` and the log-odds of health. `stable` is that term's."""
         healthy = self._healthy(x)
         by_share = normal.relative(by_share) * (1 - healthy[:, None, None])
+        log_odds = healthy * by_share[..., 0].sum(axis=1)
+        by_share -= stable[:, None, None] / by_share.shape[1]  # through the share that is enrolled
         mean, log_scale = normal.scores(by_share)
         log_enrolment = (by_share * normal.shares).sum(axis=1) @ self.layout.past
-        log_odds = healthy * by_share[..., 0].sum(axis=1)
         return mean / np.exp(self.terms.log_scale), log_scale, log_enrolment, log_odds
 
     def _floored(self, shares: NDArray) -> NDArray:

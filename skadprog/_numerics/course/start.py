@@ -1,5 +1,7 @@
 """Where learning starts: the grid, the splines and the scales, all from the cohort's own time."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -36,7 +38,7 @@ def clock(records: Records, onsets: Onsets) -> tuple[NDArray, float]:
 def start_from_onsets(
     records: Records, onsets: Onsets, markers: Markers, affine: bool, smoothness: float
 ) -> Course:
-    """Flat curves, and a grid that reaches from health to beyond the cohort's sickest."""
+    """Curves on which everyone has rate 1, and a grid from health to beyond the cohort's sickest."""
     (low, high), timescale = clock(records, onsets)
     progress = onsets.progress(records)
     dated = ~np.isnan(progress)
@@ -62,7 +64,9 @@ def start_from_onsets(
     )
     guides = np.column_stack([progress / timescale, side])
     factors, dynamics = flat_dynamics(records, markers, guides, spline, timescale, smoothness)
-    return Course(states, prior, markers, factors, dynamics, Events(final=onsets.final))
+    course = Course(states, prior, markers, factors, dynamics, Events(final=onsets.final))
+    # From flat curves, people would at first seem fast, and learning could settle on that scale.
+    return guessed(course, records, entry[records.subject] + records.time, np.ones((len(progress), 1)))
 
 
 def _guessed_entry(
@@ -103,6 +107,35 @@ def flat_dynamics(
     yes_no = markers.yes_no if factors is None else markers.yes_no[~factors.summarised]
     yes_no = np.pad(yes_no, (0, z.shape[1] - len(yes_no)))
     return factors, Dynamics(spline, coef, Covariances(covariances, timescale, yes_no), timescale, smoothness)
+
+
+def guessed(course: Course, records: Records, progress: NDArray, shares: NDArray) -> Course:
+    """The course that fits if each row's progress, and its `shares` in the subtypes, are as guessed."""
+    z, n_subtypes, dynamics = filter_scores(course, records), shares.shape[1], course.dynamics
+    curves = shares[:, :, None] * dynamics.spline(progress)[:, None]
+    design = np.hstack([curves.reshape(len(z), -1), records.x])
+    n_free = 0 if course.factors is None or n_subtypes == 1 else course.factors.loadings.shape[1]
+    zeros, matrices = np.zeros((design.shape[1], z.shape[1])), dynamics.covariances.matrices.copy()
+    flat = replace(dynamics, coef=zeros, n_subtypes=n_subtypes, n_free=n_free)
+    slope = flat.curve_slope(design.T @ np.nan_to_num(z), np.kron(design.T @ design, np.eye(z.shape[1])))
+    step = np.pad(slope.forced + slope.solve(slope.gradient), (0, matrices.size))
+    dynamics = flat.at(flat.parameters + step)
+
+    left = pairwise_covariance(z - design @ dynamics.coef, 0.5)
+    if records.counts.max() == 1:
+        matrices[2] = left / 3
+    matrices[0] = spectral(left - matrices[2], lambda values: np.maximum(values, 0.02))
+    dynamics = replace(dynamics, covariances=replace(dynamics.covariances, matrices=matrices))
+
+    states = replace(course.states, n_subtypes=n_subtypes)
+    prior = course.prior.with_subtypes(np.zeros((1 + records.x.shape[1], n_subtypes)))
+    return replace(course, states=states, prior=prior, dynamics=dynamics)
+
+
+def filter_scores(course: Course, records: Records) -> NDArray:
+    """One number for each of the filter's scores, with NaN for gaps."""
+    reduced = course.reduce(records)
+    return typical_scores(reduced.lower, reduced.upper).clip(-5, 5)
 
 
 def pairwise_covariance(z: NDArray, guess: float) -> NDArray:

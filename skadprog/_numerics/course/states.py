@@ -81,12 +81,10 @@ class States:
         """(..., subtypes)."""
         return weights.reshape(*weights.shape[:-1], self.n_subtypes, -1).sum(axis=-1)
 
-    def centre(self, weights: NDArray) -> tuple[float, float]:
-        """The median start and the mean rate of people whose weights add up to these."""
+    def median_start(self, weights: NDArray) -> float:
+        """Of people whose weights add up to these."""
         shares = weights.reshape(self.shape).sum(axis=(0, 1)) / weights.sum()
-        return float(np.interp(0.5, np.cumsum(shares) - shares / 2, self.starts)), float(
-            weights @ self.r / weights.sum()
-        )
+        return float(np.interp(0.5, np.cumsum(shares) - shares / 2, self.starts))
 
     def _each(self, values: NDArray) -> NDArray:
         return np.broadcast_to(values, self.shape).flatten()

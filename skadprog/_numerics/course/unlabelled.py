@@ -1,20 +1,18 @@
 """Where learning starts in a cohort with no onsets: a course that fits a guess at each visit's progress."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from skadprog._numerics.course.covariances import spectral
 from skadprog._numerics.course.events import Events
 from skadprog._numerics.course.grid import Grid
 from skadprog._numerics.course.markers import Markers, typical_scores
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.prior import Layout, Prior
 from skadprog._numerics.course.severity import severity
-from skadprog._numerics.course.start import flat_dynamics, pairwise_covariance
+from skadprog._numerics.course.start import flat_dynamics, guessed
 from skadprog._numerics.course.states import States
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
@@ -50,35 +48,6 @@ def start_without_onsets(records: Records, onsets: Onsets, markers: Markers, smo
     factors, dynamics = flat_dynamics(records, markers, guide, spline, timescale, smoothness, COMPONENTS)
     course = Course(states, prior, markers, factors, dynamics, Events())
     return guessed(course, records, np.where(reference, states.starts[0], progress), np.ones((len(z), 1)))
-
-
-def guessed(course: Course, records: Records, progress: NDArray, shares: NDArray) -> Course:
-    """The course that fits if each row's progress, and its `shares` in the subtypes, are as guessed."""
-    z, n_subtypes, dynamics = filter_scores(course, records), shares.shape[1], course.dynamics
-    curves = shares[:, :, None] * dynamics.spline(progress)[:, None]
-    design = np.hstack([curves.reshape(len(z), -1), records.x])
-    n_free = 0 if course.factors is None or n_subtypes == 1 else course.factors.loadings.shape[1]
-    zeros, matrices = np.zeros((design.shape[1], z.shape[1])), dynamics.covariances.matrices.copy()
-    flat = replace(dynamics, coef=zeros, n_subtypes=n_subtypes, n_free=n_free)
-    slope = flat.curve_slope(design.T @ np.nan_to_num(z), np.kron(design.T @ design, np.eye(z.shape[1])))
-    step = np.pad(slope.forced + slope.solve(slope.gradient), (0, matrices.size))
-    dynamics = flat.at(flat.parameters + step)
-
-    left = pairwise_covariance(z - design @ dynamics.coef, 0.5)
-    if records.counts.max() == 1:
-        matrices[2] = left / 3
-    matrices[0] = spectral(left - matrices[2], lambda values: np.maximum(values, 0.02))
-    dynamics = replace(dynamics, covariances=replace(dynamics.covariances, matrices=matrices))
-
-    states = replace(course.states, n_subtypes=n_subtypes)
-    prior = course.prior.with_subtypes(np.zeros((1 + records.x.shape[1], n_subtypes)))
-    return replace(course, states=states, prior=prior, dynamics=dynamics)
-
-
-def filter_scores(course: Course, records: Records) -> NDArray:
-    """One number for each of the filter's scores, with NaN for gaps."""
-    reduced = course.reduce(records)
-    return typical_scores(reduced.lower, reduced.upper).clip(-5, 5)
 
 
 def _in_time(records: Records, index: NDArray, healthy: NDArray) -> Frame:

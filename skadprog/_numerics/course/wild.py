@@ -1,66 +1,101 @@
 """Wild values are clipped: a score counts as if it lay at most `WILD` SDs from its prediction.
 
 The prediction is from the earlier visits and the rest of this one, so values that fall together vouch for
-each other. Clipping all scores at once is Huber's estimate: its loss is convex, so there is one solution, and
-a value that lies further out never pulls less. Shapes: m markers, n of them measured, g states.
+each other. A score also counts as far as that marker's last one went, so a fall that lasts is believed.
+
+Clipping all scores at once is Huber's estimate, in which a value that lies further out never pulls less.
+Shapes: m markers, n of them measured, g states.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skadprog._numerics.course.visit import compiled, inner
-from skadprog._numerics.normal import WILD
+from skadprog._numerics.course.arrays import Cells
+from skadprog._numerics.course.visit import compiled, inlined, inner
+from skadprog._numerics.normal import FENCE, WILD
 
 MOST_SWEEPS = 2000
-SETTLED = 1e-5  # SDs by which a last sweep may move a score
+SETTLED = 1e-8  # SDs by which a last sweep may move a score
 
 
 @compiled
 def clipped(
-    expected: NDArray,
-    covariance: NDArray,
-    lower: NDArray,
-    upper: NDArray,
-    measured: NDArray,
-    weights: NDArray,
-) -> tuple[NDArray, NDArray, bool]:
-    """The ends of the clipped scores, and whether any was wild.
+    cells: Cells, row: int, measured: NDArray, expected: NDArray, covariance: NDArray, weights: NDArray
+) -> tuple[NDArray, NDArray, NDArray]:
+    """The ends of the row's clipped scores; and the doubt in each, from 0 unless it was wild to 1.
 
     An interval keeps its far end, so that a worse grade or a bound never counts for less.
     """
-    n = len(measured)
+    n, lower, upper = len(measured), cells.lower[row].copy(), cells.upper[row].copy()
     mean, joint = _moments(expected, covariance, measured, weights)
-    low, high, away = np.empty(n), np.empty(n), np.empty(n)
+    ends, away = np.empty((n, 4)), np.empty(n)  # of the score, and of the marker's last; all from the mean
     for i in range(n):
-        low[i] = lower[measured[i]] - mean[i]
-        high[i] = upper[measured[i]] - mean[i]
-        away[i] = _counted(0.0, low[i], high[i], WILD * np.sqrt(joint[i, i]))
+        k = measured[i]
+        last_lower, last_upper = _last(cells, row, k)
+        ends[i, 0], ends[i, 1] = lower[k] - mean[i], upper[k] - mean[i]
+        ends[i, 2], ends[i, 3] = last_lower - mean[i], last_upper - mean[i]
+        away[i] = _counted(0.0, WILD * np.sqrt(joint[i, i]), ends, i)
     precision = _inverse(joint)
     for _ in range(MOST_SWEEPS):
         largest = 0.0
         for i in range(n):
             sd = 1 / np.sqrt(precision[i, i])
             implied = away[i] - inner(precision[i], away) * sd * sd
-            counted = _counted(implied, low[i], high[i], WILD * sd)
+            counted = _counted(implied, WILD * sd, ends, i)
             largest = max(largest, abs(counted - away[i]) / sd)
             away[i] = counted
         if largest < SETTLED:
             break
-    lower, upper, wild = lower.copy(), upper.copy(), False
+    doubt = np.zeros(len(lower))
     for i in range(n):
-        k, exact = measured[i], low[i] == high[i]
-        if away[i] < low[i] or (exact and away[i] > high[i]):
-            lower[k], wild = mean[i] + away[i], True
-        if away[i] > high[i] or (exact and away[i] < low[i]):
-            upper[k], wild = mean[i] + away[i], True
-    return lower, upper, wild
+        k, exact = measured[i], ends[i, 0] == ends[i, 1]
+        too_high, too_low = away[i] < ends[i, 0], away[i] > ends[i, 1]
+        if too_high or (exact and too_low):
+            lower[k] = mean[i] + away[i]
+        if too_low or (exact and too_high):
+            upper[k] = mean[i] + away[i]
+        excess = max(ends[i, 0] - away[i], away[i] - ends[i, 1], 0.0) * np.sqrt(precision[i, i])
+        doubt[k] = 1 - (WILD / (WILD + excess)) ** 2 if excess else 0.0
+    return lower, upper, doubt
 
 
 @compiled
-def _counted(prediction: float, low: float, high: float, reach: float) -> float:
-    """The point between `low` and `high` that is nearest the prediction, or as far as it reaches."""
-    nearest = min(max(prediction, low), high)
-    return min(max(nearest, prediction - reach), prediction + reach)
+def stay_unsure(
+    variance: NDArray, doubt: NDArray, unmix: NDArray, weighted_gain: NDArray, shrink: NDArray
+) -> None:
+    """Give back the variance of the level that doubted scores removed.
+
+    A slip at a first visit would otherwise fix the level, and the true values would then look like a fall.
+    """
+    for k in range(len(doubt)):
+        if doubt[k] > 0:
+            precision, moved = 1e-100, np.zeros(len(doubt))
+            for i in range(len(shrink)):
+                precision += shrink[i] * unmix[i, k] ** 2
+                for j in range(len(doubt)):
+                    moved[j] += unmix[i, k] * weighted_gain[i, j]
+            for i in range(len(doubt)):
+                for j in range(len(doubt)):
+                    variance[i, j] += doubt[k] * moved[i] * moved[j] / precision
+
+
+@compiled
+def _last(cells: Cells, row: int, k: int) -> tuple[float, float]:
+    """The ends of the subject's last score of marker k before this row; unbounded if there is none."""
+    while cells.time[row] > 0:
+        row -= 1
+        if cells.lower[row, k] <= cells.upper[row, k]:
+            return min(cells.lower[row, k], FENCE), max(cells.upper[row, k], -FENCE)
+    return -np.inf, np.inf
+
+
+@inlined
+def _counted(prediction: float, reach: float, ends: NDArray, i: int) -> float:
+    """The point of score i that is nearest the prediction, or as near to that as is believed."""
+    nearest = min(max(prediction, ends[i, 0]), ends[i, 1])
+    highest = max(prediction + reach, ends[i, 2])
+    lowest = min(prediction - reach, ends[i, 3])
+    return min(max(nearest, lowest), highest)
 
 
 @compiled

@@ -63,11 +63,12 @@ class Boosted(Stager):
         return self._plain.since_seen(records, posterior, q) + shift[:, None]
 
     def rates(self, records: Records, posterior: Posterior) -> NDArray:
-        """The odds of onset move alike at all times. As hazards, risks still add up to at most 1."""
+        """The odds of onset move alike up to the horizon that was learned; later hazards stay as they are."""
         rates, widths = super().rates(records, posterior), np.diff(self.hazards.edges)
         total = np.cumsum(rates[0] * widths, axis=1) + 1e-100
         odds = total + np.log(-np.expm1(-total)) + self.risks(self._features(records, posterior))[:, None]
-        rates[0] = np.diff(np.logaddexp(0, odds), prepend=0).clip(0) / widths
+        moved = np.diff(np.logaddexp(0, odds), prepend=0).clip(0) / widths
+        rates[0] += (moved - rates[0]) * np.diff(self.hazards.edges.clip(max=self.horizon)) / widths
         return rates
 
     def corrected(self, records: Records, queries: Queries) -> tuple[Prediction, Prediction]:

@@ -62,7 +62,7 @@ class StagingCorrection:
 
 @dataclass(frozen=True)
 class RiskCorrection:
-    """Learned at one horizon, and applied as a shift of the odds at all, so risk still never falls."""
+    """Learned at one horizon, and applied as a shift of the odds up to it, so risk still never falls."""
 
     stack: Stack
     key: NDArray
