@@ -1,6 +1,6 @@
 """What each correction of the course model gains: every error without it, over the same error with it.
 
-Run: python benchmarks/ablation.py DATA   (two minutes)
+Run: python benchmarks/ablation.py DATA   (three minutes)
 It uses three inner folds of the subjects in folds 1 to 4, on which the settings were chosen.
 """
 
@@ -19,50 +19,54 @@ from skadprog._numerics.calibration.quantiles import LEVELS, QuantileMap
 TAILS = np.array([0.05, 0.95])
 
 
-def changed(part, **fields):
-    return lambda warps: replace(warps, **{part: replace(getattr(warps, part), **_made(warps, part, fields))})
-
-
-def _made(warps, part, fields):
-    return {name: make(getattr(getattr(warps, part), name)) for name, make in fields.items()}
-
-
 def normal(shape):
     return QuantileMap(ndtri(LEVELS)[:, None] + 0 * shape.errors)
 
 
+# For each correction, the fields of the fitted course that hold it, and how to switch each off.
 WITHOUT = {
-    "nothing": lambda warps: warps,
-    "the forecasts' shift": changed("shift", coef=np.zeros_like),
-    "their spread and shape": changed("forecasts", coef=np.zeros_like, shape=normal),
-    "survivors' weights": changed("course", events=lambda events: replace(events, final=False)),
-    "the regression of a seen onset": changed("onset_times", coef=np.zeros_like),
-    "midway dating": None,
-    "the hazards": None,
+    "nothing": {},
+    "the forecasts' shift": {"engine.shift.coef": np.zeros_like},
+    "their spread and shape": {"engine.forecasts.coef": np.zeros_like, "engine.forecasts.shape": normal},
+    "survivors' weights": {"engine.course.events.final": lambda _: False},
+    "the regression of a seen onset": {"engine.onset_times.coef": np.zeros_like},
+    "the hazards in a seen onset": {"engine.onset_times.shares": lambda _: np.array([1.0, 0.0])},
+    "the width of a seen onset": {"engine.onset_times.levels": normal},
+    "midway dating": {"follow_up.midway": lambda _: False},
+    "the hazards": {},
 }
 
 
+def changed(part, path, change):
+    name, _, rest = path.partition(".")
+    old = getattr(part, name)
+    return replace(part, **{name: changed(old, rest, change) if rest else change(old)})
+
+
+def thresholds_risk(model, X, horizons):
+    time = X.index.get_level_values("time").to_series(X.index)
+    elapsed = (time - time.groupby("subject").transform("first")).to_numpy()
+    weights, states = model.posterior(X).to_numpy(), model._course.engine.course.states
+    now, *later = (np.vecdot(weights, states.onset_after(elapsed + horizon)) for horizon in (0, *horizons))
+    return pd.DataFrame(1 - np.transpose(later) / (now[:, None] + 1e-300), X.index, horizons)
+
+
 def answers(model, study, test, without):
-    model, X, (past, future) = copy(model), test[study.columns], studies.halves(test)
-    model.warps_ = (WITHOUT[without] or WITHOUT["nothing"])(model.warps_)
-    model.midway_ &= without != "midway dating"
-    fan, risks = (
-        model.forecast(past[study.columns], future.index, [0.05, 0.5, 0.95]),
-        model.risk(X, study.horizons),
-    )
-    if without == "the hazards":  # the threshold's own risk
-        time = X.index.get_level_values("time").to_series(X.index)
-        time, weights = (
-            (time - time.groupby("subject").transform("first")).to_numpy(),
-            model.posterior(X).to_numpy(),
-        )
-        free = [
-            np.vecdot(weights, model.warps_.course.states.onset_after(time + h)) for h in (0, *study.horizons)
-        ]
-        risks[:] = 1 - np.array(free[1:]).T / (free[0][:, None] + 1e-300)
+    model, X = copy(model), test[study.columns]
+    for path, change in WITHOUT[without].items():
+        model._course = changed(model._course, path, change)
+    past, future = studies.halves(test)
+    fan = model.forecast(past[study.columns], future.index, [0.05, 0.5, 0.95])
+    risks = (thresholds_risk if without == "the hazards" else type(model).risk)(model, X, study.horizons)
     found = {("staging", "years"): pd.Series(model.predict(X, onset_seen=True), X.index), "fan": fan}
+    found["ends"] = model.predict_interval(X, onset_seen=True)
     found |= {("forecast", target): fan[target, 0.5] for target in study.targets}
     return found | {("risk", horizon): risks[horizon] for horizon in study.horizons}
+
+
+def pinball(task, ends):
+    missed = task.truth.to_numpy()[:, None] - task.rows_of(ends)
+    return np.maximum(TAILS * missed, (TAILS - 1) * missed).mean()
 
 
 def errors(study, folds):
@@ -71,8 +75,9 @@ def errors(study, folds):
         if task.kind != "AUC":
             scores[task.kind, task.key[1]] = task.score(task.rows_of(found[task.key]), 1)
         if task.kind == "forecast":
-            missed = task.truth.to_numpy()[:, None] - task.rows_of(found["fan"][task.key[1]][TAILS])
-            scores["intervals", task.key[1]] = np.maximum(TAILS * missed, (TAILS - 1) * missed).mean()
+            scores["intervals", task.key[1]] = pinball(task, found["fan"][task.key[1]][TAILS])
+        if task.kind == "staging":
+            scores["staging intervals", "years"] = pinball(task, found["ends"])
     return pd.Series(scores)
 
 

@@ -15,7 +15,7 @@ from _common import parser, show
 from protocols import rivals, studies
 from sklearn.metrics import roc_auc_score
 
-from skadprog import BoostedForecaster, QuantileProgressionModel, TimeWarpRegressor
+from skadprog import BoostedForecaster, TimeWarpRegressor
 from skadprog._numerics.survival import censoring_weights, incidence
 
 ESTIMATORS = {"TimeWarpRegressor": lambda stager: stager, "BoostedForecaster": BoostedForecaster}
@@ -34,7 +34,7 @@ JMBAYES2 = {
 
 
 def fit(estimator, study, train):
-    model = ESTIMATORS[estimator](TimeWarpRegressor(QuantileProgressionModel(study.covariates, study.bounds)))
+    model = ESTIMATORS[estimator](TimeWarpRegressor(covariates=study.covariates, bounds=study.bounds))
     return model.fit(train[study.columns], train[OUTCOME], converted=train["converted"])
 
 

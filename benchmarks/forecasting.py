@@ -154,7 +154,7 @@ def volumes():
     scans, columns, progress = table.dropna(subset=adni.VOLUMES, how="all"), [*adni.VOLUMES, "age"], []
     for fold in range(adni.N_FOLDS):
         train, test = scans[scans["fold"] != fold], scans[scans["fold"] == fold]
-        model = TimeWarpRegressor(QuantileProgressionModel(covariates=["age"]))
+        model = TimeWarpRegressor(covariates=["age"])
         model.fit(train[columns], train["progress"], converted=train["dx"] == "AD")
         progress.append(model.transform(test[columns])["progress"])
     staged = scans[["dx"]].assign(progress=pd.concat(progress))

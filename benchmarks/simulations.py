@@ -126,7 +126,7 @@ def scenarios(arguments):
     for name in arguments.scenarios:
         columns, n_subjects, max_visits, fatal, censored = SCENARIOS[name]
         X, onset, _, bounds = draw(columns, n_subjects, max_visits, fatal, arguments.seed)
-        model = TimeWarpRegressor(QuantileProgressionModel(covariates=["age"], bounds=bounds))
+        model = TimeWarpRegressor(covariates=["age"], bounds=bounds)
         model = BoostedForecaster(model) if arguments.boosted else model
         converted = onset["converted"] if censored else None
         y = onset["progress"]
@@ -176,7 +176,7 @@ def effects(arguments):
         X, y, who = observed(rng, onset, rate, rng.uniform(4, 12, n), 7)
         X = X.join(x.iloc[who].set_axis(X.index))
         X["middle"] += 0.5 * X["shifts a marker"]
-        summaries.append(TimeWarpRegressor(QuantileProgressionModel(covariates=list(x))).fit(X, y).summary())
+        summaries.append(TimeWarpRegressor(covariates=list(x)).fit(X, y).summary())
     found = pd.concat(summaries)
     for kind, truth in EFFECTS.items():
         estimate, low, high, true = (
@@ -228,7 +228,7 @@ def clinic(n_subjects, seed, n_visits=8):
 
 def fitted(X, onset, **settings):
     curves = QuantileProgressionModel(covariates=["age"], bounds=make_cohort(1).bounds)
-    return TimeWarpRegressor(curves, **settings).fit(X, **onset)
+    return TimeWarpRegressor(curves, **settings).fit(X, onset)
 
 
 def long_records(arguments):

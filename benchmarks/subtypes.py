@@ -13,7 +13,7 @@ from protocols.subtypes import KINDS, SHARES, YEARS, simulate
 from sklearn.metrics import cohen_kappa_score
 from sklearn.model_selection import GridSearchCV
 
-from skadprog import DiseaseCourseMixture, QuantileProgressionModel, SubjectKFold, TimeWarpRegressor
+from skadprog import DiseaseCourseMixture, SubjectKFold, TimeWarpRegressor
 from skadprog.metrics import subtype_replication
 
 SEEDS = range(10)
@@ -113,7 +113,7 @@ def beside_the_stager(study):
         return [model.forecast(past[study.columns], future.index, 0.5).droplevel("quantile", axis=1)]
 
     mixture = DiseaseCourseMixture(covariates=study.covariates, bounds=study.bounds)
-    stager = TimeWarpRegressor(QuantileProgressionModel(study.covariates, study.bounds))
+    stager = TimeWarpRegressor(covariates=study.covariates, bounds=study.bounds)
     fits = {
         "no label": lambda train: mixture.fit(train[study.columns]),
         "stager": lambda train: stager.fit(

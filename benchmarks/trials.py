@@ -43,7 +43,7 @@ class Cohorts:
 
 
 def fit(study, train, more=()):
-    stager = TimeWarpRegressor(QuantileProgressionModel(study.covariates, study.bounds))
+    stager = TimeWarpRegressor(covariates=study.covariates, bounds=study.bounds)
     return stager.fit(train[[*study.columns, *more]], train[["event", "duration"]], train["converted"])
 
 
@@ -51,7 +51,7 @@ def simulated_stager(markers, covariates=("age",), n_subjects=1000):
     cohort = make_cohort(n_subjects, random_state=0)
     bounds = {name: cohort.bounds[name] for name in markers if name in cohort.bounds}
     stager = TimeWarpRegressor(QuantileProgressionModel(list(covariates), bounds))
-    return stager.fit(cohort.visits[[*covariates, *markers]], **label_onset(cohort.visits))
+    return stager.fit(cohort.visits[[*covariates, *markers]], label_onset(cohort.visits))
 
 
 def real_size(rows, formula):

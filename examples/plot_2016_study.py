@@ -44,7 +44,7 @@ stagers = {
     "joint": TimeWarpRegressor(),
 }
 for name, stager in stagers.items():
-    stager.fit(X[train], **onset[train])
+    stager.fit(X[train], onset[train])
     forecasts[name] = stager.forecast(past, future.index, 0.5).droplevel("quantile", axis=1)
 errors = pd.DataFrame({name: (forecast - future).abs().mean() for name, forecast in forecasts.items()})
 print(errors.loc[["CDRSB", "MMSE", "FAQ", "hippocampus"]].round(2))
@@ -54,7 +54,7 @@ print(stages.groupby("dx").median().round(2))
 # %%
 # Diagnose by thresholds on the progress that volumes alone point to.
 classifier = ProgressClassifier(stagers["translation"])
-classifier.fit(X.loc[train, cohort.volumes], dx[train], **onset[train])
+classifier.fit(X.loc[train, cohort.volumes], dx[train], progress=onset[train])
 accuracy = classifier.score(X.loc[~train, cohort.volumes], dx[~train])
 print(classifier.stages_, classifier.thresholds_.round(1), f"accuracy {accuracy:.2f}")
 

@@ -9,7 +9,7 @@ where they are, how fast they move and what comes next.
 # %%
 import matplotlib.pyplot as plt
 
-from skadprog import QuantileProgressionModel, TimeWarpRegressor
+from skadprog import TimeWarpRegressor
 from skadprog.cohort import label_onset
 from skadprog.datasets import make_cohort
 from skadprog.plotting import AbnormalityDisplay, ForecastDisplay, PosteriorDisplay, QuantileFanDisplay
@@ -18,7 +18,7 @@ cohort = make_cohort(800, random_state=0)
 columns = ["age", "ADAS13", "MMSE", "FAQ", "hippocampus", "ventricles", "cortex"]
 X, onset = cohort.visits[columns], label_onset(cohort.visits)
 bounds = {name: cohort.bounds[name] for name in ["ADAS13", "MMSE", "FAQ"]}
-stager = TimeWarpRegressor(QuantileProgressionModel(covariates=["age"], bounds=bounds)).fit(X, **onset)
+stager = TimeWarpRegressor(covariates=["age"], bounds=bounds).fit(X, onset)
 
 # %%
 # The patient is the first in another cohort who reaches dementia after their third visit, of eight.

@@ -12,7 +12,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-from skadprog import QuantileProgressionModel, TimeWarpRegressor
+from skadprog import TimeWarpRegressor
 from skadprog.plotting import ForecastDisplay, QuantileFanDisplay, RiskCalibrationDisplay
 
 rng, n = np.random.default_rng(0), 900
@@ -38,7 +38,7 @@ X = pd.DataFrame(markers, pd.MultiIndex.from_arrays([who, month], names=["subjec
 # The outcome says whether follow-up ended in death, and how long after each visit.
 died, followed, train = death < leaves, np.minimum(death, leaves), who < 500
 outcome = pd.DataFrame({"event": died[who], "duration": followed[who] - month}, X.index)
-stager = TimeWarpRegressor(QuantileProgressionModel(bounds={"ALSFRS-R": (0, 48)}))
+stager = TimeWarpRegressor(bounds={"ALSFRS-R": (0, 48)})
 stager.fit(X[train], outcome[train])
 
 labels = {"time_unit": "months", "units": {"ALSFRS-R": "points", "FVC": "% predicted", "Weight change": "%"}}

@@ -9,15 +9,15 @@ research: it is no diagnosis.
 # %%
 import matplotlib.pyplot as plt
 
-from skadprog import QuantileProgressionModel, TimeWarpRegressor
+from skadprog import TimeWarpRegressor
 from skadprog.cohort import label_onset
 from skadprog.datasets import make_cohort
 from skadprog.plotting import PatientDisplay
 
 cohort = make_cohort(600, random_state=0)
 columns = ["age", *cohort.scores, "hippocampus", "ventricles", "caudate"]
-stager = TimeWarpRegressor(QuantileProgressionModel(covariates=["age"], bounds=cohort.bounds))
-stager.fit(cohort.visits[columns], **label_onset(cohort.visits))
+stager = TimeWarpRegressor(covariates=["age"], bounds=cohort.bounds)
+stager.fit(cohort.visits[columns], label_onset(cohort.visits))
 
 # %%
 # A new patient with three visits, who has never had the FAQ.

@@ -8,12 +8,12 @@ Find what a gene does to the disease, and give each person a risk of dementia th
 
 # %%
 # The study is simulated. The gene brings onset three years sooner. Schooling only raises the test score.
-# Everyone declines at the same rate, so the gene's small effect on the rate below is a false finding.
+# Everyone declines at the same rate.
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-from skadprog import QuantileProgressionModel, TimeWarpRegressor
+from skadprog import TimeWarpRegressor
 from skadprog.cohort import label_outcome
 from skadprog.model_selection import out_of_fold
 from skadprog.plotting import CovariateEffectsDisplay, RiskCalibrationDisplay
@@ -36,7 +36,7 @@ visits = visits.set_index(["subject", "time"])
 # The outcome says how each person's follow-up ended, and when. Death competes with dementia.
 X = visits[["age", "gene", "school", "memory"]]
 y = label_outcome(visits, "status", "futime", onset="dementia", competing="died")
-stager = TimeWarpRegressor(QuantileProgressionModel(covariates=["age", "gene", "school"])).fit(X, y)
+stager = TimeWarpRegressor(covariates=["age", "gene", "school"]).fit(X, y)
 print(stager.summary().round(2))
 CovariateEffectsDisplay.from_estimator(stager, time_unit="years")
 

@@ -9,7 +9,7 @@ This is for research: a real trial needs its own statistician and analysis plan.
 # %%
 import matplotlib.pyplot as plt
 
-from skadprog import QuantileProgressionModel, TimeWarpRegressor
+from skadprog import TimeWarpRegressor
 from skadprog.cohort import label_onset
 from skadprog.datasets import make_cohort
 from skadprog.plotting import EnrichmentDisplay, TreatmentEffectDisplay
@@ -17,8 +17,8 @@ from skadprog.trials import sample_size
 
 cohort = make_cohort(600, random_state=0)
 columns = ["age", *cohort.scores, "hippocampus"]
-stager = TimeWarpRegressor(QuantileProgressionModel(covariates=["age"], bounds=cohort.bounds))
-stager.fit(cohort.visits[columns], **label_onset(cohort.visits))
+stager = TimeWarpRegressor(covariates=["age"], bounds=cohort.bounds)
+stager.fit(cohort.visits[columns], label_onset(cohort.visits))
 
 # %%
 # The model's forecast, as a covariate, saves patients. Enrolling those who should decline most saves more.

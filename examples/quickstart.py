@@ -13,7 +13,6 @@ from sklearn.svm import SVC
 
 from skadprog import (
     NullModelResidualTransformer,
-    QuantileProgressionModel,
     SubjectShuffleSplit,
     TimeWarpRegressor,
 )
@@ -41,9 +40,9 @@ print(f"AD against controls: accuracy {search.best_score_:.2f} in the search, wi
 # %%
 # Where is each person in the disease? The stager learns from everyone, also from those who did not convert.
 X, onset = visits[["age", *cohort.volumes, *cohort.scores]], label_onset(visits)
-train, test = next(SubjectShuffleSplit(1, test_size=0.3, random_state=0).split(X, onset["progress"]))
-stager = TimeWarpRegressor(QuantileProgressionModel(covariates=["age"], bounds=cohort.bounds))
-stager.fit(X.iloc[train], onset["progress"].iloc[train], converted=onset["converted"].iloc[train])
+train, test = next(SubjectShuffleSplit(1, test_size=0.3, random_state=0).split(X, onset))
+stager = TimeWarpRegressor(covariates=["age"], bounds=cohort.bounds)
+stager.fit(X.iloc[train], onset.iloc[train])
 
 X_test, y_test = X.iloc[test], onset["progress"].iloc[test]
 print(

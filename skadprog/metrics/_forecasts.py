@@ -40,7 +40,7 @@ def forecast_error(estimator: Any, X: Any, y: Any = None, *, n_visits: int | Non
     >>> from skadprog.cohort import label_onset
     >>> from skadprog.datasets import make_cohort
     >>> train, test = (make_cohort(80, random_state=seed).visits for seed in (0, 1))
-    >>> stager = TimeWarpRegressor().fit(train[["ADAS13"]], **label_onset(train))
+    >>> stager = TimeWarpRegressor().fit(train[["ADAS13"]], label_onset(train))
     >>> forecast_error(stager, test[["ADAS13"]]).index.tolist()
     ['ADAS13']
     """
@@ -75,7 +75,7 @@ def forecast_pinball_loss(
     >>> from skadprog.cohort import label_onset
     >>> from skadprog.datasets import make_cohort
     >>> train, test = (make_cohort(80, random_state=seed).visits for seed in (0, 1))
-    >>> stager = TimeWarpRegressor().fit(train[["ADAS13"]], **label_onset(train))
+    >>> stager = TimeWarpRegressor().fit(train[["ADAS13"]], label_onset(train))
     >>> forecast_pinball_loss(stager, test[["ADAS13"]], quantiles=[0.1, 0.9]).index.tolist()
     ['ADAS13']
     """
@@ -110,7 +110,7 @@ def forecast_coverage(
     >>> from skadprog.cohort import label_onset
     >>> from skadprog.datasets import make_cohort
     >>> train, test = (make_cohort(80, random_state=seed).visits for seed in (0, 1))
-    >>> stager = TimeWarpRegressor().fit(train[["ADAS13"]], **label_onset(train))
+    >>> stager = TimeWarpRegressor().fit(train[["ADAS13"]], label_onset(train))
     >>> bool(forecast_coverage(stager, test[["ADAS13"]])["ADAS13"] > 0.7)
     True
     """

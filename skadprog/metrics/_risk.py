@@ -57,7 +57,7 @@ def risk_brier_score(
     >>> from skadprog.cohort import label_onset
     >>> from skadprog.datasets import make_cohort
     >>> train, test = (make_cohort(80, random_state=seed).visits for seed in (0, 1))
-    >>> stager = TimeWarpRegressor().fit(train[["ADAS13"]], **label_onset(train))
+    >>> stager = TimeWarpRegressor().fit(train[["ADAS13"]], label_onset(train))
     >>> y, converted = label_onset(test).to_numpy().T
     >>> risk_brier_score(stager, test[["ADAS13"]], y, horizon=2, converted=converted) < 0.2
     True
@@ -88,7 +88,7 @@ def risk_auc(
     >>> from skadprog.cohort import label_onset
     >>> from skadprog.datasets import make_cohort
     >>> train, test = (make_cohort(80, random_state=seed).visits for seed in (0, 1))
-    >>> stager = TimeWarpRegressor().fit(train[["ADAS13"]], **label_onset(train))
+    >>> stager = TimeWarpRegressor().fit(train[["ADAS13"]], label_onset(train))
     >>> y, converted = label_onset(test).to_numpy().T
     >>> risk_auc(stager, test[["ADAS13"]], y, horizon=2, converted=converted) > 0.7
     True

@@ -38,7 +38,7 @@ def staging_error(estimator: Any, X: Any, y: Any) -> float:
     >>> from skadprog.cohort import label_onset
     >>> from skadprog.datasets import make_cohort
     >>> train, test = (make_cohort(80, random_state=seed).visits for seed in (0, 1))
-    >>> stager = TimeWarpRegressor().fit(train[["ADAS13"]], **label_onset(train))
+    >>> stager = TimeWarpRegressor().fit(train[["ADAS13"]], label_onset(train))
     >>> staging_error(stager, test[["ADAS13"]], label_onset(test)["progress"]) < 3
     True
     """
@@ -68,7 +68,7 @@ def staging_coverage(estimator: Any, X: Any, y: Any, *, coverage: float = 0.9) -
     >>> from skadprog.cohort import label_onset
     >>> from skadprog.datasets import make_cohort
     >>> train, test = (make_cohort(80, random_state=seed).visits for seed in (0, 1))
-    >>> stager = TimeWarpRegressor().fit(train[["ADAS13"]], **label_onset(train))
+    >>> stager = TimeWarpRegressor().fit(train[["ADAS13"]], label_onset(train))
     >>> staging_coverage(stager, test[["ADAS13"]], label_onset(test)["progress"]) > 0.6
     True
     """

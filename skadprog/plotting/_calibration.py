@@ -42,7 +42,7 @@ class IntervalCalibrationDisplay(Display):
     >>> from skadprog.cohort import label_onset
     >>> from skadprog.datasets import make_cohort
     >>> train, test = (make_cohort(50, random_state=seed).visits for seed in (0, 1))
-    >>> stager = TimeWarpRegressor().fit(train[["MMSE"]], **label_onset(train))
+    >>> stager = TimeWarpRegressor().fit(train[["MMSE"]], label_onset(train))
     >>> IntervalCalibrationDisplay.from_estimator(stager, test[["MMSE"]]).coverage.columns.tolist()
     ['MMSE']
     """

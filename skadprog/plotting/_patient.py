@@ -42,7 +42,7 @@ class PatientDisplay(Display):
     >>> from skadprog.datasets import make_cohort
     >>> visits = make_cohort(50, random_state=0).visits
     >>> X = visits[["MMSE", "FAQ"]]
-    >>> stager = TimeWarpRegressor().fit(X, **label_onset(visits))
+    >>> stager = TimeWarpRegressor().fit(X, label_onset(visits))
     >>> sorted(PatientDisplay.from_estimator(stager, X, subject=3).parts.index)
     ['FAQ', 'MMSE']
     """

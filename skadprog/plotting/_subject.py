@@ -37,7 +37,7 @@ class ForecastDisplay(Display):
     >>> from skadprog.datasets import make_cohort
     >>> visits = make_cohort(50, random_state=0).visits
     >>> X = visits[["MMSE", "FAQ"]]
-    >>> stager = TimeWarpRegressor().fit(X, **label_onset(visits))
+    >>> stager = TimeWarpRegressor().fit(X, label_onset(visits))
     >>> len(ForecastDisplay.from_estimator(stager, X, subject=3, horizon=4).axes_)
     2
     """
@@ -141,7 +141,7 @@ class PosteriorDisplay(Display):
     >>> from skadprog.datasets import make_cohort
     >>> visits = make_cohort(50, random_state=0).visits
     >>> X = visits[["MMSE", "FAQ"]]
-    >>> stager = TimeWarpRegressor().fit(X, **label_onset(visits))
+    >>> stager = TimeWarpRegressor().fit(X, label_onset(visits))
     >>> PosteriorDisplay.from_estimator(stager, X, subject=3).ax_.get_ylabel()
     'Rate (converters = 1)'
     """

@@ -107,7 +107,7 @@ class TreatmentEffectDisplay(Display):
     >>> from skadprog.cohort import label_onset
     >>> from skadprog.datasets import make_cohort
     >>> train = make_cohort(100, random_state=0).visits
-    >>> stager = TimeWarpRegressor().fit(train[["FAQ"]], **label_onset(train))
+    >>> stager = TimeWarpRegressor().fit(train[["FAQ"]], label_onset(train))
     >>> trial = make_cohort(400, max_visits=3, slowing={"placebo": 0, "drug": 0.5}, random_state=1).visits
     >>> X = trial[["FAQ", "arm"]]
     >>> display = TreatmentEffectDisplay.from_estimator(stager, X, "arm", "FAQ", "placebo")

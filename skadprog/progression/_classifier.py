@@ -60,7 +60,7 @@ class ProgressClassifier(ClassifierMixin, BaseEstimator):
     >>> from skadprog.progression import ProgressClassifier
     >>> visits = make_cohort(100, random_state=0).visits
     >>> X, onset = visits[["MMSE", "FAQ"]], label_onset(visits)
-    >>> ProgressClassifier().fit(X, visits["dx"], **onset).stages_.tolist()
+    >>> ProgressClassifier().fit(X, visits["dx"], progress=onset).stages_.tolist()
     ['CN', 'MCI', 'AD']
     """
 

@@ -62,7 +62,7 @@ def make_submission(
     >>> from skadprog.tadpole import make_submission
     >>> visits = make_cohort(50, random_state=0).visits.eval("Ventricles_ICV = ventricles / 1500")
     >>> visits["date"] = pd.Timestamp("2008") + pd.to_timedelta(365 * visits.index.get_level_values(1), "D")
-    >>> stager = TimeWarpRegressor().fit(visits[["ADAS13", "Ventricles_ICV"]], **label_onset(visits))
+    >>> stager = TimeWarpRegressor().fit(visits[["ADAS13", "Ventricles_ICV"]], label_onset(visits))
     >>> make_submission(stager, visits, subjects=[1, 2]).shape
     (120, 12)
     """

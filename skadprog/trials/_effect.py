@@ -66,7 +66,7 @@ def treatment_effect(
     >>> from skadprog.datasets import make_cohort
     >>> from skadprog.trials import treatment_effect
     >>> train = make_cohort(100, random_state=0).visits
-    >>> stager = TimeWarpRegressor().fit(train[["MMSE", "FAQ"]], **label_onset(train))
+    >>> stager = TimeWarpRegressor().fit(train[["MMSE", "FAQ"]], label_onset(train))
     >>> trial = make_cohort(400, max_visits=3, slowing={"placebo": 0, "drug": 0.5}, random_state=1).visits
     >>> treatment_effect(stager, trial[["MMSE", "FAQ"]], trial["arm"], "FAQ", "placebo").index.tolist()
     ['drug']

@@ -64,7 +64,7 @@ def sample_size(
     >>> from skadprog.datasets import make_cohort
     >>> from skadprog.trials import sample_size
     >>> train, new = (make_cohort(100, random_state=seed).visits for seed in (0, 1))
-    >>> stager = TimeWarpRegressor().fit(train[["MMSE", "FAQ"]], **label_onset(train))
+    >>> stager = TimeWarpRegressor().fit(train[["MMSE", "FAQ"]], label_onset(train))
     >>> candidates = new.query("time == 0 and dx == 'MCI'")[["MMSE", "FAQ"]]
     >>> sample_size(stager, candidates, "MMSE", duration=2).index.tolist()
     ['baseline', 'forecast']
@@ -114,7 +114,7 @@ def enrichment(
     >>> from skadprog.datasets import make_cohort
     >>> from skadprog.trials import enrichment
     >>> train, new = (make_cohort(100, random_state=seed).visits for seed in (0, 1))
-    >>> stager = TimeWarpRegressor().fit(train[["MMSE", "FAQ"]], **label_onset(train))
+    >>> stager = TimeWarpRegressor().fit(train[["MMSE", "FAQ"]], label_onset(train))
     >>> candidates = new.query("time == 0 and dx == 'MCI'")[["MMSE", "FAQ"]]
     >>> enrichment(stager, candidates, "MMSE", duration=2).columns.tolist()
     ['threshold', 'screen', 'treat']
