@@ -21,6 +21,8 @@ from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
 from skadprog._numerics.workers import Workers
 
+MEMORY = 0.2  # of the spacing in training: weeks, where people are followed for years
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -51,16 +53,18 @@ def fit_course(
     if dated:
         course = start_from_onsets(records.thinned(), onsets, markers, settings.affine, settings.smoothness)
     else:
-        course = start_without_onsets(records, onsets, markers, settings.smoothness)
+        course = start_without_onsets(records.thinned(), onsets, markers, settings.smoothness)
     if settings.n_subtypes > 1:
-        course = find_subtypes(course, records, onsets, settings.n_subtypes, settings.seeds[1:], workers)
+        course = find_subtypes(
+            course, records.thinned(), onsets, settings.n_subtypes, settings.seeds[1:], workers
+        )
     learning = Learning.begin(course, records, onsets, settings.tol, settings.max_iter, workers)
     fit = learning.finish(learning.best, settings.tol)
     order = np.argsort(-course.states.subtypes(fit.sums.weights[0]), kind="stable")
     if (np.diff(order) < 0).any():
         ordered = refit(_reordered(fit.course, order), records, onsets, workers)
-        fit = replace(fit, course=ordered.course, folds=ordered.folds)
-    course = _on_users_scale(fit, dated)
+        fit = replace(fit, course=ordered.course, folds=ordered.folds, history=())
+    course = replace(_on_users_scale(fit, dated), memory=MEMORY * records.spacing)
     fit = replace(fit, course=course)
 
     held = HeldOut.of(fit, records, onsets, workers)

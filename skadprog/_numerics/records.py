@@ -1,7 +1,7 @@
 """Visits sorted by subject and time, as every model takes them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from skadprog._numerics.normal import even_draws
 
-MOST_VISITS = 30
+MOST_VISITS = 30  # that training takes from a long follow-up
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Records:
     counts: NDArray  # rows per subject
     site: NDArray | None = None  # per row, for the models that know sites
     converted: NDArray | None = None  # per row, if the caller says: 1 if onset has come, 0 if not, or NaN
+    spacing: float = 0.0  # training takes one visit from each such span of time
 
     @cached_property
     def last(self) -> NDArray:
@@ -47,12 +48,12 @@ class Records:
 
     def take(self, subjects: NDArray) -> "Records":
         rows = self.rows_of(subjects)
-        return Records(
-            self.values[rows], self.x[rows], self.time[rows], self.counts[subjects], *self._labels(rows)
-        )
+        kept = self.values[rows], self.x[rows], self.time[rows], self.counts[subjects]
+        return Records(*kept, *self._labels(rows), self.spacing)
 
-    def _labels(self, rows: NDArray) -> list[NDArray | None]:
-        return [None if labels is None else labels[rows] for labels in (self.site, self.converted)]
+    def _labels(self, rows: NDArray) -> tuple[NDArray | None, NDArray | None]:
+        site, converted = (None if each is None else each[rows] for each in (self.site, self.converted))
+        return site, converted
 
     def select(self, rows: NDArray) -> "Records":
         """These rows, which must be in order. Each column is contiguous, for work marker by marker."""
@@ -60,24 +61,44 @@ class Records:
             return self
         counts = np.unique_counts(self.subject[rows]).counts
         values, x = (array.T.take(rows, axis=1).T for array in (self.values, self.x))
-        return Records(values, x, self.time[rows], counts, *self._labels(rows))
+        return Records(values, x, self.time[rows], counts, *self._labels(rows), self.spacing)
 
     def apart(self) -> "Records":
         """With every visit as a subject of its own."""
         return Records(self.values, self.x, np.zeros(len(self.time)), np.ones(len(self.time), dtype=int))
 
-    def spaced_rows(self) -> NDArray:
-        """All rows of usual records, and `MOST_VISITS` evenly spread ones of longer records.
+    def previous(self, measured: NDArray) -> NDArray:
+        """For each row and column, the subject's last earlier row that is `measured`, or −1."""
+        latest = np.maximum.accumulate(np.where(measured, np.arange(len(measured))[:, None], -1))
+        before = np.vstack([np.full((1, measured.shape[1]), -1), latest[:-1]])
+        return np.where(before >= self.first[self.subject, None], before, -1)
 
-        In training, one dense record would otherwise outweigh a whole cohort, and its moment-to-moment
-        smoothness would pass for the drift over years.
+    def spaced(self) -> "Records":
+        """With the spacing that suits this cohort's follow-up."""
+        followed = self.time[self.last[self.counts > 1]]
+        longest = np.quantile(followed, 0.95, method="lower") if len(followed) else 0.0
+        return replace(self, spacing=float(longest) / MOST_VISITS)
+
+    def spaced_rows(self) -> NDArray:
+        """Each subject's first visit in each span of `spacing`; in wider spans, if followed far the longest.
+
+        People are tested most when they are ill, and those times must count no more than others. And
+        moment-to-moment smoothness must not pass for the drift over years.
         """
-        kept = np.minimum(self.counts, MOST_VISITS)
-        steps = ((self.counts - 1) / np.maximum(kept - 1, 1)).repeat(kept)
-        return self.first.repeat(kept) + (ranges(0 * kept, kept) * steps).round().astype(int)
+        spacing = np.maximum(self.spacing, self.time[self.last] / (2 * MOST_VISITS)) + 1e-100
+        span = np.floor(self.time / spacing[self.subject] + 1e-6)
+        return np.flatnonzero((np.diff(span, prepend=-1) != 0) | (np.diff(self.subject, prepend=-1) != 0))
 
     def thinned(self) -> "Records":
-        return self.select(self.spaced_rows())
+        """The `spaced_rows`. A gap takes that marker's last value from the rows that were passed over."""
+        rows = self.spaced_rows()
+        kept = self.select(rows)
+        if len(rows) == len(self.time):
+            return kept
+        source = self.previous(~np.isnan(self.values))[rows]
+        passed_over = source > np.append(-1, rows[:-1])[:, None]
+        earlier = np.take_along_axis(self.values, source, axis=0)
+        return replace(kept, values=np.where(np.isnan(kept.values) & passed_over, earlier, kept.values))
 
     def latest(self, subjects: NDArray, time: NDArray) -> NDArray:
         """For each subject and time, the row of their last visit by then, or −1."""
@@ -112,10 +133,6 @@ class Records:
         ill = ill[np.maximum(free + 1, first)]
         after = np.where(free >= first, self.time[free], -np.inf)
         return after, np.where(ill <= rows, self.time[np.minimum(ill, rows)], np.inf)
-
-    def effective_weight(self, n_observations: int) -> float:
-        """What one of so many observations counts for, if each subject counts as two independent ones."""
-        return min(2 * len(self.counts) / max(n_observations, 1), 1)
 
     def covariate_pace(self) -> NDArray:
         """How fast each covariate advances, for those that move with the clock, such as age; else 0."""

@@ -62,7 +62,7 @@ def mixture(fields: Fields) -> Saved:
         "pace": kept.pop("pace_"),
         "engine": _changed(engine, course=ordered),
         "findings": _findings(
-            kept.pop("weights_"), kept.pop("progress_range_"), kept.pop("draws_")[:, terms]
+            kept.pop("weights_"), kept.pop("progress_range_"), _unpractised(kept.pop("draws_")[:, terms])
         ),
         "timed": kept.pop("timed_"),
     }
@@ -79,6 +79,15 @@ def stager(fields: Fields) -> Saved:
 
 def boosted(fields: Fields) -> Saved:
     return Saved("Boosted/2", _stager(fields))
+
+
+def dynamics(fields: Fields) -> Saved:
+    """It knew no practice, and only its last scores could turn."""
+    m = fields["coef"].shape[1]
+    turning = tuple(range(m - fields.get("n_free", 0), m))
+    return Saved(
+        "Dynamics/3", _without(fields, "n_free") | {"coef": _unpractised(fields["coef"]), "turning": turning}
+    )
 
 
 def prior(fields: Fields) -> Saved:
@@ -116,6 +125,11 @@ def _findings(shares: NDArray, progress_range: tuple, draws: NDArray | None = No
     """The effects of format 2 were wrong, so `summary` asks for a refit."""
     known = {"shares": shares, "progress_range": progress_range, "draws": draws}
     return Saved("Findings/1", known | {"effects": None, "shifts": None})
+
+
+def _unpractised(coef: NDArray) -> NDArray:
+    """With a row of zeros for the first test."""
+    return np.concatenate([coef, np.zeros_like(coef[..., :1, :])], axis=-2)
 
 
 def _by_subtype(order: NDArray, size: int, total: int) -> NDArray:

@@ -33,6 +33,7 @@ MIGRATIONS: dict[str, Callable[[Fields], Saved]] = {
     "BoostedForecaster/2": format_2.boosted_forecaster,
     "Calibrated/1": format_2.calibrated,
     "DiseaseCourseMixture/1": format_2.mixture,
+    "Dynamics/2": format_2.dynamics,
     "Prior/1": format_2.prior,
     "Stager/1": format_2.stager,
     "Threshold/1": format_2.threshold,

@@ -86,7 +86,7 @@ CLASSES: dict[str, type] = {
     # The course of the disease
     "Course/1": Course,
     "Covariances/1": Covariances,
-    "Dynamics/2": Dynamics,
+    "Dynamics/3": Dynamics,
     "Estimates/1": Estimates,
     "Events/1": Events,
     "Factors/1": Factors,

@@ -63,7 +63,7 @@ def learn_course(
     runner = Runner(varies(least, most), least)
     if not runner.modelled.any():
         raise ValueError(f"None of the markers {columns.markers[:20]} varies. Add a marker that does.")
-    records = runner.narrow(records)
+    records = runner.narrow(records).spaced()
     graded = np.array([name in columns.grades for name in columns.markers])
     markers = Markers.learn(
         records.thinned().values, columns.bounds[:, runner.modelled], graded[runner.modelled]
@@ -81,7 +81,7 @@ def adapt_to(
     learner: Learner, fitted: FittedCourse, records: Records, onsets: Onsets, labelled: bool, workers: Workers
 ) -> FittedCourse:
     """If the records are `labelled`, even those with no event tell of the hazards."""
-    records = fitted.runner.narrow(records)
+    records = fitted.runner.narrow(records).spaced()
     onsets = replace(onsets, unseen=onsets.unseen & labelled)
     fit = adapt_course(fitted.joint.course, records, onsets, learner.tol, learner.max_iter, workers)
     _warn_unless_converged(fit)

@@ -11,6 +11,7 @@ from sklearn.base import DensityMixin
 from sklearn.utils import check_scalar
 
 from skadprog._fitting import all_or_nothing
+from skadprog._numerics.course.trends import changes_with_time, possible_practice
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
 from skadprog._table.columns import Columns
@@ -138,7 +139,7 @@ class DiseaseCourseMixture(DensityMixin, CourseTransformer):
         healthy = self._reference(visits, y, reference)[visits.order]
         columns = Columns.learn(visits, self.covariates, self.bounds, np.ones(len(visits), dtype=bool))
         records = columns.records(visits)
-        timed = self._has_clock(records, healthy)
+        timed = self._has_clock(records, healthy, columns.bounds)
         order = canonical_order(visits, records, 1.0 * healthy[:, None])
         healthy = healthy[records.rows_of(order)]
         records = records.take(order) if timed else records.take(order).apart()
@@ -194,7 +195,7 @@ class DiseaseCourseMixture(DensityMixin, CourseTransformer):
                 return codes == np.nanmin(codes) if codes.dtype != bool else np.zeros(len(visits), dtype=bool)
         return np.zeros(len(visits), dtype=bool)
 
-    def _has_clock(self, records: Records, healthy: NDArray) -> bool:
+    def _has_clock(self, records: Records, healthy: NDArray, bounds: NDArray) -> bool:
         patients = ~healthy[records.first]
         if patients.sum() < max(2, self.n_subtypes):
             raise ValueError(
@@ -203,13 +204,24 @@ class DiseaseCourseMixture(DensityMixin, CourseTransformer):
                 "Add patients."
             )
         repeats = (records.counts[patients] > 1).mean()
-        if not repeats and not healthy.any():
+        followed = records.take(np.flatnonzero(patients)).spaced().thinned()
+        practice = possible_practice(followed, bounds)
+        if healthy.any():  # which tells the direction, so that any change will do
+            return repeats >= FEWEST_REPEATS and any(
+                changes_with_time(followed, each) for each in (0 * practice, practice)
+            )
+        remedy = "name the healthy rows with `reference_label` and `y`, or with fit(X, reference=mask)."
+        if not repeats:
             raise ValueError(
                 "Nobody in X was seen twice, and no row is the reference, so nothing tells early from late. "
-                "Index X by (subject, time), or name the healthy rows with `reference_label` and `y`, or "
-                "with fit(X, reference=mask)."
+                f"Index X by (subject, time), or {remedy}"
             )
-        return bool(repeats >= FEWEST_REPEATS or not healthy.any())
+        if not changes_with_time(followed, practice):
+            raise ValueError(
+                "No marker in X clearly changes with time, beyond what practice at a test could explain. So "
+                f"nothing tells early from late. Follow more people or for longer, or add controls and {remedy}"
+            )
+        return True
 
     def predict_proba(self, X: Any) -> NDArray:
         """The probability of each subtype at each visit: `predict_subtype_proba`, as scikit-learn names it.

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr
 
-from skadprog._numerics.course.abnormality import abnormal_shares, departures
+from skadprog._numerics.course.abnormality import abnormal_shares, departures, directions
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.workers import Workers
 from skadprog._table.columns import Columns
@@ -56,16 +56,13 @@ class CourseView:
 
     def moving_most(self) -> list[Hashable]:
         """The markers that have a curve, by how far they move in any subtype."""
-        moved = departures(self._course, np.array(self.progress_range[1:])).max(axis=(0, 1))
+        moved = departures(self._course, np.linspace(*self.progress_range)).max(axis=(0, 1))
         ranked = np.flatnonzero(self._fitted.runner.modelled)[np.argsort(-moved, kind="stable")]
         return [self.columns.markers[k] for k in ranked]
 
     def directions(self) -> NDArray:
         """1 if a marker's curve rises with the disease, else -1. Subtypes count by their share."""
-        course = self._course
-        curves = course.dynamics.curve_coef
-        change = self._fitted.found.shares @ (curves[:, -1] - curves[:, 0])
-        change = change if course.factors is None else course.factors.expand(change)
+        change = self._fitted.found.shares @ directions(self._course)
         return np.where(self._fitted.runner.widen(change, 0.0) >= 0, 1.0, -1.0)
 
     def departures(self, progress: NDArray) -> NDArray:

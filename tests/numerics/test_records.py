@@ -42,10 +42,6 @@ def test_pairs_skip_a_share_of_the_later_visits_that_is_the_square_of_a_uniform_
     assert np.mean((skipped[first] + 0.5) / (spare[first] + 1)) == pytest.approx(1 / 3, abs=0.02)
 
 
-def test_a_subject_is_worth_two_observations():
-    assert [RECORDS.effective_weight(n) for n in (0, 6, 24)] == [1, 1, 0.25]
-
-
 def test_only_a_covariate_that_moves_one_way_in_most_subjects_has_a_pace():
     x = np.column_stack([70 + 12 * TIME, -TIME / 2, [0, 1, 0, 0, 2, 0, 1], [0, 0, 0, 0, 0, 1, 1], np.ones(7)])
     assert_allclose(Records(None, x, TIME, RECORDS.counts).covariate_pace(), [12, -0.5, 0, 0, 0])

@@ -27,12 +27,10 @@ class Calibrated:
     @staticmethod
     def learn(course: Course, held: HeldOut) -> "Calibrated":
         records, timescale = held.records, course.dynamics.timescale
-        truth, subject = records.values[held.target], records.subject[held.target]
+        truth, subject = held.truth, records.subject[held.target]
         shift = Shift.learn(course.markers, held.prediction, truth, subject, timescale)
-        weight = records.effective_weight(len(truth))
-        forecasts = ForecastMap.learn(
-            course.markers, shift(held.prediction, timescale), truth, weight, timescale
-        )
+        shifted = Shift.crossed(course.markers, held.prediction, truth, subject, timescale)
+        forecasts = ForecastMap.learn(course, shifted, held)
         some = np.arange(0, len(records.counts), len(records.time) // SURPRISES + 1)
         rows, records = records.rows_of(some), records.take(some)
         kinds = (records.time > 0)[:, None] == [False, True]  # first visits have no past to contradict

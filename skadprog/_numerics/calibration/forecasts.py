@@ -6,12 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
+from skadprog._numerics.calibration.held_out import HeldOut
 from skadprog._numerics.calibration.quantiles import QuantileMap, around, within
 from skadprog._numerics.calibration.ridge import median_regression
 from skadprog._numerics.course.markers import Markers
-from skadprog._numerics.course.model import Prediction
+from skadprog._numerics.course.model import Course, Prediction
 
 SHIFT_PENALTY, SPREAD_PENALTY = 30.0, 60.0
+LEVEL_PENALTY = 10.0  # of the spread's overall factor, which for a rare marker is often a third off
 _NODES = np.linspace(-4, 4, 49)
 MEAN_LEVELS, MEAN_WEIGHTS = ndtr(_NODES), np.exp(-0.5 * _NODES**2) / np.exp(-0.5 * _NODES**2).sum()
 
@@ -44,6 +46,17 @@ class Shift:
             coef[k, 0] -= centre @ coef[k]
         return cls(coef, latest)
 
+    @classmethod
+    def crossed(
+        cls, markers: Markers, held_out: Prediction, truth: NDArray, subject: NDArray, timescale: float
+    ) -> Prediction:
+        """Each half of the subjects, shifted as the other half teaches. Their own errors would flatter it."""
+        mean = held_out.mean.copy()
+        for half in subject % 2 == 0, subject % 2 == 1:
+            shift = cls.learn(markers, held_out.take(~half), truth[~half], subject[~half], timescale)
+            mean[half] = shift(held_out.take(half), timescale).mean
+        return replace(held_out, mean=mean)
+
     def __call__(self, prediction: Prediction, timescale: float) -> Prediction:
         shift = np.vecdot(_shift_features(prediction, timescale, self.latest), self.coef[:, None]).T
         return replace(prediction, mean=prediction.mean + prediction.spread * shift)
@@ -59,23 +72,25 @@ class ForecastMap:
     timescale: float
 
     @classmethod
-    def learn(
-        cls, markers: Markers, held_out: Prediction, truth: NDArray, weight: float, timescale: float
-    ) -> "ForecastMap":
-        """`truth` holds the values that were predicted, each of which counts as `weight` independent ones."""
+    def learn(cls, course: Course, held_out: Prediction, held: HeldOut) -> "ForecastMap":
+        """From better predictions than `held` has, of the same values."""
+        markers, timescale = course.markers, course.dynamics.timescale
+        truth, weight = held.truth, held.weights
         features, errors = _spread_features(held_out, timescale), _errors(markers, truth, held_out).T
         sizes = np.abs(errors) / np.sqrt(2 / np.pi)
-        both = _gamma_regression(features, sizes, weight)
+        # Akaike: a fit of p terms to n people errs more on new ones, by 1 + 2p/n in variance.
+        expected = np.sqrt(1 + 2 * len(course.dynamics.coef) / np.maximum(held.n_measured, 1))
+        both = _gamma_regression(features, sizes / expected[:, None], weight, LEVEL_PENALTY)
+        both[:, 0] += np.log(expected)
         sizes /= np.exp(np.vecdot(features, both[:, None]))
         sides = [
-            _gamma_regression(features, np.where(errors * side > 0, sizes, np.nan), weight)
+            _gamma_regression(features, np.where(errors * side > 0, sizes, np.nan), weight, SPREAD_PENALTY)
             for side in (-1, 1)
         ]
         scaled = cls(markers, both + np.array(sides), QuantileMap(np.empty(0)), timescale)
         below, above = scaled._spreads(held_out) / held_out.spread
-        return replace(
-            scaled, shape=QuantileMap.learn(errors.T / np.where(errors.T < 0, below, above), weight)
-        )
+        shape = QuantileMap.learn(errors.T / np.where(errors.T < 0, below, above), weight)
+        return replace(scaled, shape=shape.with_tails(held.n_measured))
 
     def quantiles(self, prediction: Prediction, q: NDArray) -> NDArray:
         """(queries, q, markers). The median of a coarse marker is one of its levels.
@@ -165,12 +180,13 @@ def _spread_features(prediction: Prediction, timescale: float) -> NDArray:
     return np.stack(np.broadcast_arrays(*features), axis=-1)
 
 
-def _gamma_regression(features: NDArray, size: NDArray, weight: float) -> NDArray:
+def _gamma_regression(features: NDArray, size: NDArray, weight: NDArray, level_penalty: float) -> NDArray:
     """Log-linear means of `size` (markers, queries), shrunk towards 1."""
-    shape = 1.7 * weight * ~np.isnan(size)  # |N(0, 1)| is about a gamma of that shape
+    shape = 1.7 * weight[:, None] * ~np.isnan(size)  # |N(0, 1)| is about a gamma of that shape
     size, coef = np.minimum(np.nan_to_num(size), 5), np.zeros((len(size), features.shape[-1], 1))
-    information = (features.mT * shape[:, None]) @ features + SPREAD_PENALTY * np.eye(features.shape[-1])
+    penalty = np.diag([level_penalty] + [SPREAD_PENALTY] * (features.shape[-1] - 1))
+    information = (features.mT * shape[:, None]) @ features + penalty
     for _ in range(6):
         pull = shape[..., None] * (size[..., None] * np.exp(features @ -coef) - 1)
-        coef += np.linalg.solve(information, features.mT @ pull - SPREAD_PENALTY * coef).clip(-0.5, 0.5)
+        coef += np.linalg.solve(information, features.mT @ pull - penalty @ coef).clip(-0.5, 0.5)
     return coef[..., 0]

@@ -29,7 +29,7 @@ class HeldOut:
         stride = len(records.spaced_rows()) // MOST_ROWS + 1
         folds = [fold[::stride] for fold in folds_of(len(records.counts))]
         most = min(MOST_PAIRS, MOST_CELLS // records.values.shape[1] + 1000) // len(folds)
-        tasks = ((fit.without(k), records.take(fold), most) for k, fold in enumerate(folds))
+        tasks = ((*fit.without(k), records.take(fold), most) for k, fold in enumerate(folds))
         posteriors, origins, targets, predictions = zip(
             *workers.map(_answer, tasks, len(folds), "Calibrating"), strict=True
         )
@@ -43,11 +43,31 @@ class HeldOut:
             *held, Posterior.join(list(posteriors)), origin, target, Prediction.join(list(predictions))
         )
 
+    @property
+    def truth(self) -> NDArray:
+        """The values that were predicted."""
+        return self.records.values[self.target]
 
-def _answer(course: Course, records: Records, most: int) -> tuple[Posterior, NDArray, NDArray, Prediction]:
+    @property
+    def n_measured(self) -> NDArray:
+        """The subjects who have a value of each marker."""
+        return np.logical_or.reduceat(~np.isnan(self.records.values), self.records.first).sum(axis=0)
+
+    @property
+    def weights(self) -> NDArray:
+        """What one forecast of each marker counts for. A value counts once, and a subject twice at most."""
+        measured = ~np.isnan(self.records.values)
+        values = measured * np.isin(np.arange(len(measured)), self.target)[:, None]
+        independent = np.add.reduceat(values, self.records.first, dtype=int).clip(max=2).sum(axis=0)
+        return independent / np.maximum(measured[self.target].sum(axis=0), 1)
+
+
+def _answer(
+    near: Course, far: Course, records: Records, most: int
+) -> tuple[Posterior, NDArray, NDArray, Prediction]:
     """All visits are filtered, but only those of the thinned records are asked about."""
     rows, (origin, target) = records.spaced_rows(), records.thinned().pairs(3)
     some = np.linspace(0, len(origin) - 1, min(len(origin), most)).round().astype(int)
     origin, target = origin[some], target[some]
-    posterior, prediction = course.predict(records, Queries.between(records, rows[origin], rows[target]))
-    return posterior.take(rows), origin, target, prediction
+    _, prediction = far.predict(records, Queries.between(records, rows[origin], rows[target]))
+    return near.infer(records).take(rows), origin, target, prediction

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, stdtrit
 
 from skadprog._numerics.normal import even_draws
 from skadprog._numerics.scales import sorted_quantiles
@@ -20,18 +20,27 @@ class QuantileMap:
     errors: NDArray  # (levels, columns), rising
 
     @classmethod
-    def learn(cls, errors: NDArray, weight: float) -> "QuantileMap":
+    def learn(cls, errors: NDArray, weight: NDArray | float) -> "QuantileMap":
         """From held-out `errors` (rows, columns) with gaps, each counting as `weight` independent ones.
 
         Each column leans on the pooled errors, and those on the normal, as if on `PRIOR_SIZE` more.
         """
         quantiles = ndtri(LEVELS)[:, None]
-        for sample in (errors.reshape(-1, 1), errors):
-            n = weight * (~np.isnan(sample)).sum(axis=0)
+        sizes = weight * (~np.isnan(errors)).sum(axis=0)
+        for sample, n in (errors.reshape(-1, 1), sizes.sum()), (errors, sizes):
             if n.any():
                 observed = np.nan_to_num(sorted_quantiles(np.sort(sample, axis=0), LEVELS))
                 quantiles = (n * observed + PRIOR_SIZE * quantiles) / (n + PRIOR_SIZE)
         return cls(np.broadcast_to(quantiles, (len(LEVELS), errors.shape[1])).copy())
+
+    def with_tails(self, n: NDArray) -> "QuantileMap":
+        """With the tails of Student's t, since each column's spread is known from only n people."""
+        n = np.maximum(n, 3)
+        away = LEVELS != 0.5
+        factors = stdtrit(n - 1, LEVELS[away, None]) / ndtri(LEVELS[away, None])
+        errors, median = self.errors.copy(), self.errors[~away]
+        errors[away] = median + (errors[away] - median) * factors
+        return QuantileMap(errors)
 
     def __call__(self, q: NDArray) -> NDArray:
         """(q, columns). Linear in the normal score of q, also beyond the outer levels."""

@@ -11,19 +11,22 @@ from skadprog._numerics.course.model import Course
 CENTILE = 0.95  # of health, beyond which a value is abnormal
 
 
+def directions(course: Course) -> NDArray:
+    """(subtypes, markers): each median's largest move, with its sign. That is to its peak, if it has one."""
+    moved = _moved(course, course.dynamics.spline.breaks, course.dynamics.coef)
+    return np.take_along_axis(moved, np.abs(moved).argmax(axis=1)[:, None], 1)[:, 0]
+
+
 def departures(course: Course, progress: NDArray, coef: NDArray | None = None) -> NDArray:
     """(subtypes, progress, markers): how many SDs each median has moved in the direction of the disease.
 
     `coef` may give other curves than the course's own, which keep its directions.
     """
-    spline, x = course.dynamics.spline, np.zeros((1, course.dynamics.n_covariates))
-    at = np.append(course.origin + progress * course.pace, spline.breaks[-1])
-    curves = course.dynamics.curve_coef
-    moved = (spline(at) - spline(spline.breaks[:1])) @ np.array(
-        [curves, curves if coef is None else replace(course.dynamics, coef=coef).curve_coef]
+    x = np.zeros((1, course.dynamics.n_covariates))
+    moved = _moved(
+        course, course.origin + progress * course.pace, course.dynamics.coef if coef is None else coef
     )
-    own, moved = moved if course.factors is None else course.factors.expand(moved)
-    return np.where(own[:, -1:] < 0, -1, 1) * moved[:, :-1] / course.curves(np.zeros(1), x)[1]
+    return np.where(directions(course)[:, None] < 0, -1, 1) * moved / course.curves(np.zeros(1), x)[1]
 
 
 def turning_points(course: Course, coef: NDArray | None = None) -> NDArray:
@@ -40,12 +43,18 @@ def abnormal_shares(
     course: Course, progress: NDArray, x: NDArray, subtype: int = 0, coef: NDArray | None = None
 ) -> NDArray:
     """(progress, markers): the share of people with the covariates `x` (1, covariates) who are abnormal."""
-    (first, last), spread = course.curves(_whole(course, 2), x, subtype)
-    sign = np.where(last < first, -1, 1)
+    (first,), spread = course.curves(_whole(course, 1), x, subtype)
+    sign = np.where(directions(course)[subtype] < 0, -1, 1)
     # A grade or a pile at a bound that holds the centile is normal as a whole.
     lower, upper = course.markers.observe(course.markers.draw(first + sign * ndtri(CENTILE) * spread))
     limit = np.abs(np.where(sign > 0, upper, lower) - first) / spread
     return ndtr(departures(course, progress, coef)[subtype].clip(0) - limit)
+
+
+def _moved(course: Course, at: NDArray, coef: NDArray) -> NDArray:
+    spline = course.dynamics.spline
+    moved = (spline(at) - spline(spline.breaks[:1])) @ replace(course.dynamics, coef=coef).curve_coef
+    return moved if course.factors is None else course.factors.expand(moved)
 
 
 def _whole(course: Course, n_points: int) -> NDArray:

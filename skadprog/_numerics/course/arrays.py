@@ -23,5 +23,6 @@ class Cells(NamedTuple):
     lower: NDArray  # (rows, markers), NaN for gaps
     upper: NDArray
     noise: NDArray  # (rows, markers, markers), added to B; may be empty
+    crowding: NDArray  # (rows, markers): factors on the SDs of the noise
     time: NDArray
     ends: NDArray  # each subject's first row, then the number of rows

@@ -18,6 +18,7 @@ CALM = 0.05  # the roughness that any combination of markers may have without ev
 APART, WIGGLE = 0.15, 0.3  # and the size of any way of departing, with its roughness's weight in that
 TIED = 1e4  # the precision with which all subtypes start from the same scores
 LEVEL, EFFECT = 0.01, 1.0  # prior precisions of a curve's coefficient, and of a covariate's effect
+PRACTICE = 0.03  # the scale of Cauchy's prior on practice, which most markers lack and some have much of
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,11 @@ class CurvePrior:
     n_subtypes: int
 
     def value(self, coef: NDArray) -> float:
-        """Minus the log-density of `coef` (subtypes × basis + covariates, markers)."""
+        """Minus the log-density of `coef` (subtypes × basis + covariates + 1, markers)."""
         between, shapes, freedoms = self._scatters(coef)
         logs = [np.linalg.slogdet(scatter).logabsdet for scatter in (between, shapes)]
-        return float(freedoms @ logs + (self._ridge(coef) @ coef * coef).sum()) / 2
+        practice = np.log1p((coef[-1] / PRACTICE) ** 2).sum()
+        return float((freedoms @ logs + (self._ridge(coef) @ coef * coef).sum()) / 2 + practice)
 
     def curvature(self, coef: NDArray) -> NDArray:
         """The quadratic in `coef.ravel()` that touches `value` from above; a mild one for flat curves."""
@@ -43,7 +45,8 @@ class CurvePrior:
         rest = (0, len(coef) - self.n_subtypes * self.spline.size)
         common = np.pad(np.kron(mean / self.n_subtypes, self._roughness), rest)
         own = np.pad(np.kron(np.eye(self.n_subtypes) - mean, shapes), rest)
-        return np.kron(common, between) + np.kron(own + self._ridge(coef), identity)
+        practice = np.append(np.zeros(coef[:-1].size), 2 / (PRACTICE**2 + coef[-1] ** 2))
+        return np.kron(common, between) + np.kron(own + self._ridge(coef), identity) + np.diag(practice)
 
     def _scatters(self, coef: NDArray) -> tuple[NDArray, NDArray, NDArray]:
         """Of the common curves between markers, and of the departures along progress; then their weights."""

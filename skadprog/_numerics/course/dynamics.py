@@ -17,15 +17,15 @@ POINTS = 1024  # at which the curves are tabulated
 
 @dataclass(frozen=True)
 class Dynamics:
-    """Each marker's curves only rise or only fall. So their parameters are the rises between coefficients."""
+    """Most curves only rise or only fall. So their parameters are the rises between coefficients."""
 
     spline: Spline
-    coef: NDArray  # (subtypes × basis + covariates, markers)
+    coef: NDArray  # (subtypes × basis + covariates + 1, markers); the last row is `first_test`
     covariances: Covariances
     timescale: float  # over which the disease changes markedly
     smoothness: float
     n_subtypes: int = 1
-    n_free: int = 0  # the last scores, whose curves may turn: factors that set subtypes apart
+    turning: tuple[int, ...] = ()  # the scores whose curves may both rise and fall
 
     @property
     def n_curve_terms(self) -> int:
@@ -33,7 +33,12 @@ class Dynamics:
 
     @property
     def n_covariates(self) -> int:
-        return len(self.coef) - self.n_curve_terms
+        return len(self.coef) - self.n_curve_terms - 1
+
+    @property
+    def first_test(self) -> NDArray:
+        """How far each score lies from its curve before any practice."""
+        return self.coef[-1]
 
     @cached_property
     def basis(self) -> NDArray:
@@ -53,7 +58,7 @@ class Dynamics:
         return replace(self, coef=np.vstack([curves, self.coef[self.n_curve_terms :]]))
 
     def effects(self, x: NDArray) -> NDArray:
-        return x @ self.coef[self.n_curve_terms :]
+        return x @ self.coef[self.n_curve_terms : -1]
 
     def draw(self, level: NDArray, gaps: NDArray, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
         """The level after each gap, and the noise of a visit there."""
@@ -117,7 +122,7 @@ class Dynamics:
     def _signs(self, wish: NDArray) -> NDArray:
         """The sign that each parameter must have, or 0. Only a flat marker takes the direction it wishes."""
         signs = np.sign(np.where(self._net_rise, self._net_rise, self._is_rise @ wish))
-        return np.outer(self._is_rise, signs * (np.arange(len(signs)) < len(signs) - self.n_free))
+        return np.outer(self._is_rise, signs * ~np.isin(np.arange(len(signs)), self.turning))
 
     @cached_property
     def _net_rise(self) -> NDArray:

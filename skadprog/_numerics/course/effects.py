@@ -97,9 +97,9 @@ def marker_effects(information: Information, records: Records) -> Estimates:
     course = information.course
     dynamics, factors = course.dynamics, course.factors
     p, m = dynamics.n_covariates, dynamics.coef.shape[1]
-    first = len(information.scatter) - p * m
-    covariance = information.covariance()[first:, first:].reshape(p, m, p, m) * information.independent_share
-    shifts = dynamics.coef[dynamics.n_curve_terms :]
+    places = slice(-(p + 1) * m, -m)
+    covariance = information.covariance()[places, places].reshape(p, m, p, m) * information.independent_share
+    shifts = dynamics.coef[dynamics.n_curve_terms : -1]
     own: NDArray | float = 0.0
     if factors is not None:
         # What the factors leave of each marker had a regression of its own.

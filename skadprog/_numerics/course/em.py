@@ -56,6 +56,7 @@ class Sums:
 class Fit:
     course: Course
     folds: list[Sums]  # at `course`
+    n_subjects: int
     objective: float  # the penalised log-likelihood per subject
     n_iter: int
     converged: bool
@@ -65,12 +66,17 @@ class Fit:
     def sums(self) -> Sums:
         return reduce(Sums.plus, self.folds)
 
-    def without(self, fold: int) -> Course:
-        """The model one step away from a fold's subjects."""
+    def without(self, fold: int) -> tuple[Course, Course]:
+        """The model one step away from a fold's subjects: by EM's step, and by the longer one of L-BFGS.
+
+        The second forgets more of them, above all of a rare marker. The first keeps the scale of progress.
+        """
         if len(self.folds) < 2:
-            return self.course
-        others = self.sums.plus(self.folds[fold], -1)
-        return _moved(self.course, _direction(_slope(self.course, others)))[0]
+            return self.course, self.course
+        slope = _slope(self.course, self.sums.plus(self.folds[fold], -1))
+        n_others = self.n_subjects * (1 - 1 / len(self.folds))
+        near, far = (_moved(self.course, _direction(slope, each, n_others))[0] for each in ((), self.history))
+        return near, far
 
 
 def folds_of(n_subjects: int, n_folds: int = N_FOLDS) -> list[NDArray]:
@@ -100,7 +106,8 @@ def smooth(course: Course, chunk: Chunk) -> tuple[NDArray, ...]:
     prior = course.prior.weights(records.x[records.first])
     labelled = prior * course.events.likelihood(course.states, chunk.onsets)
     chance, cells = labelled.sum(axis=1, keepdims=True), course.cells(records, chunk.reduced)
-    loglik, *rest = run_smoother(course.tables, cells, labelled / chance, records.x.copy())
+    design = np.column_stack([records.x, chunk.reduced.repeats.unpractised])
+    loglik, *rest = run_smoother(course.tables, cells, labelled / chance, np.ascontiguousarray(design))
     return loglik + np.log(chance[:, 0]), *rest
 
 
@@ -159,7 +166,7 @@ def _evaluate(course: Course, chunks: list[Chunk], n_iter: int, workers: Workers
         totals[chunk.fold] = totals[chunk.fold].plus(part) if chunk.fold in totals else part
     objective = sum(sums.loglik for sums in totals.values()) - sum(part.penalty() for part in _parts(course))
     n_subjects = sum(len(chunk.records.counts) for chunk in chunks)
-    return Fit(course, list(totals.values()), objective / n_subjects, n_iter, False)
+    return Fit(course, list(totals.values()), n_subjects, objective / n_subjects, n_iter, False)
 
 
 def _parts(course: Course) -> list[Part]:
@@ -182,7 +189,7 @@ def _moved(course: Course, step: NDArray) -> tuple[Course, NDArray]:
     return replace(course, **dict(zip(PARTS, parts, strict=True))), taken  # type: ignore[arg-type]
 
 
-def _direction(slope: Slope, history: History = (), n_subjects: int = 1) -> NDArray:
+def _direction(slope: Slope, history: History, n_subjects: float) -> NDArray:
     """EM's step, corrected by how the gradient changed over earlier steps: the two loops of L-BFGS."""
     pairs = [(step * slope.free, n_subjects * change * slope.free) for step, change in history]
     pairs = [

@@ -8,18 +8,17 @@ and follows a filter of its own with one variable.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import orth
 
-from skadprog._numerics.course.markers import typical_scores
+from skadprog._numerics.course.covariances import spectral
+from skadprog._numerics.course.repeats import Repeats
 from skadprog._numerics.normal import FENCE, LOG_ROOT_2PI, WILD
 from skadprog._numerics.records import Records
 
-MOST_MARKERS = 24  # up to this many go into the filter as they are
 CLIPPING_ROUNDS = 8  # a wild score drags the factors along, by less in each round
-MOST_KEPT = 12  # of more, this many with bounds or grades still do
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,17 @@ class Reduced:
     variance: NDArray
     log_density: NDArray  # of what the factors leave
     distance: NDArray
+    repeats: Repeats
+
+
+class _Visit(NamedTuple):
+    scores: NDArray  # as measured, or their stand-ins
+    factors: NDArray
+    noise: NDArray
+    moved: NDArray  # the own levels' steps
+    variance: NDArray
+    log_density: NDArray
+    distance: NDArray
 
 
 @dataclass(frozen=True)
@@ -42,100 +52,81 @@ class Factors:
     effects: NDArray  # (1 + covariates, summarised markers)
     variances: NDArray  # (3, summarised markers): of the own level, its drift and the own noise
 
-    @classmethod
-    def learn(
-        cls, records: Records, lower: NDArray, upper: NDArray, guides: NDArray, n_components: int
-    ) -> "Factors | None":
-        """The factors span the markers' main components, and the ways in which they move with time and with
-        each of the `guides` (rows, guides), such as the known progress.
-        """
-        if lower.shape[1] <= MOST_MARKERS:
-            return None
-        inexact = (lower < upper).mean(axis=0)
-        summarised = inexact <= np.sort(inexact)[-MOST_KEPT - 1]
-        z = typical_scores(lower[:, summarised], upper[:, summarised]).clip(-5, 5)
-        design, seen = np.column_stack([np.ones(len(z)), records.x]), ~np.isnan(z)
-        ridge = np.diag(np.append(1e-6, np.ones(records.x.shape[1])))
-        squares = (seen.T @ _products(design)).reshape(-1, *ridge.shape)
-        effects = np.linalg.solve(squares + ridge, (np.where(seen, z, 0.0).T @ design)[..., None])[..., 0].T
-        z -= design @ effects
-
-        filled = np.where(seen, z, 0.0)
-        covariance = filled.T @ filled / np.maximum(seen.T @ seen.astype(float), 1)
-        scale = np.sqrt(np.diag(covariance) + 1e-6)
-        main = (
-            np.linalg.eigh(covariance / np.outer(scale, scale)).eigenvectors[:, -n_components:]
-            * scale[:, None]
-        )
-        mean_time = records.means(records.time)
-        trends = [
-            _trend(records, z, guide) for guide in (records.time - mean_time[records.subject], *guides.T)
-        ]
-        loadings = np.column_stack([orth(main), *trends])
-        loadings = orth(loadings, 1e-6)
-        # Any basis of that span would do. In this one the factors are uncorrelated, with variance about 1.
-        variances, axes = np.linalg.eigh(loadings.T @ covariance @ loadings)
-        loadings = loadings @ axes * np.sqrt(np.maximum(variances, 1e-3))
-        loadings *= np.where((loadings**3).sum(axis=0) < 0, -1, 1)
-
-        own = np.ones((3, z.shape[1])) * [[1.0], [0.0], [0.0]]
-        for _ in range(2):
-            weights = seen / own[[0, 2]].sum(axis=0)
-            u, _, leverage = _project(loadings, filled, weights)
-            own = _own_variances(records, (z - u @ loadings.T) / np.sqrt(1.001 - leverage))
-        return cls(summarised, loadings, effects, own)
-
     @cached_property
     def _unexplained(self) -> NDArray:
         """The share of a marker's own variance that the factors do not take up."""
         weights = 1 / self.variances[2:]
-        return 1.001 - _project(self.loadings, 0 * weights, weights)[2][0]
+        return 1.001 - project(self.loadings, 0 * weights, weights)[2][0]
+
+    @cached_property
+    def spread(self) -> NDArray:
+        """The factors' covariance in the cohort, without what the markers' own variances add to it."""
+        weights = 1 / (self.variances[:1] + self.variances[2:])
+        added = project(self.loadings, 0 * weights, weights)[1][0]
+        return spectral(added, lambda values: np.maximum(1 - values, 0.05))
 
     def offset(self, x: NDArray) -> NDArray:
         return self.effects[0] + x @ self.effects[1:]
 
-    def reduce(self, records: Records, lower: NDArray, upper: NDArray) -> Reduced:
-        z = typical_scores(lower[:, self.summarised], upper[:, self.summarised]) - self.offset(records.x)
-        (n, m), r = z.shape, self.loadings.shape[1]
+    def stand_ins(self, lower: NDArray, upper: NDArray, own: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+        """What `intervals.stand_ins` gives for people of the cohort."""
+        if not (lower < upper).any():
+            return lower, np.zeros(lower.shape), np.zeros(len(lower))
+        from skadprog._numerics.course.intervals import stand_ins  # numba is slow to import
+
+        return stand_ins(lower.copy(), upper.copy(), own.copy(), self.loadings.copy(), self.spread.copy())
+
+    def reduce(self, records: Records, lower: NDArray, upper: NDArray, repeats: Repeats) -> Reduced:
+        offset = self.offset(records.x)
+        low, high = (end[:, self.summarised] - offset for end in (lower, upper))
+        crowding = repeats.crowding[:, self.summarised]
+        (n, m), r = low.shape, self.loadings.shape[1]
         kept = len(self.summarised) - m
         u, noise = np.empty((n, r)), np.zeros((n, kept + r, kept + r))
         level, variance = np.zeros((n, m)), np.tile(self.variances[0], (n, 1))
         log_density, distance = np.empty((2, n))
-        last = np.full((n, m), np.nan)  # each marker's score before the row
+        last = np.full((n, m), np.nan)  # each marker's latest score
         for batch in records.batches(2**15 // m + 1):
             for visit, rows in enumerate(batch):
                 if visit:
                     gaps = records.time[rows] - records.time[rows - 1]
-                    level[rows], variance[rows] = (
-                        level[rows - 1],
-                        variance[rows - 1] + np.outer(gaps, self.variances[1]),
-                    )
-                    last[rows] = np.where(np.isnan(z[rows - 1]), last[rows - 1], z[rows - 1])
-                found = self._visit(z[rows] - level[rows], last[rows] - level[rows], variance[rows])
-                (
-                    u[rows],
-                    noise[rows, kept:, kept:],
-                    moved,
+                    level[rows], last[rows] = level[rows - 1], last[rows - 1]
+                    variance[rows] = variance[rows - 1] + np.outer(gaps, self.variances[1])
+                before = level[rows]
+                found = self._visit(
+                    low[rows] - before,
+                    high[rows] - before,
+                    last[rows] - before,
                     variance[rows],
-                    log_density[rows],
-                    distance[rows],
-                ) = found
-                level[rows] += moved
+                    crowding[rows],
+                )
+                u[rows], noise[rows, kept:, kept:] = found.factors, found.noise
+                level[rows], variance[rows] = before + found.moved, found.variance
+                log_density[rows], distance[rows] = found.log_density, found.distance
+                last[rows] = np.where(np.isnan(found.scores), last[rows], before + found.scores)
         lower, upper = (np.hstack([end[:, ~self.summarised], u]) for end in (lower, upper))
-        return Reduced(lower, upper, noise, level, variance, log_density, distance)
+        measured = ~np.isnan(low)
+        news = (measured / crowding**2).sum(axis=1, keepdims=True) + 1e-100
+        shared = np.sqrt((measured.sum(axis=1, keepdims=True) + 1e-100) / news).repeat(r, axis=1)
+        repeats = repeats._replace(crowding=np.hstack([repeats.crowding[:, ~self.summarised], shared]))
+        return Reduced(lower, upper, noise, level, variance, log_density, distance, repeats)
 
-    def _visit(self, z: NDArray, last: NDArray, variance: NDArray) -> tuple[NDArray, ...]:
-        seen, precision = ~np.isnan(z), 1 / (variance + self.variances[2])
-        z, weights = np.where(seen, z, 0.0), seen * precision
-        u, covariance, leverage = _project(self.loadings, z, weights)
-        _, least, usual = _project(self.loadings, z, precision)
+    def _visit(
+        self, lower: NDArray, upper: NDArray, last: NDArray, variance: NDArray, crowding: NDArray
+    ) -> "_Visit":
+        own = variance + self.variances[2]
+        scores, extra, log_chance = self.stand_ins(lower, upper, own)
+        seen, precision = ~np.isnan(scores), 1 / (own + extra)
+        z, weights = np.where(seen, scores, 0.0), seen * precision
+        u, covariance, leverage = project(self.loadings, z, weights)
+        _, least, usual = project(self.loadings, z, 1 / own)
         error = (z - u @ self.loadings.T) * seen
         squares, some = error**2 * weights, seen.any(axis=1)
         distance, r = squares.sum(axis=1), u.shape[1]
         log_density = (
             (seen * np.log(precision)).sum(axis=1) + np.linalg.slogdet(covariance).logabsdet - distance
         )
-        log_density = some * (log_density / 2 - (seen.sum(axis=1) - r) * LOG_ROOT_2PI)
+        log_density = log_chance + some * (log_density / 2 - (seen.sum(axis=1) - r) * LOG_ROOT_2PI)
 
         far = (squares > (1.001 - leverage) * WILD**2) | (np.abs(z) > FENCE)
         wild = np.flatnonzero(far.any(axis=1))
@@ -143,17 +134,11 @@ class Factors:
             u[wild], error[wild] = self._clipped(
                 z[wild], last[wild], weights[wild], covariance[wild], leverage[wild]
             )
-        gain = variance * weights
+        gain = seen * variance / (variance + extra + self.variances[2] * crowding**2)
         # With few markers measured, the factors take all of their news, and the own levels learn nothing.
         left = variance * (1 - gain * np.minimum((1.001 - leverage) / (1.001 - usual), 1))
-        return (
-            np.where(some[:, None], u, np.nan),
-            covariance - least,
-            gain * error,
-            left,
-            log_density,
-            distance,
-        )
+        u[~some] = np.nan
+        return _Visit(scores, u, covariance - least, gain * error, left, log_density, distance)
 
     def _clipped(
         self, z: NDArray, last: NDArray, weights: NDArray, covariance: NDArray, leverage: NDArray
@@ -185,50 +170,26 @@ class Factors:
         kept, variance = (~self.summarised).sum(), np.empty((len(covariance), len(self.summarised)))
         variance[:, ~self.summarised] = np.einsum("nkk->nk", covariance[:, :kept, :kept])
         shared = (
-            covariance[:, kept:, kept:].reshape(-1, self.loadings.shape[1] ** 2) @ _products(self.loadings).T
+            covariance[:, kept:, kept:].reshape(-1, self.loadings.shape[1] ** 2) @ products(self.loadings).T
         )
         variance[:, self.summarised] = shared + own * self._unexplained
         return variance
 
 
-def _products(rows: NDArray) -> NDArray:
+def products(rows: NDArray) -> NDArray:
     return (rows[:, :, None] * rows[:, None]).reshape(len(rows), -1)
 
 
-def _project(loadings: NDArray, z: NDArray, weights: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-    """Weighted least squares for each row: the factors, their covariance, and each marker's leverage."""
-    products, r = _products(loadings), loadings.shape[1]
-    covariance = np.linalg.inv((weights @ products).reshape(-1, r, r) + 1e-4 * np.eye(r))
+def project(
+    loadings: NDArray, z: NDArray, weights: NDArray, belief: NDArray | None = None
+) -> tuple[NDArray, NDArray, NDArray]:
+    """Weighted least squares for each row: the factors, their covariance, and each marker's leverage.
+
+    `belief` is the precision with which the factors are known to be 0 beforehand.
+    """
+    pairs, r = products(loadings), loadings.shape[1]
+    belief = 1e-4 * np.eye(r) if belief is None else belief
+    covariance = np.linalg.inv((weights @ pairs).reshape(-1, r, r) + belief)
     covariance = (covariance + covariance.mT) / 2
     u = np.vecdot(covariance, ((z * weights) @ loadings)[:, None])
-    return u, covariance, covariance.reshape(len(z), -1) @ products.T * weights
-
-
-def _trend(records: Records, z: NDArray, guide: NDArray) -> NDArray:
-    """The direction in which the markers move with `guide`, without those that do so by chance alone."""
-    rows = np.flatnonzero(~np.isnan(guide))
-    known, first = ~np.isnan(z[rows]), np.unique(records.subject[rows], return_index=True)[1]
-    guide, z = (np.where(known, v, 0.0) for v in (guide[rows, None], z[rows]))
-    guide, z = ((v - v.sum(axis=0) / (known.sum(axis=0) + 1e-9)) * known for v in (guide, z))
-    spread = (guide**2).sum(axis=0) + 1e-100
-    slope = (guide * z).sum(axis=0) / spread
-    chance = (np.add.reduceat(guide * (z - slope * guide), first) ** 2).sum(axis=0) / spread**2
-    slope *= np.maximum(1 - 2 * chance / (slope**2 + 1e-100), 0)
-    return slope / (np.linalg.norm(slope) + 1e-100)
-
-
-def _own_variances(records: Records, errors: NDArray) -> NDArray:
-    """By moments: half the squared change between two visits is noise + drift · gap / 2."""
-    origin, target = records.pairs(2)
-    total = np.nansum(errors**2, axis=0) / np.maximum((errors == errors).sum(axis=0), 1) + 1e-4
-    halves = np.minimum((errors[target] - errors[origin]) ** 2 / 2, 4 * total)
-    known, gaps = ~np.isnan(halves), records.time[target] - records.time[origin]
-    halves, (n, span, squares) = np.fmax(halves, 0), gaps ** np.arange(3)[:, None] @ known
-    change = (halves.sum(axis=0) + total / 2) / (n + 1)
-    gap = (span + 1e-100) / np.maximum(n, 1e-100)
-    # The share of drift in that change is too noisy to tell marker by marker. It is the slope of
-    # halves / change on gaps / gap.
-    along = (gaps @ halves / gap - halves.sum(axis=0)) / change
-    share = np.clip(along.sum() / ((squares / gap**2 - n).sum() + 1), 0, 0.8)
-    noise = np.maximum(change * (1 - share), 1e-4)
-    return np.array([np.maximum(total - change, 0.01 * total), 2 * change * share / gap * (n > 0), noise])
+    return u, covariance, covariance.reshape(len(z), -1) @ pairs.T * weights

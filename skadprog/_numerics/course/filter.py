@@ -122,7 +122,7 @@ def advance(
 
     `mean` (4, m), if not empty, gets each score's mean without its noise, the mean level, and the ends of the
     clipped score. Returns `condition`'s weights, pulls, unmix and shrink; and the visit's log-density and
-    squared distance, which are of the unclipped scores if `mean` is asked for.
+    squared distance, which are of the scores as measured if `mean` is asked for.
     """
     m, lower, upper = len(level), cells.lower[row], cells.upper[row]
     gap = cells.time[row] - cells.time[row - 1] if cells.time[row] > 0 else 0.0
@@ -142,10 +142,13 @@ def advance(
     measured, expected = measured[:n], predicted(tables, states, cells.time[row], level)
 
     low, high, doubt = clipped(cells, row, measured, expected, covariance, weights)
-    after, pulls, unmix, shrink, density, distance = condition(
-        expected, covariance, low, high, measured, weights
-    )
-    if mean.size and inner(doubt, doubt) > 0:
+    crowding, crowded, shared = cells.crowding[row], False, covariance.copy()
+    for i in range(m):
+        crowded |= crowding[i] > 1
+        for j in range(m):
+            shared[i, j] += (crowding[i] * crowding[j] - 1) * (covariance[i, j] - variance[i, j])
+    after, pulls, unmix, shrink, density, distance = condition(expected, shared, low, high, measured, weights)
+    if mean.size and (crowded or inner(doubt, doubt) > 0):
         _, _, _, _, density, distance = condition(expected, covariance, lower, upper, measured, weights)
 
     for k in range(mean.shape[1]):

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from skadprog._numerics.course.em import Chunk, Fit, prepare, run_em
 from skadprog._numerics.course.model import Course
+from skadprog._numerics.course.turns import with_turns
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
 from skadprog._numerics.workers import Workers
@@ -40,9 +41,14 @@ class Learning:
         sample = _sample(onsets)
         if len(sample) < len(records.counts):
             few = prepare(course, records.take(sample), onsets.take(sample), 1)
-        best = moving = run_em(course, few, max(tol, ROUGH_TOL), max_iter, workers)
+        rough = max(tol, ROUGH_TOL)
+        best = run_em(course, few, rough, max_iter, workers)
+        freed = with_turns(best.course.dynamics, *best.sums.dynamics[:2])
+        if freed.turning != course.dynamics.turning:
+            best = run_em(replace(best.course, dynamics=freed), few, rough, max_iter, workers)
+        moving = best
         if course.prior.has_stable:
-            moving = run_em(_without_stable(best.course), few, max(tol, ROUGH_TOL), max_iter, workers)
+            moving = run_em(_without_stable(best.course), few, rough, max_iter, workers)
             gain = (best.objective - moving.objective) * len(sample)
             clear = gain > STABLE_TERMS * np.log(len(sample)) / 2  # Schwarz's criterion
             best = best if clear and _stable_share(best) >= FEWEST_STABLE else moving

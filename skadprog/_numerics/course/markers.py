@@ -15,6 +15,7 @@ from skadprog._numerics.scales import censoring, resolution
 
 KNOTS = 9
 FEW_LEVELS = 7  # a number with no more levels than this is a grade
+FEW_VALUES = 25  # with fewer, a marker's map is straight
 FAR = 1e3  # the score at which the map's straight ends stop
 
 
@@ -143,7 +144,10 @@ def _knots(levels: NDArray, counts: NDArray, bounds: NDArray, step: float) -> tu
     reach = -ndtri(min(max(0.005, 3 / n), 0.2))
     low, high = max(z[0], -reach), min(z[-1], reach)
     scores = np.linspace(low, high, KNOTS) if high - low > 0.5 else np.linspace(z[0], z[-1], KNOTS)
-    return _with_ends(np.interp(scores, z, y), scores)
+    values = np.interp(scores, z, y)
+    if n < FEW_VALUES:  # their ranks would bend the map by chance
+        values = np.polyval(np.polyfit(z, y, 1, w=np.sqrt(counts)), scores)
+    return _with_ends(values, scores)
 
 
 def _grade_knots(levels: NDArray, counts: NDArray, bounds: NDArray, step: float) -> tuple[NDArray, NDArray]:

@@ -13,6 +13,7 @@ from skadprog._numerics.course.events import Events
 from skadprog._numerics.course.factors import Factors, Reduced
 from skadprog._numerics.course.markers import Markers, typical_scores
 from skadprog._numerics.course.prior import Prior
+from skadprog._numerics.course.repeats import Repeats
 from skadprog._numerics.course.states import States
 from skadprog._numerics.records import Queries, Records
 
@@ -67,6 +68,7 @@ class Course:
     events: Events
     pace: float = 1.0  # the rate that users see as 1
     origin: float = 0.0  # the progress that users see as 0
+    memory: float = 0.0  # the time within which tests of a marker share their noise
 
     def __getstate__(self) -> dict:
         return {name: value for name, value in vars(self).items() if name != "tables"}
@@ -100,16 +102,18 @@ class Course:
     def reduce(self, records: Records, scores: tuple[NDArray, NDArray] | None = None) -> Reduced:
         """The visits as the filter takes them. `scores` may stand in for those of the records' values."""
         lower, upper = self.markers.observe(records.values) if scores is None else scores
+        repeats = Repeats.of(records, ~np.isnan(lower), self.memory)
         if self.factors is not None:
-            return self.factors.reduce(records, lower, upper)
+            return self.factors.reduce(records, lower, upper, repeats)
         none, zero = np.empty((len(lower), 0)), np.zeros(len(lower))
-        return Reduced(lower, upper, np.empty((len(lower), 0, 0)), none, none, zero, zero)
+        return Reduced(lower, upper, np.empty((len(lower), 0, 0)), none, none, zero, zero, repeats)
 
     def cells(self, records: Records, reduced: Reduced) -> Cells:
-        effects = self.dynamics.effects(records.x)
+        unpractised, crowding = reduced.repeats
+        effects = self.dynamics.effects(records.x) + np.outer(unpractised, self.dynamics.first_test)
         lower, upper = (np.ascontiguousarray(end - effects) for end in (reduced.lower, reduced.upper))
         ends = np.append(records.first, len(effects))
-        return Cells(lower, upper, reduced.noise.copy(), records.time.astype(float), ends)
+        return Cells(lower, upper, reduced.noise.copy(), crowding.copy(), records.time.astype(float), ends)
 
     def scores(self, u: NDArray, x: NDArray, own: NDArray | float = 0.0) -> NDArray:
         """The markers' scores, from values `u` in the filter's terms and without the covariates' effects."""
@@ -180,6 +184,9 @@ class Course:
         weights, means, fits, *moments = self.filter(records, reduced, rows[order], queries.ahead[order])
         posterior, back = self._posterior(records, reduced, weights, means, fits), np.argsort(order)
         mean, between, within = (moment[back] for moment in moments)
+        mean[:, :-1] += np.outer(
+            reduced.repeats.unpractised[rows] & (queries.ahead == 0), self.dynamics.first_test
+        )
         _, drift, noise = self.dynamics.covariances.matrices
         within += drift * queries.ahead[:, None, None] + noise
         own, link, level = reduced.variance[rows], between[:, -1, :-1], means[rows, 1]

@@ -16,11 +16,14 @@ def severity(records: Records, z: NDArray, guide: NDArray) -> NDArray:
     known = ~np.isnan(guide)
     centred = np.where(known, guide - guide[known].sum() / max(known.sum(), 1), 0)
     measured = ~np.isnan(z)
-    weights = np.zeros(z.shape[1])
-    for along, values in (time, change), (centred, z):
-        moves = along @ np.nan_to_num(values) / (along**2 @ measured + 1e-100)
-        weights += moves / (np.linalg.norm(moves) + 1e-100)
+    in_time, guided = _direction(time, change), _direction(centred, z)
+    weights = guided + in_time * (in_time @ guided >= 0)  # practice can turn the first around
     return np.nan_to_num(z) @ weights / (measured @ weights**2 + 0.1 * weights @ weights + 1e-100)
+
+
+def _direction(along: NDArray, values: NDArray) -> NDArray:
+    moves = along @ np.nan_to_num(values) / (along**2 @ ~np.isnan(values) + 1e-100)
+    return moves / (np.linalg.norm(moves) + 1e-100)
 
 
 def travel_times(records: Records, index: NDArray) -> NDArray:

@@ -1,7 +1,7 @@
 """The E-step of the dynamics: the filter, then the disturbance smoother of Durbin and Koopman.
 
 Sums run over the likely states of each subject, so nothing is drawn. Shapes: m markers, g states, d columns
-of the design (each subtype's spline basis, then the covariates).
+of the design (each subtype's spline basis, the covariates, and whether the visit is unpractised).
 """
 
 import numpy as np

@@ -10,9 +10,11 @@ from skadprog._numerics.course.dynamics import Dynamics
 from skadprog._numerics.course.events import Events
 from skadprog._numerics.course.factors import Factors
 from skadprog._numerics.course.grid import Grid
+from skadprog._numerics.course.loadings import learn_factors
 from skadprog._numerics.course.markers import Markers, typical_scores
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.prior import Prior
+from skadprog._numerics.course.repeats import Repeats
 from skadprog._numerics.course.severity import severity, travel_times
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
@@ -94,8 +96,8 @@ def flat_dynamics(
     some = np.arange(0, len(records.counts), len(records.time) // 20_000 + 1)
     records, guides = records.take(some), guides[records.rows_of(some)]
     lower, upper = markers.observe(records.values)
-    if (factors := Factors.learn(records, lower, upper, guides, n_components)) is not None:
-        reduced = factors.reduce(records, lower, upper)
+    if (factors := learn_factors(records, lower, upper, guides, n_components)) is not None:
+        reduced = factors.reduce(records, lower, upper, Repeats.of(records, ~np.isnan(lower), 0.0))
         lower, upper = reduced.lower, reduced.upper
     z, again = typical_scores(lower, upper).clip(-4, 4), records.time[1:] > 0
     total = pairwise_covariance(z, 1.0)
@@ -103,7 +105,7 @@ def flat_dynamics(
     gap = np.diff(records.time)[again].mean() if again.any() else timescale
     level = spectral(total - change, lambda values: np.maximum(values, 0.02))
     covariances = np.array([0.7 * level, 0.3 * change / gap, 0.8 * change])
-    coef = np.zeros((spline.size + records.x.shape[1], z.shape[1]))
+    coef = np.zeros((spline.size + records.x.shape[1] + 1, z.shape[1]))
     yes_no = markers.yes_no if factors is None else markers.yes_no[~factors.summarised]
     yes_no = np.pad(yes_no, (0, z.shape[1] - len(yes_no)))
     return factors, Dynamics(spline, coef, Covariances(covariances, timescale, yes_no), timescale, smoothness)
@@ -113,10 +115,12 @@ def guessed(course: Course, records: Records, progress: NDArray, shares: NDArray
     """The course that fits if each row's progress, and its `shares` in the subtypes, are as guessed."""
     z, n_subtypes, dynamics = filter_scores(course, records), shares.shape[1], course.dynamics
     curves = shares[:, :, None] * dynamics.spline(progress)[:, None]
-    design = np.hstack([curves.reshape(len(z), -1), records.x])
-    n_free = 0 if course.factors is None or n_subtypes == 1 else course.factors.loadings.shape[1]
+    design = np.column_stack([curves.reshape(len(z), -1), records.x, np.zeros(len(z))])
+    turning = dynamics.turning
+    if course.factors is not None and n_subtypes > 1:  # factors that set subtypes apart may go either way
+        turning += tuple(range(z.shape[1])[-course.factors.loadings.shape[1] :])
     zeros, matrices = np.zeros((design.shape[1], z.shape[1])), dynamics.covariances.matrices.copy()
-    flat = replace(dynamics, coef=zeros, n_subtypes=n_subtypes, n_free=n_free)
+    flat = replace(dynamics, coef=zeros, n_subtypes=n_subtypes, turning=turning)
     slope = flat.curve_slope(design.T @ np.nan_to_num(z), np.kron(design.T @ design, np.eye(z.shape[1])))
     step = np.pad(slope.forced + slope.solve(slope.gradient), (0, matrices.size))
     dynamics = flat.at(flat.parameters + step)

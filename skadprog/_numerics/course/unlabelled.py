@@ -11,9 +11,11 @@ from skadprog._numerics.course.grid import Grid
 from skadprog._numerics.course.markers import Markers, typical_scores
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.prior import Layout, Prior
+from skadprog._numerics.course.repeats import Repeats
 from skadprog._numerics.course.severity import severity
 from skadprog._numerics.course.start import flat_dynamics, guessed
 from skadprog._numerics.course.states import States
+from skadprog._numerics.course.trends import Trends, possible_practice
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
 from skadprog._numerics.splines import Spline
@@ -40,6 +42,8 @@ def start_without_onsets(records: Records, onsets: Onsets, markers: Markers, smo
     if healthy.any():
         markers = markers.straightened(records.values, records.values[reference])
     z = typical_scores(*markers.observe(records.values)).clip(-4, 4)
+    first_test = Trends.of(records, z, possible_practice(records, markers.bounds)).first_test
+    z -= np.outer(Repeats.of(records, ~np.isnan(z), 0.0).unpractised, first_test)
     index = severity(records, z, 1.0 - reference)
     timed = records.counts.max() > 1
     states, spline, prior, progress, timescale = (_in_time if timed else _in_ranks)(records, index, healthy)

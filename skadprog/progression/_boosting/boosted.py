@@ -54,8 +54,7 @@ class Boosted(Stager):
                 stager.forecasts,
                 workers,
             )
-            weight = records.effective_weight(len(truth))
-            parts["forecasts"] = ForecastMap.learn(stager.course.markers, corrected, truth, weight, unit)
+            parts["forecasts"] = ForecastMap.learn(stager.course, corrected, held)
         return cls(**parts, horizon=horizon, staging=staging, risks=risks, correction=correction)
 
     def since_seen(self, records: Records, posterior: Posterior, q: NDArray) -> NDArray:

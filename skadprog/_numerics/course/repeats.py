@@ -1,0 +1,26 @@
+"""What a visit's tests owe to the earlier ones: practice, and noise that they share."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skadprog._numerics.records import Records
+
+LEAST_SHARE = 1e-4  # of a test's weight, however soon it follows the last
+
+
+class Repeats(NamedTuple):
+    unpractised: NDArray  # per row: whether none of its markers was measured before
+    crowding: NDArray  # (rows, markers): the factor on the SD of each value's noise
+
+    @classmethod
+    def of(cls, records: Records, measured: NDArray, memory: float) -> "Repeats":
+        """Tests of a marker within the time `memory` have the weight of one test between them."""
+        before = records.previous(measured)
+        again = measured & (before >= 0)
+        unpractised = np.where(measured.any(axis=1), ~again.any(axis=1), (before < 0).all(axis=1))
+        if not memory:
+            return cls(unpractised, np.ones(measured.shape))
+        waited = np.where(again, records.time[:, None] - records.time[before], np.inf)
+        return cls(unpractised, (waited / memory).clip(LEAST_SHARE, 1) ** -0.5)
