@@ -219,7 +219,7 @@ class DiseaseCourseMixture(DensityMixin, CourseTransformer):
         if not changes_with_time(followed, practice):
             raise ValueError(
                 "No marker in X clearly changes with time, beyond what practice at a test could explain. So "
-                f"nothing tells early from late. Follow more people or for longer, or add controls and {remedy}"
+                f"nothing tells early from late. Follow more people for longer, or add controls and {remedy}"
             )
         return True
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import nnls
+from scipy.special import softmax
 
 from skadprog._numerics.calibration.landmarks import CORE, COVARIATE, MARKER, N_RISING, Exposure
 from skadprog._numerics.calibration.ridge import chosen_penalty
@@ -14,7 +15,8 @@ FADING = 3  # the kind of the coefficients d, after those of `feature_kinds`
 USUAL = np.array([5.0, 10.0, 30.0, 30.0])  # the penalty of each kind
 LEVEL, STEP = 0.01, 1.0  # and of the log hazard's level, and of each piece's step from it
 # Cohorts of one kind differ in a log hazard by about this much. Others differ by any amount.
-BETWEEN_COHORTS = 0.15
+BETWEEN_COHORTS = 0.1
+KINDS_OF_COHORT = np.array([0.96, 0.02, 0.02])  # the chances of those in `_cautiously`, before any data
 MOST_ROUNDS = 40
 
 
@@ -93,14 +95,16 @@ class Pieces:
         return problem.solve(coef, penalty, limits, least, 1e-4)
 
     def _cautiously(self, problem: "_Problem", limits: NDArray, least: NDArray) -> NDArray:
-        """Each person counts once, though their event ends every one of their visits."""
-        repeats = len(np.unique(self.rows)) / max(len(np.unique(self.subject)), 1)
-        penalty = np.maximum(self._usual, USUAL[COVARIATE]) * max(repeats, 1)
-        coef = np.zeros(len(penalty))
-        for _ in range(6):  # Cauchy's prior on the level, as a normal one that widens with it
-            penalty[0] = 2 * max(repeats, 1) / (BETWEEN_COHORTS**2 + coef[0] ** 2)
-            coef = problem.solve(coef, penalty, limits, least, 1e-4)
-        return coef
+        """The cohort is of the same kind, or differs in level, or in everything: each as the evidence says."""
+        # Each person counts once, though their event ends every one of their visits.
+        repeats = max(len(np.unique(self.rows)) / max(len(np.unique(self.subject)), 1), 1)
+        alike = np.full(len(self.kinds), len(self.kinds) / BETWEEN_COHORTS**2)
+        alike[0] = 1 / BETWEEN_COHORTS**2
+        penalties = repeats * np.array([alike, alike, self._usual / repeats])
+        penalties[1:, 0] = repeats  # a level that differs by a factor of about e
+        coefs = np.array([problem.solve(0 * each, each, limits, least, 1e-4) for each in penalties])
+        evidence = [problem.evidence(*fit, repeats) for fit in zip(coefs, penalties, strict=True)]
+        return softmax(np.log(KINDS_OF_COHORT) + evidence) @ coefs
 
     def _limits(self, events: NDArray) -> NDArray:
         """Rows that give b − d and b + d of each feature that must not lower the risk, signed so.
@@ -140,6 +144,12 @@ class _Problem:
         expected = self.expected * np.exp(self.design @ coef)
         weighted = self.design * np.sqrt(expected)[:, None]
         return self.events - expected, weighted.T @ weighted
+
+    def evidence(self, coef: NDArray, penalty: NDArray, repeats: float) -> float:
+        """The log marginal likelihood by Laplace's method, if so many entries count as one."""
+        residuals, information = self.around(coef)
+        fit = self.events @ self.design @ coef + residuals.sum() - penalty @ coef**2 / 2
+        return fit / repeats - np.linalg.slogdet(np.eye(len(coef)) + information / penalty).logabsdet / 2
 
     def solve(self, coef: NDArray, penalty: NDArray, limits: NDArray, least: NDArray, tol: float) -> NDArray:
         """Newton's method, such that `limits @ coef` stays at `least` or above."""

@@ -45,7 +45,7 @@ LEEWAY = {
     "subtypes": 1.5,
 }
 # And of the terms that another cohort may move, around their values so far.
-BETWEEN_COHORTS = {"centre": 0.7, "log_scale": 0.15, "log_enrolment": 1.5}
+BETWEEN_COHORTS = {"centre": 0.5, "log_scale": 0.15, "log_enrolment": 1.5}
 RATES_BETWEEN_COHORTS = {"log_rate": 0.1, "log_spread": 0.15, "stable": 0.7}
 
 

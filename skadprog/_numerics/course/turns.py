@@ -36,6 +36,6 @@ def with_turns(dynamics: Dynamics, gradient: NDArray, information: NDArray) -> D
 
 
 def _turns(signs: NDArray) -> NDArray:
-    """Per score, from the `signs` (knots, knots, scores) of its clear changes: whether both occur forwards."""
+    """Per score, whether its clear changes go both ways. `signs` has the shape (knots, knots, scores)."""
     forwards = signs[np.triu_indices(len(signs), 1)]
-    return (forwards > 0).any(axis=0) & (forwards < 0).any(axis=0)
+    return np.ptp(forwards, axis=0) == 2

@@ -103,12 +103,12 @@ class BoostedForecaster(Forecaster):
 def _boost(stager: TimeWarpRegressor, visits: Visits, labels: Labels, adapted: bool) -> FittedCourse:
     fitted, workers = stager._fitted, stager._workers
     records, onsets = labels.training_records(fitted.columns, visits)
-    records, course = fitted.runner.narrow(records), fitted.joint.course
+    records, course = fitted.runner.narrow(records).spaced(), fitted.joint.course
     merit = stager.model_.curves_.discriminability()[fitted.runner.modelled].round(9)
     key = np.lexsort((course.markers.signature, -merit))[:KEY_MARKERS]
     with one_thread():
         # An adapted course has learned too little from these subjects to need leaving them out.
-        fit = Fit(course, [], 0.0, 0, True) if adapted else refit(course, records, onsets, workers)
+        fit = Fit(course, [], 0, 0.0, 0, True) if adapted else refit(course, records, onsets, workers)
         held = HeldOut.of(fit, records, onsets, workers)
         workers = replace(workers, prefer=None)  # trees hold the GIL
         return replace(fitted, engine=Boosted.over(cast(Stager, fitted.engine), held, key, workers))
