@@ -74,10 +74,12 @@ class Records:
         return np.where(before >= self.first[self.subject, None], before, -1)
 
     def spaced(self) -> "Records":
-        """With the spacing that suits this cohort's follow-up."""
+        """With a spacing that spares ordinary visits, and leaves few people more than `MOST_VISITS`."""
         followed = self.time[self.last[self.counts > 1]]
         longest = np.quantile(followed, 0.95, method="lower") if len(followed) else 0.0
-        return replace(self, spacing=float(longest) / MOST_VISITS)
+        fine = replace(self, spacing=float(longest) / (2 * MOST_VISITS))
+        crowded = np.quantile(np.bincount(self.subject[fine.spaced_rows()]), 0.95) > MOST_VISITS
+        return replace(fine, spacing=2 * fine.spacing) if crowded else fine
 
     def spaced_rows(self) -> NDArray:
         """Each subject's first visit in each span of `spacing`; in wider spans, if followed far the longest.

@@ -109,7 +109,18 @@ def _stager(fields: Fields) -> Fields:
     seen = old["kernel"].sum(axis=0) / (chances + 1e-100).sum(axis=0)
     weights = {"seen": np.array([seen, seen]), "shares": np.array([1.0, 0.0])}
     onset_times = Saved("OnsetTimes/3", _without(old, "kernel", "final") | weights)
-    return _without(_with_wider_shift(fields), "span") | {"onset_times": onset_times}
+    return _without(_with_wider_shift(fields), "span") | {
+        "onset_times": onset_times,
+        "hazards": _hazards(fields),
+    }
+
+
+def _hazards(stager: Fields) -> Saved:
+    """They were straight in each score, and faded evenly."""
+    old, dynamics = stager["hazards"], stager["course"].fields["dynamics"].fields
+    coef = np.pad(old.fields["coef"], ((0, 0), (0, 0), (0, dynamics["coef"].shape[1])))
+    added = {"coef": coef, "lateness": np.linspace(-1, 1, len(old.fields["edges"]) - 1)}
+    return Saved("Hazards/2" if old.tag == "Hazards/1" else old.tag, old.fields | added)
 
 
 def _with_wider_shift(fields: Fields) -> Fields:

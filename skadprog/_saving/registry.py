@@ -102,7 +102,7 @@ CLASSES: dict[str, type] = {
     # Its calibration
     "Calibrated/2": Calibrated,
     "ForecastMap/2": ForecastMap,
-    "Hazards/1": Hazards,
+    "Hazards/2": Hazards,
     "OnsetTimes/3": OnsetTimes,
     "QuantileMap/1": QuantileMap,
     "Shift/2": Shift,

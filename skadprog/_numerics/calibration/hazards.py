@@ -1,6 +1,6 @@
 """A hazard for onset and for each competing event, from what is known at a visit.
 
-    log λ(u) = a(u) + (b + u · d) · features           u: the piece of time after the visit
+    log λ(u) = a(u) + (b + u · d) · features           u: how late a piece of time after the visit is
 
 Every visit before an event is one observation, as in a landmark model.
 """
@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.calibration.landmarks import Exposure, Landmarks
-from skadprog._numerics.calibration.poisson import Pieces, lateness
+from skadprog._numerics.calibration.poisson import Pieces
 from skadprog._numerics.calibration.threshold import Threshold
 from skadprog._numerics.onsets import FEWEST_LEFT
 
 PIECES = 12
+LATENESS = 1 - 2 * np.linspace(1, 0, PIECES) ** 2  # from −1 to 1: what a visit says fades fastest at first
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Hazards:
     causes: NDArray  # the events' codes, onset first
     baseline: NDArray  # (causes, pieces)
     coef: NDArray  # (causes, 2, 1 + features): b and d, the threshold's first
+    lateness: NDArray  # u, per piece
 
     @classmethod
     def usual(cls, threshold: Threshold, exposure: Exposure, n_features: int) -> "Hazards":
@@ -33,7 +35,12 @@ class Hazards:
         coef = np.zeros((1, 2, 1 + n_features))
         coef[0, 0, 0] = 1
         return cls(
-            threshold, _edges(exposure, threshold.timescale), np.array([1]), np.zeros((1, PIECES)), coef
+            threshold,
+            _edges(exposure, threshold.timescale),
+            np.array([1]),
+            np.zeros((1, PIECES)),
+            coef,
+            LATENESS,
         )
 
     def learned(self, visits: Landmarks, exposure: Exposure, kinds: NDArray) -> Self:
@@ -60,7 +67,7 @@ class Hazards:
         start = replace(self, causes=causes, baseline=baseline, coef=coef)
 
         own = self.threshold.log_hazard(visits.free, visits.time, self.edges)
-        pieces = Pieces.of(exposure, self.edges, own, visits.features, kinds)
+        pieces = Pieces.of(exposure, self.edges, self.lateness, own, visits.features, kinds)
         fits = [
             pieces.changes(cause, log_rates, coef[k], cautious=cause in known)
             for k, (cause, log_rates) in enumerate(zip(causes, start.log_rates(visits), strict=True))
@@ -70,7 +77,7 @@ class Hazards:
 
     def log_rates(self, visits: Landmarks) -> NDArray:
         """(causes, rows, pieces)."""
-        coef = self.coef[:, 0, :, None] + self.coef[:, 1, :, None] * lateness(len(self.edges) - 1)
+        coef = self.coef[:, 0, :, None] + self.coef[:, 1, :, None] * self.lateness
         own = self.threshold.log_hazard(visits.free, visits.time, self.edges)
         return self.baseline[:, None] + own * coef[:, :1] + visits.features @ coef[:, 1:]
 

@@ -11,8 +11,9 @@ from skadprog._numerics.course.events import within_follow_up
 from skadprog._numerics.course.model import Course, Posterior
 from skadprog._numerics.records import Records
 
-CORE, COVARIATE, MARKER = range(3)
+CORE, COVARIATE, MARKER, BENT = range(4)
 N_RISING = 2  # the first features, progress and rate, which never lower the risk of onset
+BEND = 0.5  # a score's slope may change within about so many SDs of the cohort's median
 
 
 def visit_features(course: Course, records: Records, posterior: Posterior) -> NDArray:
@@ -41,9 +42,14 @@ class Landmarks:
 
     @classmethod
     def of(cls, course: Course, threshold: Threshold, records: Records, posterior: Posterior) -> "Landmarks":
-        return cls(
-            threshold.free(posterior.weights), records.time, visit_features(course, records, posterior)
-        )
+        # A marker often matters more at its bad end: a kidney that is fair does as well as one that is good.
+        bends = np.hypot(posterior.summary.clip(-4, 4), BEND)
+        features = np.hstack([visit_features(course, records, posterior), bends])
+        return cls(threshold.free(posterior.weights), records.time, features)
+
+    @staticmethod
+    def kinds(course: Course) -> NDArray:
+        return np.append(feature_kinds(course), [BENT] * course.dynamics.coef.shape[1])
 
 
 @dataclass(frozen=True)

@@ -4,24 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg import block_diag, cholesky, solve_triangular
 from scipy.optimize import nnls
 from scipy.special import softmax
 
-from skadprog._numerics.calibration.landmarks import CORE, COVARIATE, MARKER, N_RISING, Exposure
+from skadprog._numerics.calibration.landmarks import BENT, CORE, COVARIATE, MARKER, N_RISING, Exposure
 from skadprog._numerics.calibration.ridge import chosen_penalty
 
-FADING = 3  # the kind of the coefficients d, after those of `feature_kinds`
-USUAL = np.array([5.0, 10.0, 30.0, 30.0])  # the penalty of each kind
+FADING = 4  # the kind of the coefficients d, after those of `feature_kinds`
+USUAL = np.array([5.0, 10.0, 30.0, 100.0, 30.0])  # the penalty of each kind
 LEVEL, STEP = 0.01, 1.0  # and of the log hazard's level, and of each piece's step from it
 # Cohorts of one kind differ in a log hazard by about this much. Others differ by any amount.
 BETWEEN_COHORTS = 0.1
 KINDS_OF_COHORT = np.array([0.96, 0.02, 0.02])  # the chances of those in `_cautiously`, before any data
 MOST_ROUNDS = 40
-
-
-def lateness(n_pieces: int) -> NDArray:
-    return np.linspace(-1, 1, n_pieces)
 
 
 @dataclass(frozen=True)
@@ -37,10 +33,17 @@ class Pieces:
     design: NDArray  # the level, the pieces, the centred features, and those times the piece's lateness
     mean: NDArray  # of the features
     kinds: NDArray  # of the design's columns
+    lateness: NDArray  # per piece
 
     @classmethod
     def of(
-        cls, exposure: Exposure, edges: NDArray, own: NDArray, features: NDArray, kinds: NDArray
+        cls,
+        exposure: Exposure,
+        edges: NDArray,
+        lateness: NDArray,
+        own: NDArray,
+        features: NDArray,
+        kinds: NDArray,
     ) -> "Pieces":
         """`own` (rows, pieces) is the threshold's log hazard, which becomes the first feature."""
         n_pieces = len(edges) - 1
@@ -49,7 +52,7 @@ class Pieces:
         features = np.column_stack([own[rows, piece], features[rows]])
         mean = features.sum(axis=0) / max(len(features), 1)
         features -= mean
-        fading = features * lateness(n_pieces)[piece, None]
+        fading = features * lateness[piece, None]
         return cls(
             rows=rows,
             piece=piece,
@@ -59,7 +62,10 @@ class Pieces:
             event=exposure.event[case],
             design=np.hstack([np.ones((len(rows), 1)), np.eye(n_pieces)[piece], features, fading]),
             mean=mean,
-            kinds=np.concatenate([[CORE] * (n_pieces + 2), kinds, [FADING] * len(mean)]),
+            lateness=lateness,
+            kinds=np.concatenate(
+                [[CORE] * (n_pieces + 2), kinds, [FADING], np.where(kinds == BENT, BENT, FADING)]
+            ),
         )
 
     def changes(
@@ -78,9 +84,7 @@ class Pieces:
         found = (self._cautiously if cautious else self._freely)(problem, limits, least)
         slopes = found[self._first :].reshape(2, -1)
         mean_effect = slopes @ self.mean
-        steps = (
-            found[0] + found[1 : self._first] - mean_effect[0] - mean_effect[1] * lateness(self._first - 1)
-        )
+        steps = found[0] + found[1 : self._first] - mean_effect[0] - mean_effect[1] * self.lateness
         return level + steps, slopes
 
     def _freely(self, problem: "_Problem", limits: NDArray, least: NDArray) -> NDArray:
@@ -95,7 +99,7 @@ class Pieces:
         return problem.solve(coef, penalty, limits, least, 1e-4)
 
     def _cautiously(self, problem: "_Problem", limits: NDArray, least: NDArray) -> NDArray:
-        """The cohort is of the same kind, or differs in level, or in everything: each as the evidence says."""
+        """The cohort is alike, or differs in level, or in everything. Each counts by its evidence."""
         # Each person counts once, though their event ends every one of their visits.
         repeats = max(len(np.unique(self.rows)) / max(len(np.unique(self.subject)), 1), 1)
         alike = np.full(len(self.kinds), len(self.kinds) / BETWEEN_COHORTS**2)
@@ -117,10 +121,9 @@ class Pieces:
         coef = problem.solve(np.zeros(plain.sum()), self._usual[plain], np.empty(0), np.empty(0), 0.1)
         filtered, _ = np.split(np.flatnonzero(self.kinds == MARKER), 2)
         worse = np.sign(problem.around(coef)[0] @ self.design[:, filtered])
-        signs = np.zeros(len(self.mean))
-        signs[: 1 + N_RISING] = 1
-        signs[-2 * len(worse) :] = np.tile(worse, 2)  # the filtered markers, and the visit's noise in them
-        signed = np.diag(signs)[signs != 0]
+        # Of each marker's score, noise and bend: the slope at the high end, at the low end, and of the noise.
+        slopes = np.kron([[1, 0, 1], [1, 0, -1], [0, 1, 0]], np.diag(worse)[worse != 0])
+        signed = block_diag(np.eye(1 + N_RISING, len(self.mean) - slopes.shape[1]), slopes)
         return np.pad(np.kron([[1, -1], [1, 1]], signed), ((0, 0), (self._first, 0)))
 
     @property

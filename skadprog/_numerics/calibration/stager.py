@@ -29,9 +29,9 @@ class Stager(Calibrated):
         course, onsets = calibrated.course, held.onsets
         threshold = Threshold(course.states, course.dynamics.timescale)
         exposure = Exposure.of(course, held)
-        hazards = Hazards.usual(threshold, exposure, len(feature_kinds(course)))
+        hazards = Hazards.usual(threshold, exposure, len(Landmarks.kinds(course)))
         hazards = hazards.learned(
-            Landmarks.of(course, threshold, held.records, held.posterior), exposure, feature_kinds(course)
+            Landmarks.of(course, threshold, held.records, held.posterior), exposure, Landmarks.kinds(course)
         )
         onset_times = OnsetTimes.around(onsets.time[onsets.seen], threshold.timescale)
         return cls(**vars(calibrated), onset_times=onset_times, hazards=hazards)._with_onset_times(held)
@@ -39,7 +39,7 @@ class Stager(Calibrated):
     def adapted(self, held: HeldOut, trusted: bool) -> "Stager":
         """With another cohort's events. Hazards that are not `trusted` are learned anew."""
         course, onsets, threshold = self.course, held.onsets, self.hazards.threshold
-        exposure, kinds = Exposure.of(course, held), feature_kinds(course)
+        exposure, kinds = Exposure.of(course, held), Landmarks.kinds(course)
         seen = Landmarks.of(course, threshold, held.records, held.posterior)
         if trusted:
             hazards = self.hazards.adapted(seen, exposure, kinds)
