@@ -544,6 +544,7 @@ def test_mixture(case, names, n_subtypes, label):
         "There are no reference rows": not healthy.any().any(),
         "That is too few for": len(patients) < max(2, n_subtypes),
         "nothing tells early from late": not (patients > 1).any() and not healthy.first().any(),
+        "clearly changes with time": case != Case() and not healthy.first().any(),
         "None of the markers": flat(table[case.names]),
         "has the covariates": bool(names) and table["age"].isna().all(),
     }

@@ -25,16 +25,17 @@ from skadprog._numerics.workers import Workers
 LEVEL = np.array([[0.3, 0.12], [0.12, 0.2]])
 DRIFT = np.array([[0.04, -0.015], [-0.015, 0.06]])
 NOISE = np.array([[0.1, 0.05], [0.05, 0.15]])
+FIRST_TEST = np.array([0.25, 0.0])
 TIME = np.array([0, 0.7, 2, 4.5])
 
 
 @pytest.fixture(scope="module")
 def course():
-    """Two markers that are their own scores, of which one rises and one falls, and one covariate."""
+    """Two markers that are their own scores, of which one rises and one falls; a covariate; and practice."""
     states = States(np.linspace(-5.5, 1.5, 8), np.array([0.1, 0.6, 1, 1.5]), 0.2)
     spline = Spline(np.array([-5.0, -1, 3, 8]))
     place = np.linspace(-1, 1, spline.size)
-    coef = np.vstack([np.column_stack([2 * place, -1.5 * np.tanh(2 * place)]), [0.3, -0.2]])
+    coef = np.vstack([np.column_stack([2 * place, -1.5 * np.tanh(2 * place)]), [0.3, -0.2], FIRST_TEST])
     covariances = Covariances(np.array([LEVEL, DRIFT, NOISE]), 2.0, np.zeros(2, dtype=bool))
     knots, open_ends = np.tile(np.linspace(-1e3, 1e3, 11), (2, 1)), np.outer([-np.inf, np.inf], [1, 1])
     layout = Layout(np.arange(-5, 2) / 2, np.log(states.rates[1:]), states.starts > 0, stable=True)
@@ -62,7 +63,12 @@ def joint_normal(course, time, x):
     """Of all visits' scores in one vector: the mean in each state, and the covariance."""
     progress = course.states.p0[:, None] + np.outer(course.states.r, time)
     means = np.array(
-        [(course.dynamics.mean(row) + x @ course.dynamics.coef[-1:]).ravel() for row in progress]
+        [
+            (
+                course.dynamics.mean(row) + x @ course.dynamics.coef[-2:-1] + np.outer(time == 0, FIRST_TEST)
+            ).ravel()
+            for row in progress
+        ]
     )
     shared, same = np.minimum.outer(time, time), np.eye(len(time))
     return means, np.kron(np.ones_like(same), LEVEL) + np.kron(shared, DRIFT) + np.kron(same, NOISE)
@@ -127,6 +133,7 @@ def drawn(course, n_subjects, rng):
         blank = Records(np.full((n, 2), np.nan), x[who], np.zeros(n), np.ones(n, int))
         queries = Queries(np.arange(n).repeat(n_visits), np.tile(TIME, n), x[who].repeat(n_visits, axis=0))
         values[who] = draw_scores(replace(course, prior=prior), blank, queries, 1, 0.0, rng).reshape(n, -1, 2)
+    values[:, 0] += FIRST_TEST
     records = Records(
         values.reshape(-1, 2),
         x.repeat(n_visits, axis=0),
@@ -181,7 +188,7 @@ def test_the_parameters_are_recovered_from_the_models_own_draws(course, rng):
     found, at, x = fit.course.dynamics, np.linspace(-4, 5, 10), np.array([[-1.0], [1]])
     assert fit.converged
     assert_allclose(found.mean(at), truth.mean(at), atol=0.07)
-    assert_allclose(found.coef[-1], truth.coef[-1], atol=0.03)
+    assert_allclose(found.coef[-2:], truth.coef[-2:], atol=0.03)
     for matrix, true in zip(found.covariances.matrices, (LEVEL, DRIFT, NOISE), strict=True):
         assert_allclose(matrix, true, atol=0.12 * true.max())
     for trait in (course.states.p0, course.states.r):

@@ -396,11 +396,12 @@ def test_the_page_has_the_stagers_answers(s):
     page = PatientDisplay.from_estimator(s.stager, own[::-1], horizon=99)
     assert page.risk.index[-1] == s.stager.longest_horizon_
     assert_allclose(page.risk.iloc[-1], s.stager.risk(own, s.stager.longest_horizon_).iloc[-1])
-    assert_allclose(page.stage[0.5], s.stager.transform(own)["progress"], atol=0.6)
+    progress = s.stager.transform(own)["progress"].to_numpy()
+    assert page.stage[0.05].le(progress).all() and page.stage[0.95].ge(progress).all()
     first = s.stager.posterior(own).iloc[0].groupby("start").sum()
-    # Each end of the band lies in the cell of the warp that holds its quantile.
-    cells = [np.abs(first.index - end).argmin() for end in page.stage.iloc[0, [0, -1]]]
-    assert cells == np.searchsorted(first.cumsum(), [0.05, 0.95]).tolist()
+    # The line and each end of the band lie in the cell of the warp that holds its quantile.
+    cells = [np.abs(first.index - end).argmin() for end in page.stage.iloc[0][[0.05, 0.5, 0.95]]]
+    assert cells == np.searchsorted(first.cumsum(), [0.05, 0.5, 0.95]).tolist()
     bars = page.axes_[-1]
     drawn = {
         name.get_text(): bar.get_width()

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import block_diag, cholesky, solve_triangular
 from scipy.optimize import nnls
-from scipy.special import softmax
 
 from skadprog._numerics.calibration.landmarks import BENT, CORE, COVARIATE, MARKER, N_RISING, Exposure
 from skadprog._numerics.calibration.ridge import chosen_penalty
@@ -14,9 +13,8 @@ from skadprog._numerics.calibration.ridge import chosen_penalty
 FADING = 4  # the kind of the coefficients d, after those of `feature_kinds`
 USUAL = np.array([5.0, 10.0, 30.0, 100.0, 30.0])  # the penalty of each kind
 LEVEL, STEP = 0.01, 1.0  # and of the log hazard's level, and of each piece's step from it
-# Cohorts of one kind differ in a log hazard by about this much. Others differ by any amount.
-BETWEEN_COHORTS = 0.1
-KINDS_OF_COHORT = np.array([0.96, 0.02, 0.02])  # the chances of those in `_cautiously`, before any data
+# Events that fix a hazard to a fifth. With fewer, a difference between cohorts is mostly chance.
+HALF_CREDIBLE = 25
 MOST_ROUNDS = 40
 
 
@@ -73,21 +71,19 @@ class Pieces:
     ) -> tuple[NDArray, NDArray]:
         """What to add to the baseline and to the `coef` that gave these `log_rates` (rows, pieces)."""
         events = self.ended * (self.event == cause)
-        offset = log_rates[self.rows, self.piece]
-        problem = _Problem(self.design, events, self.spent * np.exp(offset))
-        level = 0.0
-        if not cautious:
-            level = np.log((events.sum() + 0.5) / (problem.expected.sum() + 1e-3))
-            problem = _Problem(self.design, events, problem.expected * np.exp(level))
+        expected = self.spent * np.exp(log_rates[self.rows, self.piece])
+        level = np.log((events.sum() + 0.5) / (expected.sum() + 1e-3))
+        problem = _Problem(self.design, events, expected * np.exp(level))
         limits = self._limits(events) if cause == 1 else np.empty((0, len(self.kinds)))
         least = np.minimum(-limits[:, self._first :] @ coef.ravel(), 0)
-        found = (self._cautiously if cautious else self._freely)(problem, limits, least)
+        found = self._solve(problem, limits, least)
         slopes = found[self._first :].reshape(2, -1)
         mean_effect = slopes @ self.mean
         steps = found[0] + found[1 : self._first] - mean_effect[0] - mean_effect[1] * self.lateness
-        return level + steps, slopes
+        share = self._credibility(events, expected) if cautious else 1.0
+        return share * (level + steps), share * slopes
 
-    def _freely(self, problem: "_Problem", limits: NDArray, least: NDArray) -> NDArray:
+    def _solve(self, problem: "_Problem", limits: NDArray, least: NDArray) -> NDArray:
         """First with the usual penalties, and then with those that suit these data."""
         penalty = self._usual
         coef = problem.solve(0 * penalty, penalty, limits, least, 0.1)
@@ -98,17 +94,12 @@ class Pieces:
             )
         return problem.solve(coef, penalty, limits, least, 1e-4)
 
-    def _cautiously(self, problem: "_Problem", limits: NDArray, least: NDArray) -> NDArray:
-        """The cohort is alike, or differs in level, or in everything. Each counts by its evidence."""
+    def _credibility(self, events: NDArray, expected: NDArray) -> float:
+        """The share of a change that so many events warrant, whether they came or were expected in vain."""
         # Each person counts once, though their event ends every one of their visits.
-        repeats = max(len(np.unique(self.rows)) / max(len(np.unique(self.subject)), 1), 1)
-        alike = np.full(len(self.kinds), len(self.kinds) / BETWEEN_COHORTS**2)
-        alike[0] = 1 / BETWEEN_COHORTS**2
-        penalties = repeats * np.array([alike, alike, self._usual / repeats])
-        penalties[1:, 0] = repeats  # a level that differs by a factor of about e
-        coefs = np.array([problem.solve(0 * each, each, limits, least, 1e-4) for each in penalties])
-        evidence = [problem.evidence(*fit, repeats) for fit in zip(coefs, penalties, strict=True)]
-        return softmax(np.log(KINDS_OF_COHORT) + evidence) @ coefs
+        repeats = len(np.unique(self.rows)) / max(len(np.unique(self.subject)), 1)
+        evidence = max(events.sum(), expected.sum()) / max(repeats, 1)
+        return evidence**2 / (evidence**2 + HALF_CREDIBLE**2)
 
     def _limits(self, events: NDArray) -> NDArray:
         """Rows that give b − d and b + d of each feature that must not lower the risk, signed so.
@@ -147,12 +138,6 @@ class _Problem:
         expected = self.expected * np.exp(self.design @ coef)
         weighted = self.design * np.sqrt(expected)[:, None]
         return self.events - expected, weighted.T @ weighted
-
-    def evidence(self, coef: NDArray, penalty: NDArray, repeats: float) -> float:
-        """The log marginal likelihood by Laplace's method, if so many entries count as one."""
-        residuals, information = self.around(coef)
-        fit = self.events @ self.design @ coef + residuals.sum() - penalty @ coef**2 / 2
-        return fit / repeats - np.linalg.slogdet(np.eye(len(coef)) + information / penalty).logabsdet / 2
 
     def solve(self, coef: NDArray, penalty: NDArray, limits: NDArray, least: NDArray, tol: float) -> NDArray:
         """Newton's method, such that `limits @ coef` stays at `least` or above."""

@@ -15,7 +15,7 @@ from skadprog._numerics.records import Records
 from skadprog._numerics.workers import Workers
 
 PARTS = ("prior", "dynamics", "events")  # the markers' maps are fixed beforehand
-N_FOLDS = 4
+N_FOLDS = 8  # with fewer, who shares a fold with whom would show in the risks
 CHUNK = 500  # subjects in one task, at most
 # Of the parameters, which have no unit. A long climb would otherwise blow up the rounding errors by which
 # another order of rows, or another unit, differs.
