@@ -1,4 +1,4 @@
-"""Staging, forecasts and risk on four cohorts, beside the best of the usual rivals.
+"""Staging, forecasts and risk on four cohorts and in health records, beside the best of the usual rivals.
 
 Run: python benchmarks/cohorts.py DATA [--cohorts ...] [--estimators ...] [--parts ...] [--cache FILE]
 The rivals need scikit-survival, and five minutes. The cache holds answers for real people: keep it with DATA.
@@ -12,7 +12,7 @@ import joblib
 import numpy as np
 import pandas as pd
 from _common import parser, show
-from protocols import rivals, studies
+from protocols import landmarks, rivals, studies
 from sklearn.metrics import roc_auc_score
 
 from skadprog import BoostedForecaster, TimeWarpRegressor
@@ -107,9 +107,12 @@ def tasks(study):
         yield Task(key[0], key, truth, np.ones(len(truth)))
     rows = study.table.query("at_risk")
     for horizon in study.horizons:
-        case = (rows["event"].eq(1) & (rows["duration"] <= horizon)).astype(float)
-        weight = censoring_weights(*rows[OUTCOME].to_numpy().T, horizon)
-        yield from (Task(kind, ("risk", horizon), case, weight) for kind in ("Brier", "AUC"))
+        yield from (risk_task(kind, rows, horizon) for kind in ("Brier", "AUC"))
+
+
+def risk_task(kind, rows, horizon):
+    case = (rows["event"].eq(1) & (rows["duration"] <= horizon)).astype(float)
+    return Task(kind, ("risk", horizon), case, censoring_weights(*rows[OUTCOME].to_numpy().T, horizon))
 
 
 def accuracy(chosen, ours, cache, n_resamples):
@@ -195,6 +198,32 @@ def beside_jmbayes2(study, ours):
     show("The liver cohort, with the times of one fold", result, 4)
 
 
+def records(data, estimators):
+    study = studies.kidney(data)
+    found = {"Cox": landmarks.cox_risks(study)}
+    inputs = {name: (name, study.table) for name in estimators}
+    inputs["half-yearly tests"] = "TimeWarpRegressor", landmarks.half_yearly(study.table)
+    for name, (estimator, table) in inputs.items():
+        found[name] = pd.concat(
+            landmarks.risks(fit(estimator, study, table[table["fold"] != fold]), study, test)
+            for fold, test in table.groupby("fold")
+        )
+    briers, means = {}, {}
+    for landmark in landmarks.JUDGED:
+        rows = landmarks.standing(study, study.table, landmark).droplevel("time")
+        for horizon in study.horizons:
+            task = risk_task("Brier", rows, horizon)
+            risks = {name: task.rows_of(each.loc[landmark][horizon]) for name, each in found.items()}
+            briers[landmark, horizon] = {name: task.score(risk) for name, risk in risks.items()}
+            means[landmark, horizon] = {"observed": observed(rows, horizon)} | dict(
+                pd.DataFrame(risks).mean()
+            )
+    briers = pd.DataFrame(briers).T
+    show("Kidney grafts: Brier score, by years since the transplant and horizon", briers, 4)
+    show("Its mean ratio to the Cox model's", {"ratio": briers.div(briers["Cox"], axis=0).mean()})
+    show("Kidney grafts: mean risk", pd.DataFrame(means).T)
+
+
 def deaths(data, estimators):
     study, result = studies.paquid_deaths(data), {}
     rows, (horizon,) = study.table.query("at_risk"), study.horizons
@@ -221,7 +250,7 @@ def adapt(data):
 
 
 def main():
-    arguments, parts = parser(__doc__), ["table", "deaths", "adapt"]
+    arguments, parts = parser(__doc__), ["table", "records", "deaths", "adapt"]
     for option, names in ("--cohorts", studies.STUDIES), ("--estimators", ESTIMATORS), ("--parts", parts):
         arguments.add_argument(option, nargs="*", choices=list(names), default=list(names))
     arguments.add_argument("--cache", type=Path, help="a file that keeps the rivals' answers between runs")
@@ -237,6 +266,8 @@ def main():
             own_times(chosen["adni"], ours["adni"])
         if "liver" in chosen:
             beside_jmbayes2(chosen["liver"], ours["liver"])
+    if "records" in options.parts:
+        records(options.data, options.estimators)
     if "deaths" in options.parts:
         deaths(options.data, options.estimators)
     if "adapt" in options.parts:

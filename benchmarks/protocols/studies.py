@@ -6,6 +6,7 @@ Beside ADNI, DATA/cohorts holds data sets of R packages, written with write.csv:
     pbcseq.csv         pbcseq, of survival
     framingham.csv     framingham, of riskCommunicator: the NHLBI's teaching data, not for findings on health
     paquid_deaths.csv  Paquid, of timeROC
+    renal.csv.gz       renal, of joineRML: its three tables of tests joined by `id` and `day`, with `surv`
 
 A table is indexed by subject and years since entry. Beside markers and covariates it has the outcome (`event`
 and `duration`), `converted`, `progress`, the subject's `fold`, and whether the visit is scored `at_risk`.
@@ -99,6 +100,16 @@ def paquid_deaths(data):
     raw = _read(data, "paquid_deaths")
     table = _labelled(raw, raw.index, 0.0, raw["status"], raw["time"])
     return Study(table, ["DSST", "MMSE"], [], [], [10.0], {"MMSE": (0, 30)})
+
+
+def kidney(data):
+    """Health records of kidney grafts, with about 180 tests each. Onset is the graft's failure."""
+    raw = pd.read_csv(Path(data, "cohorts", "renal.csv.gz"))
+    raw = raw[raw["day"] / DAYS < raw["fuyears"]]
+    time = raw["day"] / DAYS
+    raw = raw.assign(age=raw["age"] + time, male=raw["gender"].eq("male").astype(int))
+    table = _labelled(raw, raw["id"], time, raw["failure"], raw["fuyears"])
+    return Study(table, ["gfr", "haematocrit", "proteinuria"], ["age", "male"], ["gfr"], [1.0, 5.0])
 
 
 STUDIES = {study.__name__: study for study in (adni, paquid, liver, framingham)}

@@ -42,6 +42,16 @@ def test_pairs_skip_a_share_of_the_later_visits_that_is_the_square_of_a_uniform_
     assert np.mean((skipped[first] + 0.5) / (spare[first] + 1)) == pytest.approx(1 / 3, abs=0.02)
 
 
+def test_thinning_keeps_the_first_visit_of_each_span_and_fills_its_gaps_from_those_passed_over():
+    values = np.array([[1, 10], [2, 20], [3, np.nan], [4, np.nan], [5, np.nan], [np.nan, np.nan]])
+    records = Records(
+        values, values[:, :0], np.array([0, 0.2, 0.9, 1.1, 2.5, 0]), np.array([5, 1]), spacing=1.0
+    )
+    thinned = records.thinned()
+    assert_array_equal(thinned.time, [0, 1.1, 2.5, 0])
+    assert_array_equal(thinned.values, [[1, 10], [4, 20], [5, np.nan], [np.nan, np.nan]])
+
+
 def test_only_a_covariate_that_moves_one_way_in_most_subjects_has_a_pace():
     x = np.column_stack([70 + 12 * TIME, -TIME / 2, [0, 1, 0, 0, 2, 0, 1], [0, 0, 0, 0, 0, 1, 1], np.ones(7)])
     assert_allclose(Records(None, x, TIME, RECORDS.counts).covariate_pace(), [12, -0.5, 0, 0, 0])

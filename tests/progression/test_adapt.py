@@ -80,3 +80,20 @@ def test_a_model_of_the_first_format_adapts(name):
     waiting, happened = onset["converted"] == 0, -known.truth["progress"] / known.truth["rate"] <= 3
     assert model.risk(X, 3)[waiting].mean() == pytest.approx(happened[waiting].mean(), abs=0.025)
     assert ((after - truth) ** 2).mean() < 0.9 * ((before - truth) ** 2).mean()
+
+
+@pytest.mark.parametrize(("n_subjects", "death"), [(1, 0.04), (5, 0), (20, 0.04)])
+def test_a_few_people_move_the_risks_little_and_lose_no_event(mortal, population, n_subjects, death):
+    model, X = mortal
+    few = population(n_subjects, 5, death=death)
+    for y in None, few.y:
+        adapted = deepcopy(model).adapt(few.X, y)
+        assert adapted.longest_horizon_ == model.longest_horizon_
+        for event in 1, 2:
+            assert adapted.risk(X, 5, event).mean() == pytest.approx(model.risk(X, 5, event).mean(), rel=0.2)
+
+
+@pytest.fixture(scope="module")
+def mortal(population):
+    study = population(300, 0, death=0.04)
+    return study.stager.fit(study.X, study.y), study.X[study.first]
