@@ -15,7 +15,7 @@ def history(table, landmark):
 
 
 def standing(study, table, landmark):
-    """A row for each of them just after the landmark, with no marker: all that is new is that they are well."""
+    """A row for each of them just after the landmark, with no marker: it says only that they are well."""
     last = history(table, landmark).groupby("subject").tail(1).reset_index("time")
     waited = landmark + 1e-4 - last["time"]
     rows = last[[*study.covariates, "event", "fold"]].assign(time=landmark + 1e-4)
@@ -24,7 +24,7 @@ def standing(study, table, landmark):
 
 
 def half_yearly(table):
-    """The first test of each half year, from the sixth month on: how a statistician might thin the records."""
+    """The first test of each half year, from the sixth month on: as a statistician might thin them."""
     half = table.index.get_level_values("time") // 0.5
     return table[half > 0].groupby(["subject", half[half > 0]]).head(1)
 

@@ -1,4 +1,4 @@
-"""Cohorts that are not a visit a year with a few numbers: health records, items, peaks, practice, rare tests."""
+"""Cohorts beyond a few numbers a year: health records, items, peaks, practice, rare tests."""
 
 import numpy as np
 import pandas as pd
