@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import erfcx
+from scipy.special import erfcx, ndtr
 
 LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
 FENCE = 6.0  # no cohort is large enough to hold a true score beyond it
@@ -25,6 +25,15 @@ def expected_scores(z: NDArray, side: NDArray) -> NDArray:
     z, censored = z.copy(), side != 0
     z[censored] = tail_moments(z[censored], side[censored])[0]
     return z
+
+
+def interval_mean(lower: NDArray, upper: NDArray) -> NDArray:
+    """The mean of a standard normal between two ends, which may be equal or infinite."""
+    mean = np.clip(0, lower, upper)
+    wide = (lower < upper) & (np.abs(mean) < FENCE)  # further out, nearly all lies at the nearer end
+    lower, upper = lower[wide], upper[wide]
+    mean[wide] = (density(lower) - density(upper)) / (ndtr(upper) - ndtr(lower))
+    return mean
 
 
 def even_draws(first: NDArray | int, second: NDArray | int = 0) -> NDArray:

@@ -29,21 +29,23 @@ class Runner:
         return answers[np.argsort(records.rows_of(np.concatenate(chunks)))]
 
     def per_query(
-        self, answer: Callable, records: Records, queries: Queries, size: int, workers: Workers
+        self, answer: Callable, records: Records, queries: Queries, shape: tuple[int, ...], workers: Workers
     ) -> NDArray:
-        """(queries, size, markers)."""
-        result = np.tile(self.constants, (len(queries.origin), size, 1))
+        """(queries, *shape). Any axis before the last counts the quantiles or the draws."""
+        result, size = np.empty((len(queries.origin), *shape)), np.prod(shape[:-1])
         chunks = _chunks(records, workers, len(queries.origin) / len(records.time) * (1 + size / 8))
         parts = [(chunk, *queries.within(records.rows_of(chunk))) for chunk in chunks]
         parts = [(chunk, chosen, asked) for chunk, chosen, asked in parts if len(chosen)]
         tasks = ((self.narrow(records.take(chunk)), asked) for chunk, _, asked in parts)
         answers = workers.map(answer, tasks, len(parts), "Forecasting")
-        for (_, chosen, _), answer in zip(parts, answers, strict=True):
-            result[np.ix_(chosen, np.arange(size), self.modelled)] = answer
+        for (_, chosen, _), values in zip(parts, answers, strict=True):
+            result[chosen] = values
         return result
 
     def widen(self, values: NDArray, others: NDArray | float) -> NDArray:
         """From (..., modelled markers) to (..., markers)."""
+        if self.modelled.all():
+            return values.astype(float, copy=False)
         result = np.broadcast_to(others, (*values.shape[:-1], len(self.modelled))).astype(float)
         result[..., self.modelled] = values
         return result

@@ -31,6 +31,14 @@ def grade_codes(visits: Visits, name: Hashable, grades: list) -> NDArray:
     return np.array([position[label] for label in seen.tolist()] + [np.nan])[codes]
 
 
+def labelled(positions: NDArray, grades: list) -> pd.Categorical | NDArray:
+    """The grades at these positions, with NaN for gaps. A yes/no with no gap is plain booleans."""
+    codes = np.nan_to_num(positions.round(), nan=-1).astype(int)
+    if grades == [False, True] and (codes >= 0).all():
+        return codes > 0
+    return pd.Categorical.from_codes(codes, grades, ordered=True)
+
+
 def measured(visits: Visits, names: Sequence[Hashable], grades: Mapping) -> NDArray:
     """(rows, names), with each grade's position, and NaN for gaps."""
     plain = [k for k, name in enumerate(names) if name not in grades]

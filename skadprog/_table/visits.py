@@ -318,7 +318,7 @@ def as_visits(X: Any) -> Visits:
     """Find the keys of `X`, a frame, series or array, and check them."""
     if isinstance(X, Visits):
         return X
-    frame = _as_frame(X)
+    frame = as_frame(X)
     is_frame = frame is not None
     if frame is None:
         array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
@@ -427,7 +427,7 @@ def feature_names(estimator: Any, columns: Sequence[Hashable], input_features: A
 
 def subjects_of(X: Any) -> NDArray | None:
     """The subject of each row as it is named in `X`, or None where `X` has no keys."""
-    frame = _as_frame(X)
+    frame = as_frame(X)
     keys = None if frame is None else _split_keys(frame)[1]
     return None if keys is None else keys.get_level_values(0).to_numpy()
 
@@ -465,7 +465,7 @@ def _is_polars(X: Any) -> bool:
     return type(X).__module__.startswith("polars") and hasattr(X, "get_columns")
 
 
-def _as_frame(X: Any) -> pd.DataFrame | None:
+def as_frame(X: Any) -> pd.DataFrame | None:
     if isinstance(X, pd.DataFrame):
         return X
     if isinstance(X, pd.Series):

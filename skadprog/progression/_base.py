@@ -126,12 +126,7 @@ class Forecaster(RegressorMixin, CourseEstimator, metaclass=ABCMeta):
         """
         visits = check_visits(self, X, reset=False)
         spans = visits.spans(horizon, "horizon")
-        self._require_follow_up("risks would be far too high")
-        if spans.max() > self.longest_horizon_ * (1 + 1e-9):
-            raise ValueError(
-                f"`horizon` is {spans.max():g}, but the follow-up in `fit` supports risks only up to "
-                f"{_rounded_down(self.longest_horizon_):g}. Ask for a shorter horizon."
-            )
+        self._fitted.follow_up.check_horizon(spans.max(), "`horizon` is")
         if event not in self.events_:
             raise ValueError(f"`event` is {event!r}, but the events in `fit` were {self.events_}.")
         risk = partial(self._fitted.stager.risk, whole=self._whole, horizons=spans, event=event)
@@ -171,15 +166,6 @@ class Forecaster(RegressorMixin, CourseEstimator, metaclass=ABCMeta):
         stager = self._fitted.stager
         return stager.hazards.causes.tolist() if isinstance(stager, Stager) else [1]
 
-    def _require_follow_up(self, harm: str, remedy: str = "") -> None:
-        follow_up = self._fitted.follow_up
-        if not follow_up.gives_risks:
-            raise ValueError(
-                f"In `fit`, {follow_up.overdue:.0%} of the onsets lay after the subject's last visit, but "
-                f"nothing said how long the others were followed, so {harm}. Fit again with an outcome as "
-                f"`y`: skadprog.cohort.label_outcome builds it from a status and an end of follow-up.{remedy}"
-            )
-
     def _since_onset(self, X: Any, q: NDArray, converted: Any, seen: bool) -> tuple[Visits, NDArray]:
         """The median, then the quantiles `q`."""
         fitted, visits = self._fitted, check_visits(self, X, reset=False)
@@ -189,7 +175,7 @@ class Forecaster(RegressorMixin, CourseEstimator, metaclass=ABCMeta):
                 raise ValueError('Only method="joint" can use `converted`. Leave it out.')
         elif not (seen or (stated == 1).all()):
             remedy = " For people whose onset the study will see, pass onset_seen=True."
-            self._require_follow_up("onsets would come far too soon", remedy)
+            fitted.follow_up.require_risks("onsets would come far too soon", remedy)
         midway = seen and fitted.follow_up.midway
         dated = partial(
             _dated, fitted.stager, whole=self._whole, q=np.append(0.5, q), seen=seen, midway=midway
@@ -206,9 +192,3 @@ def _dated(
     since = stager.since_onset(records, whole, q, seen)
     # Where the study dates onsets midway between visits, the best guess of its date is midway too.
     return around(records.midway(since[:, 0])[:, None], since, q) if midway else since
-
-
-def _rounded_down(value: float) -> float:
-    """To three digits, so that the figure in a message is itself allowed."""
-    unit = 10 ** (np.floor(np.log10(value)) - 2) if value > 0 else 1.0
-    return float(np.floor(value / unit + 1e-9) * unit)

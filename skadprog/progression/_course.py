@@ -1,6 +1,7 @@
 """What every estimator of the disease's course answers, with or without onsets."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Hashable
 from functools import partial
 from numbers import Integral, Real
 from typing import Any
@@ -18,12 +19,16 @@ from skadprog._arguments import check_choice, check_probabilities
 from skadprog._numerics.course.explain import contributions, informativeness
 from skadprog._numerics.records import Records
 from skadprog._numerics.workers import Workers, one_thread
+from skadprog._table.filling import with_gaps_filled
+from skadprog._table.grades import labelled
 from skadprog._table.visits import Visits, check_visits
 from skadprog.progression._fitted import ONLY_JOINT, FittedCourse
 from skadprog.progression._inputs import points_of
 from skadprog.progression._summary import course_summary, marker_ordering, marker_summary
+from skadprog.progression._thresholds import Bands, crossing
 from skadprog.progression._view import CourseView
 
+OUTCOME = ["event", "duration"]
 MOST_VALUES = 200_000_000  # in one sample: 1.6 GB
 
 
@@ -66,7 +71,8 @@ class CourseEstimator(BaseEstimator):
         X : visit table
             The visits so far.
         at : (subject, time) index, or horizons
-            The times to forecast, or spans of time after each subject's last visit.
+            The times to forecast, or spans of time after each subject's last visit. More than ten times the
+            longest follow-up in `fit` is an error.
         quantiles : array-like, default=(0.05, 0.5, 0.95)
             Quantiles of the measurement, noise included.
 
@@ -76,7 +82,7 @@ class CourseEstimator(BaseEstimator):
             Indexed by (subject, time), with columns (marker, quantile). Grades come as their labels.
         """
         q = check_probabilities(quantiles, "quantiles")
-        index, values = self._per_query(X, at, partial(self._fitted.engine.forecast, q=q), len(q))
+        index, values = self._all_markers(X, at, partial(self._fitted.engine.forecast, q=q), len(q))
         columns = pd.MultiIndex.from_product([self.markers_, q], names=["marker", "quantile"])
         return self._labelled(
             pd.DataFrame(values.mT.reshape(len(index), len(columns)), index, columns, copy=False)
@@ -98,14 +104,117 @@ class CourseEstimator(BaseEstimator):
             Indexed by (subject, time), with a column per marker. For a yes/no marker it is the probability of
             yes, and for a graded one the mean position of the grade, from 0.
         """
-        index, values = self._per_query(X, at, self._fitted.engine.forecast_mean, 1)
+        index, values = self._all_markers(X, at, self._fitted.engine.forecast_mean, 1)
         return pd.DataFrame(values[:, 0], index, self.markers_, copy=False)
 
     @available_if(is_joint)
+    def forecast_proba(
+        self, X: Any, at: Any, marker: Hashable, edges: ArrayLike | None = None, events: bool = False
+    ) -> pd.DataFrame:
+        """The chance of each grade of a marker, or of each band of its values, at later times.
+
+        It reads the same distribution as `forecast` and `sample`.
+
+        Parameters
+        ----------
+        X : visit table
+            The visits so far.
+        at : (subject, time) index, or horizons
+            As in `forecast`.
+        marker : column name
+            A graded marker, such as the diagnosis; or any other, with `edges`.
+        edges : array-like, default=None
+            Rising values that part the bands. A value on an edge belongs to the band above it.
+        events : bool, default=False
+            By default the chances are among those who are still seen then. If true they are of everyone,
+            and each event that ends the visits gets its `risk`: every competing event, and an onset after
+            which nobody was seen in `fit`, such as death. Times may then reach `longest_horizon_`.
+
+        Returns
+        -------
+        chances : DataFrame
+            Indexed by (subject, time), with a column per grade or band, then "event 1", "event 2" and so on.
+            Each row adds up to 1.
+        """
+        fitted = self._fitted
+        bands = Bands.of(fitted, marker, edges)
+        chances, labels = fitted.joint.chances, bands.labels
+        if events:
+            chances = fitted.with_events.chances_with_events
+            labels = pd.Index([*labels, *(f"event {code}" for code in fitted.with_events.endings)])
+        answer = partial(chances, marker=bands.marker, edges=bands.edges)
+        index, values = self._per_query(X, at, answer, (len(labels),), self._workers, events)
+        return pd.DataFrame(values, index, labels.rename(marker), copy=False)
+
+    @available_if(is_joint)
+    def time_to(
+        self, X: Any, marker: Hashable, value: Any, quantiles: ArrayLike = (0.05, 0.5, 0.95)
+    ) -> pd.DataFrame:
+        """The time from each visit until the subject's level of a marker first passes a value.
+
+        The level is what the marker would measure without a visit's noise. It passes in the direction in
+        which the disease moves it. Each row uses that visit and the earlier ones, and allows for no death.
+
+        Parameters
+        ----------
+        X : visit table
+            With the columns seen in `fit`.
+        marker : column name
+            Any marker.
+        value : float or grade
+            The threshold, or the grade that is entered.
+        quantiles : array-like, default=(0.05, 0.5, 0.95)
+            Quantiles of that time.
+
+        Returns
+        -------
+        times : DataFrame
+            A column per quantile. A time is negative if the level has passed. ``inf`` means "later than the
+            cohort can tell, or never", and ``-inf`` "earlier than it can tell, or always".
+        """
+        fitted, q = self._fitted, check_probabilities(quantiles, "quantiles")
+        visits = check_visits(self, X, reset=False)
+        times = fitted.per_row(crossing(fitted, marker, value, q), visits, self._workers, ahead=True)
+        return visits.table(times, pd.Index(q, name="quantile"))
+
+    @available_if(is_joint)
+    def impute(self, X: Any, history: str = "all") -> pd.DataFrame | NDArray:
+        """Fill each gap in a marker with the median of what it would have measured.
+
+        Unlike every other method, it uses the subject's later visits by default. So in front of a model that
+        predicts, it leaks the future. Medians also vary less than measurements do.
+
+        Parameters
+        ----------
+        X : visit table
+            With the columns seen in `fit`.
+        history : {"all", "past"}, default="all"
+            "past" uses only the visit in question and the earlier ones.
+
+        Returns
+        -------
+        filled : DataFrame, or ndarray if X is one
+            A copy of `X`. Measured values and covariates are as they were.
+        """
+        check_choice(history, "history", ["all", "past"])
+        fitted = self._fitted
+        visits, medians = self._per_row(X, partial(fitted.joint.filled, whole=history == "all"))
+        medians = fitted.runner.widen(medians, fitted.runner.constants)
+        return with_gaps_filled(X, visits, self.markers_, fitted.columns.grades, medians)
+
+    @available_if(is_joint)
     def sample(
-        self, X: Any, at: Any, n_draws: int = 1, slowing: float = 0.0, random_state: Any = None
+        self,
+        X: Any,
+        at: Any,
+        n_draws: int = 1,
+        slowing: float = 0.0,
+        random_state: Any = None,
+        events: bool = False,
     ) -> pd.DataFrame:
         """Simulate later visits of these subjects. Within a draw, a subject's visits lie on one path.
+
+        At each time, the draws have the distribution that `forecast` and `forecast_proba` give.
 
         Parameters
         ----------
@@ -119,21 +228,38 @@ class CourseEstimator(BaseEstimator):
             The share by which a treatment lowers each subject's rate, from their last visit on.
         random_state : int, RandomState or None, default=None
             Seed.
+        events : bool, default=False
+            Also draw each path's first event, as often as `risk` says. The sicker paths have their onset
+            sooner. Times must lie from the subject's last visit to `longest_horizon_` after it.
 
         Returns
         -------
         visits : DataFrame
-            Indexed by (draw, subject, time), with a column per marker.
+            Indexed by (draw, subject, time), with a column per marker. With `events` it also has `event` and
+            `duration`, as an outcome does: a path with no event is censored at `longest_horizon_`. Markers
+            are NaN after an event that ends the visits.
         """
         check_scalar(n_draws, "n_draws", Integral, min_val=1)
         check_scalar(slowing, "slowing", Real, min_val=-10, max_val=1)
         rng = np.random.default_rng(check_random_state(random_state).randint(2**31))
-        draw = partial(self._fitted.joint.sample, n_draws=n_draws, slowing=slowing, rng=rng)
-        index, values = self._per_query(X, at, draw, n_draws, in_turn=True)
+        fitted, visits = self._fitted, check_visits(self, X, reset=False)
+        method = fitted.with_events.sample_with_events if events else fitted.joint.sample
+        if events:
+            _check_events_can_be_drawn(visits, at, self.markers_)
+        draw = partial(method, n_draws=n_draws, slowing=slowing, rng=rng)
+        n_markers = fitted.runner.modelled.sum()
+        shape = n_draws, n_markers + len(OUTCOME) * bool(events)
+        in_turn = Workers(1, self._workers.verbose)  # they share `rng`
+        index, values = self._per_query(visits, at, draw, shape, in_turn, events)
+
         rows = np.tile(np.arange(len(index)), n_draws)
         levels = [np.arange(n_draws).repeat(len(index)), *(index.get_level_values(k)[rows] for k in (0, 1))]
         keys = pd.MultiIndex.from_arrays(levels, names=["draw", *index.names])
-        return self._labelled(pd.DataFrame(values.swapaxes(0, 1).reshape(len(rows), -1), keys, self.markers_))
+        drawn, outcome = np.hsplit(values.swapaxes(0, 1).reshape(len(rows), shape[1]), [n_markers])
+        markers = fitted.runner.widen(drawn, fitted.runner.constants)
+        markers[np.isnan(drawn[:, 0])] = np.nan  # constant markers end with the others
+        table = self._labelled(pd.DataFrame(markers, keys, self.markers_))
+        return table.assign(event=outcome[:, 0].astype(int), duration=outcome[:, 1]) if events else table
 
     @available_if(is_joint)
     def score_samples(self, X: Any) -> NDArray:
@@ -315,30 +441,47 @@ class CourseEstimator(BaseEstimator):
         return visits.table(self._fitted.runner.widen(values, 0.0), self.markers_)
 
     def _per_query(
-        self, X: Any, at: Any, answer: Callable, size: int, in_turn: bool = False
+        self,
+        X: Any,
+        at: Any,
+        answer: Callable,
+        shape: tuple[int, ...],
+        workers: Workers,
+        events: bool = False,
     ) -> tuple[pd.MultiIndex, NDArray]:
         visits = check_visits(self, X, reset=False)
         subjects, time, index = visits.future(at)
-        if (count := len(index) * size * len(self.markers_)) > MOST_VALUES:
+        if (count := len(index) * math.prod(map(int, shape))) > MOST_VALUES:
             raise ValueError(
                 f"That asks for {count:,} values, and the limit is {MOST_VALUES:,}. Ask for fewer at a time."
             )
-        workers = Workers(1, self._workers.verbose) if in_turn else self._workers
-        return index, self._fitted.per_query(answer, visits, subjects, time, size, workers)
+        return index, self._fitted.per_query(answer, visits, subjects, time, shape, workers, events)
+
+    def _all_markers(self, X: Any, at: Any, answer: Callable, size: int) -> tuple[pd.MultiIndex, NDArray]:
+        """(queries, size, markers)."""
+        runner = self._fitted.runner
+        index, values = self._per_query(X, at, answer, (size, runner.modelled.sum()), self._workers)
+        return index, runner.widen(values, runner.constants)
 
     def _labelled(self, table: pd.DataFrame) -> pd.DataFrame:
         """With each grade's label in place of its position."""
-        grades = self._fitted.columns.grades
-        for k in np.flatnonzero(table.columns.get_level_values(0).isin(list(grades))) if grades else ():
-            labels, codes = (
-                grades[table.columns.get_level_values(0)[k]],
-                table.iloc[:, k].round().fillna(-1).astype(int),
-            )
-            values = pd.Categorical.from_codes(codes, labels, ordered=True)
-            table.isetitem(k, codes > 0 if labels == [False, True] and (codes >= 0).all() else values)
+        grades, names = self._fitted.columns.grades, table.columns.get_level_values(0)
+        for k in np.flatnonzero(names.isin(list(grades))) if grades else ():
+            table.isetitem(k, labelled(table.iloc[:, k].to_numpy(), grades[names[k]]))
         return table
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def _check_events_can_be_drawn(visits: Visits, at: Any, markers: list) -> None:
+    if taken := [name for name in OUTCOME if name in markers]:
+        raise ValueError(f"With events=True the columns {taken} are the outcome's. Rename those markers.")
+    subjects, time, index = visits.future(at)
+    if (early := time < visits.time[visits.last][subjects]).any():
+        raise ValueError(
+            "`at` asks for subject {} at {}, before their last visit in X. Events are drawn from that visit "
+            "on: drop the later visits from X, or that time from `at`.".format(*index[np.argmax(early)])
+        )

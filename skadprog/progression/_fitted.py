@@ -20,6 +20,7 @@ from skadprog._table.columns import Columns
 from skadprog._table.visits import Visits
 
 MOST_OVERDUE = 0.2  # the share of onsets that may be left out of the risks, for want of others' follow-up
+FURTHEST = 10  # longest follow-ups; a forecast that looks further is refused, as likely in another unit
 ONLY_JOINT = 'Only method="joint" has this method.'
 
 
@@ -39,6 +40,23 @@ class FollowUp:
     @property
     def gives_risks(self) -> bool:
         return self.overdue <= MOST_OVERDUE
+
+    def require_risks(self, harm: str, remedy: str = "") -> None:
+        if not self.gives_risks:
+            raise ValueError(
+                f"In `fit`, {self.overdue:.0%} of the onsets lay after the subject's last visit, but "
+                f"nothing said how long the others were followed, so {harm}. Fit again with an outcome as "
+                f"`y`: skadprog.cohort.label_outcome builds it from a status and an end of follow-up.{remedy}"
+            )
+
+    def check_horizon(self, horizon: float, asked: str) -> None:
+        """Refuse a risk that the cohort does not support. `asked` begins the message."""
+        self.require_risks("risks would be far too high")
+        if horizon > self.longest * (1 + 1e-9):
+            raise ValueError(
+                f"{asked} {horizon:g}, but the follow-up in `fit` supports risks only up to "
+                f"{_rounded_down(self.longest):g}. Ask for a shorter horizon."
+            )
 
 
 @dataclass(frozen=True)
@@ -69,6 +87,31 @@ class FittedCourse:
             raise AttributeError("This model knows no onset.")
         return self.engine
 
+    @property
+    def longest_follow_up(self) -> float:
+        """By visits, or for events. It is 0 if nobody was followed."""
+        visited = self.columns.drift.follow_up
+        return max(self.follow_up.longest, 0.0 if visited is None else visited[2])
+
+    @property
+    def reach(self) -> float:
+        """How far from a visit the cohort can date something: its people together span that much."""
+        low, high = self.found.progress_range
+        return min(max(high - low, self.longest_follow_up), self._furthest)
+
+    @property
+    def _furthest(self) -> float:
+        return FURTHEST * self.longest_follow_up or np.inf
+
+    @property
+    def with_events(self) -> Stager:
+        if not isinstance(self.joint, Stager):
+            raise ValueError(
+                "This model was fitted with no outcome, so it knows no events. Leave out events=True, or fit "
+                "a TimeWarpRegressor with an outcome as `y`."
+            )
+        return self.joint
+
     def subtype(self, subtype: int) -> int:
         n_subtypes = 1 if self.findings is None else len(self.findings.shares)
         return check_scalar(subtype, "subtype", Integral, min_val=0, max_val=n_subtypes - 1)
@@ -88,9 +131,10 @@ class FittedCourse:
         visits: Visits,
         workers: Workers,
         converted: NDArray | None = None,
+        ahead: bool = False,
     ) -> NDArray:
         """In the order of the table's rows."""
-        records = self.records(visits)
+        records = self.records(visits, ahead)
         if converted is not None:
             records = replace(records, converted=converted[visits.order])
         with one_thread():
@@ -98,13 +142,37 @@ class FittedCourse:
         return answers[np.argsort(visits.order)]
 
     def per_query(
-        self, answer: Callable, visits: Visits, subjects: NDArray, time: NDArray, size: int, workers: Workers
+        self,
+        answer: Callable,
+        visits: Visits,
+        subjects: NDArray,
+        time: NDArray,
+        shape: tuple[int, ...],
+        workers: Workers,
+        events: bool = False,
     ) -> NDArray:
-        """(queries, size, markers), for these subjects at these times."""
+        """(queries, *shape), for these subjects at these times. `events` says that it involves risks."""
         records = self.records(visits, ahead=True)
         elapsed = time - visits.time[visits.first][subjects]
         origin = records.latest(subjects, elapsed)
         ahead = elapsed - records.time[origin]
+        self._check_ahead(ahead.max(initial=0), events)
         queries = Queries(origin, ahead, records.x[origin] + np.outer(ahead, self.pace))
         with one_thread():
-            return self.runner.per_query(answer, records, queries, size, workers)
+            return self.runner.per_query(answer, records, queries, shape, workers)
+
+    def _check_ahead(self, ahead: float, events: bool) -> None:
+        if events:
+            self.follow_up.check_horizon(ahead, "With events=True, `at` looks ahead by")
+        if ahead > self._furthest * (1 + 1e-9):
+            raise ValueError(
+                f"`at` looks ahead by {ahead:g}, but nobody in `fit` was followed for more than "
+                f"{self.longest_follow_up:.3g}. Give it in the unit of the visits' times, and look no "
+                f"further than {_rounded_down(self._furthest):g}."
+            )
+
+
+def _rounded_down(value: float) -> float:
+    """To three digits, so that the figure in a message is itself allowed."""
+    unit = 10 ** (np.floor(np.log10(value)) - 2) if value > 0 else 1.0
+    return float(np.floor(value / unit + 1e-9) * unit)

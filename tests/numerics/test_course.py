@@ -15,7 +15,7 @@ from skadprog._numerics.course.events import Events
 from skadprog._numerics.course.markers import Markers
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.prior import Layout, Prior
-from skadprog._numerics.course.simulate import draw_scores
+from skadprog._numerics.course.simulate import Paths
 from skadprog._numerics.course.states import States
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Queries, Records
@@ -126,7 +126,8 @@ def drawn(course, n_subjects, rng):
         )
         blank = Records(np.full((n, 2), np.nan), x[who], np.zeros(n), np.ones(n, int))
         queries = Queries(np.arange(n).repeat(n_visits), np.tile(TIME, n), x[who].repeat(n_visits, axis=0))
-        values[who] = draw_scores(replace(course, prior=prior), blank, queries, 1, 0.0, rng).reshape(n, -1, 2)
+        paths = Paths.of(replace(course, prior=prior), blank, queries)
+        values[who] = paths.draw(np.full((n, 1), each), rng).reshape(n, -1, 2)
     records = Records(
         values.reshape(-1, 2),
         x.repeat(n_visits, axis=0),

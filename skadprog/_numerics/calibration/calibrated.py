@@ -10,7 +10,7 @@ from skadprog._numerics.calibration.forecasts import ForecastMap, Shift
 from skadprog._numerics.calibration.held_out import HeldOut
 from skadprog._numerics.calibration.quantiles import QuantileMap
 from skadprog._numerics.course.model import Course, Posterior, Prediction
-from skadprog._numerics.course.simulate import draw_scores
+from skadprog._numerics.course.simulate import Paths
 from skadprog._numerics.records import Queries, Records
 from skadprog._numerics.runner import CHUNK
 
@@ -78,25 +78,54 @@ class Calibrated:
         first, later = (1 - self.surprises.below(surprise, column) for column in (0, -1))
         return np.nan_to_num(np.where(records.time > 0, later, first), nan=1.0)
 
-    def corrected(self, records: Records, queries: Queries) -> tuple[Prediction, Prediction]:
-        """The course's prediction, and the same with a better mean."""
-        prediction = self.course.predict(records, queries)[1]
-        return prediction, self.shift(prediction, self.course.dynamics.timescale)
+    def predict(self, records: Records, queries: Queries) -> tuple[Posterior, Prediction, Prediction]:
+        """What the course gives, and its prediction with a better mean."""
+        posterior, plain = self.course.predict(records, queries)
+        return posterior, plain, self.shift(plain, self.course.dynamics.timescale)
 
     def forecast(self, records: Records, queries: Queries, q: NDArray) -> NDArray:
-        return self.forecasts.quantiles(self.corrected(records, queries)[1], q)
+        return self.forecasts.quantiles(self.predict(records, queries)[2], q)
 
     def forecast_mean(self, records: Records, queries: Queries) -> NDArray:
-        return self.forecasts.mean(self.corrected(records, queries)[1])[:, None]
+        return self.forecasts.mean(self.predict(records, queries)[2])[:, None]
+
+    def chances(self, records: Records, queries: Queries, marker: int, edges: NDArray) -> NDArray:
+        return self.forecasts.chances(self.predict(records, queries)[2], marker, edges)
 
     def sample(
         self, records: Records, queries: Queries, n_draws: int, slowing: float, rng: np.random.Generator
     ) -> NDArray:
-        """The course's draws, moved and stretched to the mean and spread of the forecasts."""
-        plain, corrected = self.corrected(records, queries)
-        mean, spread = self.forecasts.moments(corrected)
-        errors = draw_scores(self.course, records, queries, n_draws, slowing, rng) - plain.mean[:, None]
-        return self.course.markers.draw(mean[:, None] + errors * (spread / plain.spread)[:, None])
+        """(queries, draws, markers). The course gives each draw's rank, and the forecast its value."""
+        paths = Paths.of(self.course, records, queries, 1 - slowing)
+        weights = paths.weights(paths.furthest)
+        scores = paths.draw(paths.states_at(weights, paths.ranks(n_draws, rng)), rng)
+        prediction = self._treated(records, queries, slowing)[1]
+        return self._values(prediction, paths.standardised(scores, weights[paths.path]))
+
+    def _values(self, prediction: Prediction, z: NDArray) -> NDArray:
+        return self.course.markers.draw(self.forecasts.scores(prediction, z))
+
+    def _treated(self, records: Records, queries: Queries, slowing: float) -> tuple[Posterior, Prediction]:
+        """Slowing changes what the state adds to the mean and the variance. The level drifts as ever."""
+        posterior, plain, corrected = self.predict(records, queries)
+        if not slowing:
+            return posterior, corrected
+        slowed = self.course.predict(records, replace(queries, ahead=(1 - slowing) * queries.ahead))[1]
+        unsure = slowed.unsure * slowed.spread**2
+        variance = (1 - plain.unsure) * plain.spread**2 + unsure
+        mean = corrected.mean + slowed.mean - plain.mean
+        return posterior, replace(corrected, mean=mean, spread=np.sqrt(variance), unsure=unsure / variance)
+
+    def filled(self, records: Records, whole: bool) -> NDArray:
+        """The medians (rows, markers) of what was not measured."""
+        from skadprog._numerics.course.filling import gap_scores  # numba is slow to import
+
+        values = np.full(records.values.shape, np.nan)
+        gappy = np.unique(records.subject[np.isnan(records.values).any(axis=1)])
+        if len(gappy):
+            scores = gap_scores(self.course, records.take(gappy), whole)
+            values[records.rows_of(gappy)] = self.course.markers.draw(scores)
+        return values
 
 
 def _surprise(course: Course, records: Records, posterior: Posterior) -> NDArray:

@@ -4,16 +4,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from skadprog._numerics.calibration.quantiles import QuantileMap, around, within
 from skadprog._numerics.calibration.ridge import median_regression
 from skadprog._numerics.course.markers import Markers
 from skadprog._numerics.course.model import Prediction
+from skadprog._numerics.normal import density
 
 SHIFT_PENALTY, SPREAD_PENALTY = 30.0, 60.0
-_NODES = np.linspace(-4, 4, 49)
-MEAN_LEVELS, MEAN_WEIGHTS = ndtr(_NODES), np.exp(-0.5 * _NODES**2) / np.exp(-0.5 * _NODES**2).sum()
+MEAN_NODES = np.linspace(-4, 4, 49)
+MEAN_LEVELS = ndtr(MEAN_NODES)
+MEAN_WEIGHTS = density(MEAN_NODES) / density(MEAN_NODES).sum()
 
 
 @dataclass(frozen=True)
@@ -82,39 +84,53 @@ class ForecastMap:
 
         Other quantiles are rounded only for grades, since an interval that ends on levels covers too much.
         """
-        values = self.markers.inverse(self.scores(prediction, np.append(q, 0.5)))
+        values = self.markers.inverse(self.scores(prediction, ndtri(np.append(q, 0.5))[:, None]))
         if self.markers.graded.any():
             values = np.where(self.markers.graded, self.markers.nearest_level(values), values)
         return around(self.markers.nearest_level(values[:, -1:]), values[:, :-1], q[:, None])
 
     def mean(self, prediction: Prediction) -> NDArray:
         """(queries, markers)."""
-        markers = self.markers
-        mean = MEAN_WEIGHTS @ markers.inverse(self.scores(prediction, MEAN_LEVELS))
-        if markers.graded.any():
-            spreads, ends = (
-                self._spreads(prediction),
-                markers.draw(np.outer([-5, 5], np.ones(len(markers.step)))),
-            )
-        for k in np.flatnonzero(markers.graded).tolist():
-            edges = np.arange(ends[0, k] + markers.step[k] / 2, ends[1, k], markers.step[k])
-            away = np.interp(edges, markers.values[k], markers.scores[k]) - prediction.mean[:, k, None]
-            below = self.shape.below(away / np.where(away < 0, *spreads[..., k, None]), k)
-            mean[:, k] = ends[1, k] - markers.step[k] * below.sum(axis=1)
+        mean = MEAN_WEIGHTS @ self.markers.inverse(self.scores(prediction, MEAN_NODES[:, None]))
+        graded = np.flatnonzero(self.markers.graded).tolist()
+        spreads = self._spreads(prediction) if graded else np.empty(0)
+        for k in graded:
+            levels = self.levels(k)
+            mean[:, k] = self._chances(prediction, spreads, k, levels[1:]) @ levels
         return mean
 
-    def moments(self, prediction: Prediction) -> tuple[NDArray, NDArray]:
-        """The mean and SD of the calibrated scores."""
-        scores = self.scores(prediction, MEAN_LEVELS)
-        mean = MEAN_WEIGHTS @ scores
-        return mean, np.sqrt(MEAN_WEIGHTS @ (scores - mean[:, None]) ** 2)
+    def levels(self, marker: int) -> NDArray:
+        """The values that a graded marker can take."""
+        step = self.markers.step
+        low, high = self.markers.draw(np.outer([-5, 5], np.ones(len(step))))[:, marker]
+        return np.arange(low, high + step[marker] / 2, step[marker])
 
-    def scores(self, prediction: Prediction, q: NDArray) -> NDArray:
-        """Quantiles (queries, q, markers) of the scores."""
-        errors = self.shape(q)
+    def chances(self, prediction: Prediction, marker: int, edges: NDArray) -> NDArray:
+        """(queries, edges + 1): that the measured value lies below the edges, or from each to the next."""
+        return self._chances(prediction, self._spreads(prediction), marker, edges)
+
+    def scores(self, prediction: Prediction, z: NDArray) -> NDArray:
+        """The scores (queries, k, markers) whose ranks are those of the standard normal `z`."""
+        errors = self.shape.at(z)
         return (
             prediction.mean[:, None] + np.where(errors < 0, *self._spreads(prediction)[:, :, None]) * errors
         )
+
+    def _chances(self, prediction: Prediction, spreads: NDArray, marker: int, edges: NDArray) -> NDArray:
+        away = self._least_scores(marker, edges) - prediction.mean[:, marker, None]
+        below = self.shape.below(away / np.where(away < 0, *spreads[..., marker, None]), marker)
+        return np.diff(np.where(np.isinf(away), away > 0, below), prepend=0, append=1)
+
+    def _least_scores(self, marker: int, edges: NDArray) -> NDArray:
+        """From which on the marker is measured as at least each edge."""
+        markers = self.markers
+        origin, step = markers.origin[marker], markers.step[marker]
+        cuts = edges
+        if not np.isnan(origin):  # values are rounded to a level
+            cuts = origin + step * (np.ceil((edges - origin) / step - 1e-6) - 0.5)
+        floor = markers.inverse(markers.scores[:, 0])[marker]
+        scores = np.interp(cuts, markers.values[marker], markers.scores[marker])
+        return np.where(edges <= floor, -np.inf, scores)
 
     def _spreads(self, prediction: Prediction) -> NDArray:
         """(2, queries, markers)."""

@@ -34,16 +34,20 @@ class QuantileMap:
         return cls(np.broadcast_to(quantiles, (len(LEVELS), errors.shape[1])).copy())
 
     def __call__(self, q: NDArray) -> NDArray:
-        """(q, columns). Linear in the normal score of q, also beyond the outer levels."""
-        z, knots = ndtri(q), ndtri(LEVELS)
-        k = np.clip(np.searchsorted(knots, z) - 1, 0, len(knots) - 2)
-        share = ((z - knots[k]) / (knots[k + 1] - knots[k]))[:, None]
-        return self.errors[k] + share * (self.errors[k + 1] - self.errors[k])
+        """(q, columns)."""
+        return self.at(ndtri(q)[:, None])
+
+    def at(self, z: NDArray) -> NDArray:
+        """The errors (..., columns) at these normal scores. It is linear, also beyond the outer levels."""
+        knots, columns = ndtri(LEVELS), np.arange(self.errors.shape[1])
+        k = np.searchsorted(knots[1:-1], z)
+        share = (z - knots[k]) / (knots[k + 1] - knots[k])
+        return self.errors[k, columns] + share * np.diff(self.errors, axis=0)[k, columns]
 
     def below(self, errors: NDArray, column: int = 0) -> NDArray:
         """The inverse: the share of a column's errors that lie below these."""
         z = np.concatenate([[-8], ndtri(LEVELS), [8]])
-        return ndtr(np.interp(errors, self(ndtr(z))[:, column], z))
+        return ndtr(np.interp(errors, self.at(z[:, None])[:, column], z))
 
 
 def around(centre: NDArray, quantiles: NDArray, q: NDArray) -> NDArray:

@@ -6,13 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.calibration.calibrated import Calibrated
+from skadprog._numerics.calibration.fates import Fates
 from skadprog._numerics.calibration.hazards import Hazards
 from skadprog._numerics.calibration.held_out import HeldOut
 from skadprog._numerics.calibration.landmarks import Exposure, Landmarks, feature_kinds, visit_features
 from skadprog._numerics.calibration.onset_times import OnsetTimes, Outlook
 from skadprog._numerics.calibration.threshold import Threshold
 from skadprog._numerics.course.model import Posterior
-from skadprog._numerics.records import Records
+from skadprog._numerics.course.simulate import Paths
+from skadprog._numerics.records import Queries, Records
 
 FEWEST_DATED = 30  # onsets from which another cohort's times of onset are learned anew
 
@@ -72,6 +74,39 @@ class Stager(Calibrated):
 
     def risk(self, records: Records, whole: bool, horizons: NDArray, event: int) -> NDArray:
         return self.hazards.incidence(self.rates(records, self.posterior(records, whole)), horizons, event)
+
+    @property
+    def endings(self) -> NDArray:
+        """The events that end the visits."""
+        return self.hazards.causes[0 if self.course.events.final else 1 :]
+
+    def chances_with_events(self, records: Records, queries: Queries, marker: int, edges: NDArray) -> NDArray:
+        """As `chances`, but of everyone. Then comes the risk of each event that ends the visits."""
+        posterior, _, prediction = self.predict(records, queries)
+        rates = self.rates(records, posterior)[:, queries.origin]
+        risks = np.empty((len(queries.origin), len(self.endings)))
+        for k, event in enumerate(self.endings):
+            risks[:, k] = self.hazards.incidence(rates, queries.ahead[:, None], event)[:, 0]
+        seen = (1 - risks.sum(axis=1, keepdims=True)).clip(0)
+        return np.hstack([seen * self.forecasts.chances(prediction, marker, edges), risks])
+
+    def sample_with_events(
+        self, records: Records, queries: Queries, n_draws: int, slowing: float, rng: np.random.Generator
+    ) -> NDArray:
+        """As `sample`, with two more columns: the first event, and the time until it."""
+        posterior, prediction = self._treated(records, queries, slowing)
+        paths = Paths.of(self.course, records, queries, 1 - slowing)
+        rates = self.rates(records, posterior)[:, paths.origins]
+        fates, path = Fates(self.hazards, rates, self.course.events.final, paths.speed), paths.path
+        weights, ranks = paths.weights(0.0), paths.ranks(n_draws, rng)
+        scores = paths.draw(paths.states_at(weights, ranks), rng)
+        event, time = fates.draw(ranks, rng)
+        event, duration = event[path], time[path] - queries.ahead[:, None]
+
+        seen = fates.take(path).still_seen(weights[path], paths.last_ranks(weights)[path], queries.ahead)
+        values = self._values(prediction, paths.standardised(scores, seen))
+        values[np.isin(event, self.endings) & (duration <= 0)] = np.nan
+        return np.dstack([values, event, duration])
 
     def since_onset(self, records: Records, whole: bool, q: NDArray, seen: bool) -> NDArray:
         """Quantiles (rows, q) of the time since onset: the subject's own, or given that it is `seen`."""

@@ -1,50 +1,148 @@
 """Later visits, drawn from the posterior."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtr, ndtri
 
+from skadprog._numerics.course.belief import Belief
 from skadprog._numerics.course.covariances import spectral
 from skadprog._numerics.course.model import Course
+from skadprog._numerics.normal import FENCE
 from skadprog._numerics.records import Queries, Records
 
+NEGLIGIBLE = 1e-5  # a state with less weight is left out of a distribution function
+NODES = 48  # for more draws than this, that function is interpolated
+MOST_TERMS = 4_000_000  # of its sum, at once
 
-def draw_scores(
-    course: Course, records: Records, queries: Queries, n_draws: int, slowing: float, rng: np.random.Generator
-) -> NDArray:
-    """(queries, draws, markers). Queries with one origin lie on one path, whose rate is slowed from there."""
-    states, dynamics, factors = course.states, course.dynamics, course.factors
-    origins, path = np.unique(queries.origin, return_inverse=True)
-    reduced, m = course.reduce(records), dynamics.coef.shape[1]
-    levels = np.zeros((len(origins), len(states.r), m))
-    weights, *_, variance = course.filter(records, reduced, origins, np.zeros(len(origins)), levels)
-    weights, time = weights[origins], records.time[origins]
-    if course.events.final:
-        furthest = np.zeros(len(origins))
-        np.maximum.at(furthest, path, queries.ahead)
-        weights = weights * np.maximum(states.onset_after(time + furthest), 1e-200)
-    state = np.array([rng.choice(len(row), n_draws, p=row / row.sum()) for row in weights])
-    level = np.take_along_axis(levels, state[..., None], 1)
-    level += rng.standard_normal(level.shape) @ spectral(variance, lambda values: np.sqrt(values.clip(0)))
-    own = reduced.level[origins, None]
-    if factors is not None:
-        own = own + factors.draw(reduced.variance[origins, None].repeat(n_draws, axis=1), rng)
 
-    scores = np.empty((len(path), n_draws, len(course.markers.step)))
-    order, reached = np.lexsort((queries.ahead, path)), np.zeros(len(origins))
-    turn = np.arange(len(order)) - np.searchsorted(path[order], path[order])
-    for asked in (order[turn == k] for k in range(turn.max() + 1)):
-        who, ahead = path[asked], queries.ahead[asked]
-        gaps, now = (ahead - reached[who]).repeat(n_draws), state[who]
-        moved, noise = dynamics.draw(level[who].reshape(-1, m), gaps, rng)
-        level[who], reached[who] = moved.reshape(-1, n_draws, m), ahead
-        progress = states.p0[now] + states.r[now] * (time[who] + (1 - slowing) * ahead)[:, None]
-        u, rest = dynamics.mean(progress.ravel(), states.subtype[now].ravel()) + moved + noise, np.zeros(1)
+@dataclass(frozen=True)
+class Paths:
+    """Queries with one origin lie on one path, along which the disease goes at `speed` times its rate."""
+
+    course: Course
+    queries: Queries
+    origins: NDArray  # per path, its row
+    path: NDArray  # per query
+    time: NDArray  # per path, of its origin
+    belief: Belief
+    speed: float
+
+    @classmethod
+    def of(cls, course: Course, records: Records, queries: Queries, speed: float = 1.0) -> "Paths":
+        origins, path = np.unique(queries.origin, return_inverse=True)
+        belief = Belief.of(course, records, course.reduce(records), origins)
+        return cls(course, queries, origins, path, records.time[origins], belief, speed)
+
+    @property
+    def furthest(self) -> NDArray:
+        """How far ahead each path is asked about."""
+        furthest = np.zeros(len(self.origins))
+        np.maximum.at(furthest, self.path, self.queries.ahead)
+        return furthest
+
+    def weights(self, ahead: NDArray | float) -> NDArray:
+        """(paths, states). Where onset ends the visits, they are of those who last so far `ahead`."""
+        weights = self.belief.weights
+        if self.course.events.final:
+            lasting = self.course.states.onset_after(self.time + self.speed * ahead)
+            weights = weights * np.maximum(lasting, 1e-200)
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    def ranks(self, n_draws: int, rng: np.random.Generator) -> NDArray:
+        """(paths, draws), each uniform on (0, 1). A path's are spread evenly, so its shares settle sooner."""
+        strata = rng.permuted(np.tile(np.arange(n_draws), (len(self.origins), 1)), axis=1)
+        return (strata + rng.random(strata.shape)) / n_draws
+
+    def states_at(self, weights: NDArray, ranks: NDArray) -> NDArray:
+        """The states that have these ranks, where the one nearest to onset comes first."""
+        ends = np.cumsum(weights[:, self._order], axis=1)
+        places = [np.searchsorted(row, row[-1] * asked) for row, asked in zip(ends, ranks, strict=True)]
+        return self._order[np.array(places)]
+
+    def last_ranks(self, weights: NDArray) -> NDArray:
+        """(paths, states): the rank at which each state's share ends."""
+        return np.cumsum(weights[:, self._order], axis=1)[:, np.argsort(self._order)]
+
+    def draw(self, state: NDArray, rng: np.random.Generator) -> NDArray:
+        """Scores (queries, draws, markers), for each path's draws of the `state`."""
+        belief, factors, n_draws = self.belief, self.course.factors, state.shape[1]
+        level = np.take_along_axis(belief.levels, state[..., None], 1)
+        root = spectral(belief.variance, lambda values: np.sqrt(values.clip(0)))
+        level += rng.standard_normal(level.shape) @ root
+        own = belief.own[:, None].repeat(n_draws, axis=1)
         if factors is not None:
-            own[who] += factors.draw(np.outer(gaps, factors.variances[1]), rng).reshape(own[who].shape)
-            rest = own[who].reshape(len(u), -1) + factors.draw(
-                np.tile(factors.variances[2], (len(u), 1)), rng
-            )
-        scores[asked] = course.scores(u, queries.x[asked].repeat(n_draws, axis=0), rest).reshape(
-            len(who), n_draws, -1
-        )
-    return scores
+            own += factors.draw(belief.own_variance[:, None].repeat(n_draws, axis=1), rng)
+
+        scores = np.empty((len(self.path), n_draws, len(self.course.markers.step)))
+        reached = np.zeros(len(self.origins))
+        for asked in self._turns():
+            who, ahead = self.path[asked], self.queries.ahead[asked]
+            gaps = (ahead - reached[who]).repeat(n_draws)
+            reached[who] = ahead
+            moved, noise = self.course.dynamics.draw(level[who].reshape(len(gaps), -1), gaps, rng)
+            level[who] = moved.reshape(len(who), n_draws, -1)
+            rest = own[who].reshape(len(gaps), own.shape[2])
+            if factors is not None:
+                rest += factors.draw(np.outer(gaps, factors.variances[1]), rng)
+                own[who] = rest.reshape(len(who), n_draws, -1)
+                rest += factors.draw(np.broadcast_to(factors.variances[2], rest.shape), rng)
+            drawn = self._scores(asked.repeat(n_draws), state[who].ravel(), moved + noise, rest)
+            scores[asked] = drawn.reshape(len(who), n_draws, -1)
+        return scores
+
+    def standardised(self, scores: NDArray, weights: NDArray) -> NDArray:
+        """Drawn scores, made standard normal among those whose states have the `weights` (queries, states).
+
+        Given the state a score is normal. So its distribution function is a weighted sum of normal ones.
+        """
+        level, drift, noise = self.belief.variances()
+        spread = np.sqrt(level[self.path] + np.outer(self.queries.ahead, drift) + noise)
+        n_queries, n_draws, n_markers = scores.shape
+        nodes = scores
+        if n_draws > NODES:
+            nodes = np.linspace(scores.min(axis=1), scores.max(axis=1), NODES, axis=1)
+        normal = np.empty(nodes.shape)
+        size = MOST_TERMS // (weights.shape[1] * nodes.shape[1] * n_markers) + 1
+        for start in range(0, n_queries, size):
+            some = np.arange(start, min(start + size, n_queries))
+            below = self._below(some, nodes[some], spread[some], weights[some])
+            normal[some] = ndtri(below.clip(ndtr(-FENCE), ndtr(FENCE)))
+        return normal if n_draws <= NODES else _interpolated(scores, nodes, normal)
+
+    def _below(self, asked: NDArray, scores: NDArray, spread: NDArray, weights: NDArray) -> NDArray:
+        """The distribution function of the queries `asked`, at these scores."""
+        row, state = np.nonzero(weights >= NEGLIGIBLE * weights.sum(axis=1, keepdims=True))
+        who, shares = self.path[asked[row]], weights[row, state]
+        mean = self._scores(asked[row], state, self.belief.levels[who, state], self.belief.own[who])
+        terms = ndtr((scores[row] - mean[:, None]) / spread[row, None])
+        first = np.searchsorted(row, np.arange(len(asked)))
+        shares /= np.add.reduceat(shares, first)[row]
+        return np.add.reduceat(terms * shares[:, None, None], first)
+
+    def _scores(self, asked: NDArray, state: NDArray, level: NDArray, own: NDArray) -> NDArray:
+        """Curve plus level, for pairs of a query and a state."""
+        states = self.course.states
+        clock = self.time[self.path[asked]] + self.speed * self.queries.ahead[asked]
+        curve = self.course.dynamics.mean(states.p0[state] + states.r[state] * clock, states.subtype[state])
+        return self.course.scores(curve + level, self.queries.x[asked], own)
+
+    def _turns(self) -> list[NDArray]:
+        """The earliest query of each path, then the next of each, and so on."""
+        order = np.lexsort((self.queries.ahead, self.path))
+        turn = np.arange(len(order)) - np.searchsorted(self.path[order], self.path[order])
+        return [order[turn == k] for k in range(turn.max() + 1)]
+
+    @cached_property
+    def _order(self) -> NDArray:
+        states = self.course.states
+        return np.argsort(-states.p0 / states.r, kind="stable")
+
+
+def _interpolated(x: NDArray, nodes: NDArray, values: NDArray) -> NDArray:
+    """Along the second axis, between evenly spaced nodes."""
+    place = (x - nodes[:, :1]) / (nodes[:, 1:2] - nodes[:, :1])
+    k = np.minimum(place.astype(int), nodes.shape[1] - 2)
+    return np.take_along_axis(values, k, 1) + (place - k) * np.take_along_axis(np.diff(values, axis=1), k, 1)

@@ -71,15 +71,14 @@ class Boosted(Stager):
         rates[0] += (moved - rates[0]) * np.diff(self.hazards.edges.clip(max=self.horizon)) / widths
         return rates
 
-    def corrected(self, records: Records, queries: Queries) -> tuple[Prediction, Prediction]:
-        posterior, plain = self.course.predict(records, queries)
-        shifted = self.shift(plain, self.course.dynamics.timescale)
+    def predict(self, records: Records, queries: Queries) -> tuple[Posterior, Prediction, Prediction]:
+        posterior, plain, shifted = super().predict(records, queries)
         if self.correction is None:
-            return plain, shifted
+            return posterior, plain, shifted
         features = self._features(records, posterior)
         batches = gen_batches(len(queries.origin), MOST_CELLS // plain.mean.shape[1])
         parts = [self.correction(features.take(queries.origin[some]), shifted.take(some)) for some in batches]
-        return plain, Prediction.join(parts)
+        return posterior, plain, Prediction.join(parts)
 
     @cached_property
     def _plain(self) -> Stager:

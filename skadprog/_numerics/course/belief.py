@@ -1,0 +1,40 @@
+"""All that the filter knows of a subject at a visit: how likely each state is, and the level in each."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skadprog._numerics.course.factors import Reduced
+from skadprog._numerics.course.model import Course
+from skadprog._numerics.records import Records
+
+
+@dataclass(frozen=True)
+class Belief:
+    """For some rows, each given that visit and the earlier ones. m counts the filter's scores."""
+
+    course: Course
+    weights: NDArray  # (rows, states)
+    levels: NDArray  # (rows, states, m)
+    variance: NDArray  # (rows, m, m), of the level in any state
+    own: NDArray  # (rows, summarised markers): the level of what the factors leave
+    own_variance: NDArray
+
+    @classmethod
+    def of(cls, course: Course, records: Records, reduced: Reduced, rows: NDArray) -> "Belief":
+        """The `rows` must be in order."""
+        levels = np.zeros((len(rows), len(course.states.r), course.dynamics.coef.shape[1]))
+        weights, *_, variance = course.filter(records, reduced, rows, np.zeros(len(rows)), levels)
+        return cls(course, weights[rows], levels, variance, reduced.level[rows], reduced.variance[rows])
+
+    def variances(self) -> tuple[NDArray, NDArray, NDArray]:
+        """Per marker, in a known state: of each row's level, of its drift per unit of time, and of noise."""
+        course = self.course
+        _, drift, noise = course.dynamics.covariances.matrices
+        _, own_drift, own_noise = np.zeros((3, 1)) if course.factors is None else course.factors.variances
+        return (
+            course.variances(self.variance, self.own_variance),
+            course.variances(drift[None], own_drift)[0],
+            course.variances(noise[None], own_noise)[0],
+        )
