@@ -304,7 +304,7 @@ def studies(n_subjects, folder):
         "Ventricles_ICV = ventricles / 1500"
     )
     visits["date"] = pd.Timestamp("2005") + pd.to_timedelta(365 * visits.index.get_level_values(1), "D")
-    X, scans = visits[["ADAS13", "Ventricles_ICV"]], visits[["age", "site", "cortex", "ventricles"]]
+    X, scans = visits[["ADAS13", "Ventricles_ICV", "dx"]], visits[["age", "site", "cortex", "ventricles"]]
     stager = cache(lambda: skadprog.TimeWarpRegressor().fit(X, cohort.label_onset(visits)))
     submit = cache(lambda: partial(tadpole.make_submission, stager(), visits, subjects=range(n_subjects)))
     truth = pd.DataFrame({"RID": range(n_subjects), "CognitiveAssessmentDate": "2019-03-20", "ADAS13": 20})

@@ -74,6 +74,6 @@ def test_displays_name_the_grades(s):
 def test_a_submission_takes_grades_and_a_short_follow_up(s):
     visits = s.visits.query("time < 2.5")
     visits = visits.assign(date=pd.Timestamp("2008") + pd.to_timedelta(365 * visits.eval("time"), "D"))
-    stager = TimeWarpRegressor().fit(visits[s.X.columns], **label_onset(visits))
+    stager = TimeWarpRegressor().fit(visits[[*s.X.columns, "dx"]], **label_onset(visits))
     assert stager.longest_horizon_ < 3
     assert np.isfinite(make_submission(stager, visits, subjects=[1, 2]).iloc[:, 3:]).all().all()

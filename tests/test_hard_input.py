@@ -13,6 +13,7 @@ from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import event, example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -32,6 +33,7 @@ from skadprog import (
     metrics,
 )
 from skadprog.progression import ProgressClassifier, join_onsets, naive_forecast
+from skadprog.progression._positions import positions
 
 SHAPES = {
     "plain": lambda m, rng: m,
@@ -460,8 +462,28 @@ def check_forecaster(model, case, names):
             check_answers(model, case, case.strangers(*names))
 
 
+def spans_ahead(model, case):
+    """Now, soon, and as far as is allowed or as dates reach."""
+    followed = model._fitted.longest_follow_up
+    return np.array([0, 0.1, 1]) * min(10 * followed or np.inf, 100 * case.year)
+
+
+def check_questions(model, X, ahead, learned):
+    finite(positions(model.impute(X)[model.markers_]), learned)
+    fitted = model._fitted
+    for k in np.flatnonzero(fitted.runner.modelled)[[0, -1]]:
+        name, middle = model.markers_[k], model.curves(0, 0.5).iloc[0, k]
+        edges = None if name in fitted.columns.grades else [middle]
+        chances = model.forecast_proba(X, ahead, name, edges)
+        between(chances, 0, 1)
+        assert_allclose(chances.sum(axis=1), 1)
+        if edges and middle not in fitted.columns.bounds[:, k]:
+            low, median, high = model.time_to(X, name, middle).to_numpy().T
+            assert ((low <= median) & (median <= high)).all()
+
+
 def check_answers(model, case, X):
-    ahead = case.year * np.array([0, 1, 100])
+    ahead = spans_ahead(model, case)
     overdue = (case.plain["progress"].groupby("subject").max() < 0).any() and not case.outcome
     for onset_seen in (False, True):
         with refusable(case, {"lay after the subject's last visit": overdue and not onset_seen}):
@@ -486,6 +508,7 @@ def check_answers(model, case, X):
     finite(model.forecast_mean(X, ahead), learned)
     if hasattr(model, "sample"):
         finite(model.sample(X, ahead, n_draws=2, slowing=0.3, random_state=0), learned)
+        check_questions(model, X, ahead, learned)
         misfit, shares = model.misfit(X), model.next_test(X)
         finite(np.column_stack([model.score_samples(X), model.explain(X), misfit, shares]))
         between(np.column_stack([misfit, shares]), 0, 1)
@@ -552,7 +575,7 @@ def test_mixture(case, names, n_subtypes, label):
         agree(model.transform, tables)
         assert_allclose(agree(model.predict_proba, tables).sum(axis=1), 1, rtol=1e-5)
         assert (model.ordering().eval("lower <= progress <= upper")).all()
-        learned, ahead = table[case.names].notna().any(), case.year * np.array([0, 1, 100])
+        learned, ahead = table[case.names].notna().any(), spans_ahead(model, case)
         ordered(model.curves([-1e9, 0, 1e9], [0.01, 0.5, 0.99], subtype=n_subtypes - 1), case, learned)
         with with_strangers(case):
             for X in (tables[0], case.strangers(*names)):
@@ -560,6 +583,7 @@ def test_mixture(case, names, n_subtypes, label):
                 if model.timed_:
                     ordered(model.forecast(X, ahead), case, learned)
                     finite(model.sample(X, ahead, slowing=0.3, random_state=0), learned)
+                    check_questions(model, X, ahead, learned)
 
 
 @share(0.2)
@@ -621,6 +645,7 @@ COHORT_FUNCTIONS = {
 @share(2)
 @given(cases, one_of(COHORT_FUNCTIONS))
 @example(Case(), "onset")
+@pytest.mark.filterwarnings("ignore:The onset of .* could not be dated")
 def test_cohort_functions(case, name):
     table, ages = case.plain, case.plain["age"].dropna()
     complete = table.dropna(subset=["m0", "age"]).index.get_level_values(0).nunique()

@@ -40,6 +40,17 @@ def as_number(spans: Any) -> NDArray:
     return spans / YEAR.to_timedelta64() if spans.dtype.kind == "m" else spans.astype(float)
 
 
+def years_later(clock: pd.Index, years: NDArray) -> pd.Index:
+    """Of dates or durations."""
+    try:
+        return clock + pd.to_timedelta(years * YEAR)
+    except (OverflowError, ValueError):
+        raise ValueError(
+            f"`at` looks ahead by {years.max():g} years, which no date can hold. Where times are dates or "
+            "durations, give it in years, or as a pandas.Timedelta."
+        ) from None
+
+
 def horizons(values: Any, name: str) -> NDArray:
     """One or several spans of time ahead, as numbers. Durations become years."""
     spans = pd.Index(values if pd.api.types.is_list_like(values) else [values])

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from skadprog._numerics.scales import varies
-from skadprog._table.clock import MOST_TIMES, YEAR, as_clock, as_number, horizons, is_date, utc
+from skadprog._table.clock import MOST_TIMES, YEAR, as_clock, as_number, horizons, is_date, utc, years_later
 from skadprog._table.names import names_people
 
 KEYS = ("subject", "time")
@@ -301,9 +301,7 @@ class Visits:
         steps = self.spans(at, "at")
         subject, steps = np.repeat(np.arange(self.n_subjects), len(steps)), np.tile(steps, self.n_subjects)
         time = self.time[self.last[subject]] + steps
-        when = (
-            time if clock.dtype.kind in "iuf" else clock[self.last[subject]] + pd.to_timedelta(steps * YEAR)
-        )
+        when = time if clock.dtype.kind in "iuf" else years_later(clock[self.last[subject]], steps)
         return subject, time, pd.MultiIndex.from_arrays([labels[subject], when], names=keys.names)
 
 

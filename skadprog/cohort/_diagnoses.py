@@ -1,5 +1,6 @@
 """What a subject's run of diagnoses says: onset, last diagnosis and group."""
 
+import warnings
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -26,6 +27,10 @@ def label_onset(
     The last diagnosis settles reversions. Someone who ends in a stage milder than `after` has had no
     onset. Someone who reverts and then converts again keeps the first onset. Visits without a
     diagnosis play no part in finding the onset, but get their progress.
+
+    ``labels.attrs["undated"]`` counts the subjects whose onset could not be dated, by reason. A warning
+    gives those counts if anyone passed over `before`, or has no diagnosis. People who were past onset at
+    their first diagnosis are usual, and raise none on their own.
 
     Parameters
     ----------
@@ -57,6 +62,29 @@ def label_onset(
     1      -1.0        0.0
     2       1.0        1.0
     """
+    labels = onset_labels(visits, diagnosis, before, after, stages)
+    undated = labels.attrs["undated"]
+    if undated["skipped"] or undated["undiagnosed"]:
+        reasons = {
+            "prevalent": f"had reached {after!r} at their first diagnosis",
+            "skipped": f"reached {after!r} with no earlier diagnosis of {before!r}",
+            "undiagnosed": "had no diagnosis",
+        }
+        counts = "; ".join(f"{count} {reasons[name]}" for name, count in undated.items() if count)
+        message = (
+            f"The onset of {sum(undated.values())} subject(s) could not be dated: {counts}. Their `progress` "
+            "is NaN, and `converted` keeps what is known."
+        )
+        if undated["skipped"]:
+            message += f" To date those who passed over {before!r}, recode the milder stages as {before!r}."
+        warnings.warn(message, stacklevel=2)
+    return labels
+
+
+def onset_labels(
+    visits: Any, diagnosis: Hashable, before: Hashable, after: Hashable, stages: Sequence | None
+) -> pd.DataFrame:
+    """`label_onset`, with no warning."""
     table, labels = read_column(visits, diagnosis, "diagnosis")
     order = stage_order(labels, stages, (before, after))
     stage = stage_codes(table, labels, order)
@@ -71,7 +99,14 @@ def label_onset(
     progress = np.full(len(table), np.nan)
     progress[seen] = table.time[seen] - (last_before[seen] + first_after[seen]) / 2
     converted = np.select([~ahead, table.time <= last_before], [1.0, 0.0], np.nan)
-    return pd.DataFrame({"progress": progress, "converted": converted}, index=labels.index)
+    onset = pd.DataFrame({"progress": progress, "converted": converted}, index=labels.index)
+    undated = {
+        "prevalent": lasts & np.isinf(last_before),
+        "skipped": lasts & ~seen & np.isfinite(last_before),
+        "undiagnosed": ~ever(table, stage >= 0),
+    }
+    onset.attrs["undated"] = {reason: int(rows[table.first].sum()) for reason, rows in undated.items()}
+    return onset
 
 
 def last_diagnosis(visits: Any, diagnosis: Hashable = "dx") -> pd.Series:

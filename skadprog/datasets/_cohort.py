@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from scipy.special import expit
 from sklearn.utils import Bunch, check_random_state, check_scalar
 
+from skadprog.cohort._stages import ALZHEIMER
+
 # name: ml at age 70, log change per year of age, log change over the disease, progress at its midpoint
 VOLUMES = {
     "hippocampus": (7.2, -0.009, -0.38, -2.0),
@@ -90,7 +92,8 @@ def make_cohort(
     -------
     cohort : Bunch
         ``visits`` is indexed by (subject, time in years), with ``age``, ``sex``, ``education``, ``site``,
-        ``dx`` (CN, MCI or AD), ``abeta`` and ``tau`` (pg/ml, on the AlzBio3 scale), volumes (ml) and scores.
+        ``dx`` (graded: CN, MCI, AD), ``abeta`` and ``tau`` (pg/ml, on the AlzBio3 scale), volumes (ml)
+        and scores.
         ``truth`` has the same index, with ``progress``, ``rate`` and ``group``. Progress is 0 at the onset
         of dementia and grows by ``rate`` each year, so ``progress / rate`` is the time from onset.
         ``volumes`` and ``scores`` list those columns, and ``bounds`` has each score's range.
@@ -141,7 +144,7 @@ def make_cohort(
     csf = _csf(rng, rows, who)
     csf[rng.random(len(rows)) < np.where(time == 0, 2 * missing, 0.85)] = np.nan
     judged = rows["progress"] + rng.normal(0, 0.25, n_subjects)[who]  # clinicians differ in their threshold
-    rows["dx"] = np.select([judged >= 0, judged >= MCI_BEGINS], ["AD", "MCI"], "CN")
+    rows["dx"] = pd.Categorical.from_codes(np.digitize(judged, [MCI_BEGINS, 0]), ALZHEIMER, ordered=True)
     rows["site"] = [f"site{k + 1}" for k in rows["site"]]
 
     index = pd.MultiIndex.from_arrays([who, time], names=["subject", "time"])

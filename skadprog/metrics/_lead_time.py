@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from skadprog.cohort import label_onset
+from skadprog.cohort._diagnoses import onset_labels
 from skadprog.cohort._stages import first_time, read_column, stage_codes, stage_order
 
 
@@ -94,9 +94,7 @@ def lead_time(
     if table.keys is None:
         raise ValueError("Lead time needs repeated visits. Index the diagnoses by subject and time.")
     order = stage_order(diagnoses, stages, (before, after))
-    converted = label_onset(visits, diagnosis, before=before, after=after, stages=order)[
-        "converted"
-    ].to_numpy()
+    converted = onset_labels(visits, diagnosis, before, after, order)["converted"].to_numpy()
     labels = table.per_row(pd.Series(predicted, dtype=object), "predicted")
     stage = stage_codes(table, pd.Series(labels), order, "prediction")
 

@@ -8,6 +8,7 @@ from skadprog.plotting._curves import MarkerRankingDisplay, QuantileFanDisplay
 from skadprog.plotting._effects import CovariateEffectsDisplay
 from skadprog.plotting._groups import ProgressByGroupDisplay
 from skadprog.plotting._patient import PatientDisplay
+from skadprog.plotting._stages import StageDisplay
 from skadprog.plotting._subject import ForecastDisplay, PosteriorDisplay
 from skadprog.plotting._subtypes import SubtypeDisplay
 from skadprog.plotting._trials import EnrichmentDisplay, TreatmentEffectDisplay
@@ -27,6 +28,7 @@ __all__ = [
     "ProgressByGroupDisplay",
     "QuantileFanDisplay",
     "RiskCalibrationDisplay",
+    "StageDisplay",
     "SubtypeDisplay",
     "TreatmentEffectDisplay",
     "WormDisplay",

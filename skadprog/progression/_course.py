@@ -141,7 +141,7 @@ class CourseEstimator(BaseEstimator):
         chances, labels = fitted.joint.chances, bands.labels
         if events:
             chances = fitted.with_events.chances_with_events
-            labels = pd.Index([*labels, *(f"event {code}" for code in fitted.with_events.endings)])
+            labels = pd.Index([*labels, *fitted.endings.values()])
         answer = partial(chances, marker=bands.marker, edges=bands.edges)
         index, values = self._per_query(X, at, answer, (len(labels),), self._workers, events)
         return pd.DataFrame(values, index, labels.rename(marker), copy=False)

@@ -112,6 +112,11 @@ class FittedCourse:
             )
         return self.joint
 
+    @property
+    def endings(self) -> dict[int, str]:
+        """The events that end the visits, with the name of each one's column."""
+        return {code: f"event {code}" for code in self.with_events.endings.tolist()}
+
     def subtype(self, subtype: int) -> int:
         n_subtypes = 1 if self.findings is None else len(self.findings.shares)
         return check_scalar(subtype, "subtype", Integral, min_val=0, max_val=n_subtypes - 1)

@@ -36,6 +36,10 @@ class CourseView:
         return self._fitted.follow_up.gives_risks
 
     @property
+    def endings(self) -> dict[int, str]:
+        return self._fitted.endings
+
+    @property
     def timescale(self) -> float:
         """Over which the disease changes markedly."""
         return self._course.dynamics.timescale

@@ -14,7 +14,7 @@ from skadprog._numerics.workers import one_thread
 from skadprog._table.clock import YEAR
 from skadprog._table.visits import Visits, as_visits
 from skadprog.progression._positions import grades_in
-from skadprog.tadpole._diagnosis import describe, learn_diagnoses, markers
+from skadprog.tadpole._diagnosis import diagnosis_chances, markers
 from skadprog.tadpole._format import KEYS, MONTHS, PROBABILITIES, TARGETS
 
 
@@ -30,13 +30,15 @@ def make_submission(
 ) -> pd.DataFrame:
     """Forecast diagnosis, ADAS13 and ventricle volume for each of 60 months.
 
-    Markers are the forecaster's medians and quartiles. The probabilities of CN, MCI and AD come from a
-    logistic model of the last diagnosis, the time ahead, and the forecaster's risk and markers.
+    Markers are the forecaster's medians and quartiles. The probabilities of CN, MCI and AD are its
+    `forecast_proba` of the marker ``dx``. If it has no such marker, a stager with its settings and columns is
+    fitted with one.
 
     Parameters
     ----------
     forecaster : TimeWarpRegressor or BoostedForecaster
-        Fitted in years, with the markers ``ADAS13`` and ``Ventricles_ICV`` (ventricles over ICV).
+        Fitted in years, with the markers ``ADAS13`` and ``Ventricles_ICV`` (ventricles over ICV), and best
+        with ``dx``.
     visits : DataFrame
         As from `read_adnimerge`: by RID and years, with ``date``, ``dx`` and the forecaster's columns.
     path : path, default=None
@@ -46,7 +48,7 @@ def make_submission(
     subjects : list of RIDs, default=None
         By default those marked in the column ``D2``, or without it everyone.
     history : DataFrame, default=None
-        Repeated visits from which to learn how diagnoses change; by default `visits`. D3 needs it.
+        For a forecaster with no ``dx``: the visits to fit that stager on. By default `visits`.
 
     Returns
     -------
@@ -62,7 +64,7 @@ def make_submission(
     >>> from skadprog.tadpole import make_submission
     >>> visits = make_cohort(50, random_state=0).visits.eval("Ventricles_ICV = ventricles / 1500")
     >>> visits["date"] = pd.Timestamp("2008") + pd.to_timedelta(365 * visits.index.get_level_values(1), "D")
-    >>> stager = TimeWarpRegressor().fit(visits[["ADAS13", "Ventricles_ICV"]], label_onset(visits))
+    >>> stager = TimeWarpRegressor().fit(visits[["ADAS13", "Ventricles_ICV", "dx"]], label_onset(visits))
     >>> make_submission(stager, visits, subjects=[1, 2]).shape
     (120, 12)
     """
@@ -80,9 +82,7 @@ def make_submission(
     chosen, months = _chosen(table, subjects), pd.period_range(start, periods=MONTHS, freq="M")
     at = _times(chosen, months.to_timestamp())
     forecast = forecaster.forecast(markers(forecaster, chosen), at, [0.5, 0.25, 0.75])
-    diagnoses = learn_diagnoses(
-        forecaster, table if history is None else _checked(history, "history", ["dx"])
-    )
+    training = table if history is None else _checked(history, "history", ["dx"])
 
     keys = [
         at.get_level_values(0),
@@ -90,8 +90,7 @@ def make_submission(
         np.resize(months.strftime("%Y-%m"), len(at)),
     ]
     submission = pd.DataFrame(dict(zip(KEYS, keys, strict=True)))
-    medians = forecast.xs(0.5, axis=1, level="quantile")
-    submission[PROBABILITIES] = diagnoses.predict_proba(describe(forecaster, chosen, at, medians))
+    submission[PROBABILITIES] = diagnosis_chances(forecaster, chosen, at, training)
     for name, columns in TARGETS.items():
         best, lower, upper = forecast[name].to_numpy().T
         if not (upper > lower).any():

@@ -13,6 +13,7 @@ from skadprog.cohort import (
 )
 
 NAN = np.nan
+some_undated = pytest.mark.filterwarnings("ignore:The onset of .* could not be dated")
 
 
 def record(text):
@@ -38,6 +39,7 @@ def record(text):
         ("CN", NAN, [0], "CN", "sHC"),
     ],
 )
+@some_undated
 def test_the_rules_for_each_kind_of_record(text, onset, converted, last, group):
     dx = record(text)
     labels = label_onset(dx)
@@ -47,6 +49,19 @@ def test_the_rules_for_each_kind_of_record(text, onset, converted, last, group):
     assert set(diagnosis_groups(dx)) == {group}
 
 
+def test_those_who_cannot_be_dated_are_counted_by_reason():
+    texts = ["MCI AD", "AD AD", "? AD", "CN AD", "CN ? AD", "CN CN AD", "? ?", "MCI AD MCI", "CN"]
+    dx = pd.concat(record(text).rename({"a": k}, level=0) for k, text in enumerate(texts))
+    reasons = (
+        "6 subject.*2 had reached 'AD' at their first.*3 reached 'AD' with no.* 'MCI'; 1 had no diagnosis"
+    )
+    with pytest.warns(UserWarning, match=reasons) as caught:
+        assert label_onset(dx).attrs["undated"] == {"prevalent": 2, "skipped": 3, "undiagnosed": 1}
+    assert caught[0].filename == __file__
+    assert label_onset(dx.loc[:2]).attrs["undated"]["prevalent"] == 2  # usual, so with no warning
+
+
+@some_undated
 def test_a_subject_without_diagnoses_is_unknown():
     for function in (label_onset, last_diagnosis, diagnosis_groups):
         assert function(record("? ?")).isna().all(axis=None)
@@ -111,6 +126,7 @@ def test_dates_give_years():
     ],
 )
 @pytest.mark.parametrize("form", ["index", "columns", "nullable", "categorical", "polars"])
+@some_undated
 def test_results_follow_the_rows_in_every_form_of_table(cohort, function, form):
     visits = cohort.visits.assign(dx=cohort.visits["dx"].mask(np.arange(len(cohort.visits)) % 7 == 0))
     rows = np.random.default_rng(0).permutation(len(visits))

@@ -23,6 +23,7 @@ class Study:
         rows["age"] = rows["entry_age"] + rows["time"]
         rows["date"] = pd.Timestamp("2010-01-04") + pd.to_timedelta(17 * rows["subject"] + rows["days"], "D")
         rows["code"] = [f"m{12 * visit:02}" if visit else "bl" for visit in rows["visit"]]
+        rows["dx"] = rows["dx"].astype(str)
         rows["final_dx"] = rows.groupby("subject")["dx"].transform("last")
         rows["site"] = rows["site"].str[-1]
         self.rows = rows

@@ -65,7 +65,7 @@ def test_adnimerge_from_r_with_old_diagnoses(write):
     )
     visits = read_adnimerge(write(text))
     assert list(visits) == ["age", "dx", "TAU", "RAVLT_forgetting"]
-    assert visits["dx"].fillna("?").tolist() == ["CN", "MCI", "?", "MCI"]
+    assert visits["dx"].astype(object).fillna("?").tolist() == ["CN", "MCI", "?", "MCI"]
     assert_array_equal(visits["TAU"], [80, 1300, np.nan, 250.5])
     assert_array_equal(visits["RAVLT_forgetting"], [-4, -1, 3, 3])
 

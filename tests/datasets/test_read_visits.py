@@ -27,7 +27,7 @@ def expected():
         "time": [0, 1481 / 365.25, 0],
         "date": pd.to_datetime(["2011-04-03", "2015-04-23", "2012-01-05"]).as_unit("us"),
         "sex": ["F", "F", "M"],
-        "dx": ["MCI", "AD", "CN"],
+        "dx": pd.Categorical(["MCI", "AD", "CN"], ["CN", "MCI", "AD"], ordered=True),
         "volume": [1234.5, np.nan, -0.25],
     }
     return pd.DataFrame(columns).set_index(["subject", "time"])
@@ -363,3 +363,16 @@ def test_repeated_numbers_can_be_averaged_but_not_diagnoses(write):
     assert read_visits(write(text), repeated="mean").to_numpy().tolist() == [["CN", 3, 5], ["MCI", 7, 8]]
     with pytest.raises(ValueError, match="differ in 'dx'"):
         read_visits(write(text + "a,1,AD,7,8\n"), repeated="mean")
+
+
+def test_the_diagnosis_is_graded_only_where_its_order_is_known(write):
+    def dx(source):
+        return read_visits(source, subject="id", time="years")["dx"]
+
+    text = "id,years,dx\na,0,Normal\na,1,\na,2,Dementia\n"
+    assert dx(write(text)).cat.codes.tolist() == [0, -1, 2]
+    assert dx(write(text + "b,0,Vascular dementia\n")).dtype != "category"
+    own = pd.Categorical(["healthy", "stiff"], ["healthy", "stiff", "falls"], ordered=True)
+    pytest.importorskip("pyarrow")
+    pd.DataFrame({"id": "a", "years": [0, 1], "dx": own}).to_parquet(path := write("", "visits.parquet"))
+    assert dx(path).dtype == pd.CategoricalDtype(["CN", "stiff", "falls"], ordered=True)

@@ -127,7 +127,8 @@ def drawn(course, n_subjects, rng):
         blank = Records(np.full((n, 2), np.nan), x[who], np.zeros(n), np.ones(n, int))
         queries = Queries(np.arange(n).repeat(n_visits), np.tile(TIME, n), x[who].repeat(n_visits, axis=0))
         paths = Paths.of(replace(course, prior=prior), blank, queries)
-        values[who] = paths.draw(np.full((n, 1), each), rng).reshape(n, -1, 2)
+        drawn_states = paths.states_at(paths.weights(0.0), rng.random((n, 1)))
+        values[who] = paths.draw(drawn_states, rng).reshape(n, -1, 2)
     records = Records(
         values.reshape(-1, 2),
         x.repeat(n_visits, axis=0),

@@ -41,6 +41,7 @@ from skadprog.plotting import (
     ProgressByGroupDisplay,
     QuantileFanDisplay,
     RiskCalibrationDisplay,
+    StageDisplay,
     SubtypeDisplay,
     TreatmentEffectDisplay,
     WormDisplay,
@@ -61,6 +62,7 @@ CALLS = {
     ProgressByGroupDisplay: lambda s: ([s.stager, s.X[:150], s.dx[:150].replace("AD", ODD)], {}),
     QuantileFanDisplay: lambda s: ([s.stager, s.X, s.y], {}),
     RiskCalibrationDisplay: lambda s: ([s.stager, s.X, s.converted], {"horizon": 3}),
+    StageDisplay: lambda s: ([s.stager, s.X[:30], ODD], {"edges": [6]}),
     SubtypeDisplay: lambda s: ([s.mixture], {}),
     TreatmentEffectDisplay: lambda s: (
         [s.stager, s.X, np.where(s.X.eval("subject % 2"), ODD, "none"), "MMSE", "none"],
@@ -80,7 +82,7 @@ def _figures():
 @pytest.fixture(scope="module")
 def s(cohort):
     X = cohort.visits[["age", "MMSE", "hippocampus", "caudate"]].rename(columns={"hippocampus": ODD})
-    onset, dx = label_onset(cohort.visits), cohort.visits["dx"]
+    onset, dx = label_onset(cohort.visits), cohort.visits["dx"].astype(str)
     stager = TimeWarpRegressor(QuantileProgressionModel(covariates=["age"], bounds={"MMSE": (0, 30)}))
     corner = np.zeros((12, 14, 16))
     corner[:3, :4] = 1  # right and back, since the first axis runs leftwards
@@ -116,7 +118,8 @@ def test_displays_draw_where_told_with_labels_as_typed(kind, s):
     with plt.rc_context({"svg.fonttype": "none"}):
         figure.savefig(page := io.StringIO(), format="svg")
     unnamed = kind in (AtlasDisplay, PosteriorDisplay, RiskCalibrationDisplay)
-    assert ("$^y_$" if unnamed else f">{ODD}<") in page.getvalue()
+    named = f">{ODD} ≥ 6<" if kind is StageDisplay else f">{ODD}<"
+    assert ("$^y_$" if unnamed else named) in page.getvalue()
 
 
 @pytest.mark.parametrize("kind", [kind for kind in CALLS if kind is not AtlasDisplay])
@@ -393,7 +396,7 @@ def test_bad_input_is_named(draw, message, s):
 
 def test_the_page_has_the_stagers_answers(s):
     own = s.X.loc[[s.who]]
-    page = PatientDisplay.from_estimator(s.stager, own[::-1], horizon=99)
+    page = PatientDisplay.from_estimator(s.stager, own[::-1], horizon=50)
     assert page.risk.index[-1] == s.stager.longest_horizon_
     assert_allclose(page.risk.iloc[-1], s.stager.risk(own, s.stager.longest_horizon_).iloc[-1])
     assert_allclose(page.stage[0.5], s.stager.transform(own)["progress"], atol=0.6)
@@ -453,3 +456,24 @@ def test_without_matplotlib_the_error_names_the_extra(s, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(ImportError, match=r'pip install "\.\[plot\]"'):
         MarkerRankingDisplay.from_estimator(s.stager)
+
+
+def test_stages_are_stacked_for_a_person_or_as_a_groups_mean(s):
+    X, options = s.X.loc[:5], {"horizon": 4, "edges": [18, 24]}
+    expected = s.stager.forecast_proba(X, [4], "MMSE", [18, 24])
+    group, one = (StageDisplay.from_estimator(s.stager, X, "MMSE", subject=k, **options) for k in (None, 3))
+    assert_allclose(group.chances.loc[4], expected.mean())
+    assert_allclose(one.chances.loc[4], expected.loc[3].iloc[0])
+    names = [text.get_text() for text in one.ax_.get_legend().get_texts()]
+    assert names == ["MMSE ≥ 24", "18 ≤ MMSE < 24", "MMSE < 18"]
+    with pytest.raises(ValueError, match=r"`events` names \[2\]"):
+        StageDisplay.from_estimator(s.stager, X, "MMSE", events={2: "dead"}, **options)
+
+
+def test_the_time_in_each_stage_is_the_area_of_its_band():
+    time = np.linspace(0, 3, 301)
+    chances = pd.DataFrame({"well": np.exp(-time), "dead": 1 - np.exp(-time)}, time)
+    display = StageDisplay.from_predictions(chances, events=["dead"])
+    assert_allclose(display.time_spent, [1 - np.exp(-3), 2 + np.exp(-3)], atol=1e-4)
+    with pytest.raises(ValueError, match="add up to 1"):
+        StageDisplay.from_predictions(chances[["well"]])

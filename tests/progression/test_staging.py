@@ -127,7 +127,7 @@ def test_risks_and_quantiles_are_ordered_and_bounded(joint, boosted, independent
     model, X = {"joint": joint, "boosted": boosted, "independent": independent}[name], new.X[:40]
     risk = model.risk(X, np.array([0, *sorted(spans)]) / 1e3 * model.longest_horizon_).to_numpy()
     assert (np.diff(risk) >= 0).all() and (risk[:, 0] == 0).all() and (risk <= 1).all()  # noqa: PT018
-    forecast = model.forecast(X, spans, sorted(q | {0.5}))
+    forecast = model.forecast(X, np.array(spans) / 100 * model.longest_horizon_, sorted(q | {0.5}))
     assert (np.diff(forecast.to_numpy().reshape(-1, len(q | {0.5}))) >= 0).all()
     assert forecast["MMSE"].stack().between(0, 30).all()
 

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 
 from skadprog import QuantileProgressionModel, TimeWarpRegressor
@@ -14,7 +15,7 @@ HEADER = (
     "Ventricles_ICV 50% CI lower,Ventricles_ICV 50% CI upper"
 )
 COLUMNS = HEADER.split(",")
-MARKERS = ["ADAS13", "Ventricles_ICV", "CDRSB", "MMSE"]
+MARKERS = ["ADAS13", "Ventricles_ICV", "CDRSB", "MMSE", "dx"]
 
 
 @pytest.fixture(scope="module")
@@ -125,14 +126,15 @@ def test_a_month_is_forecast_for_its_first_day(challenge, written):
     expected = stager.forecast(past[MARKERS], pd.MultiIndex.from_tuples([(4, years)]), [0.5, 0.25, 0.75])
     row = written[0].query("RID == 4 and `Forecast Date` == '2019-01'")
     assert_allclose(row[COLUMNS[9:]], expected["Ventricles_ICV"], rtol=1e-3)
+    assert_allclose(row[COLUMNS[3:6]], stager.forecast_proba(past[MARKERS], expected.index, "dx"), atol=1e-3)
 
 
 def test_the_submission_beats_carrying_the_last_visit_forward(challenge, written):
     _, past, future = challenge
     scores = score_submission(written[1], future)
     last = past.groupby("subject").last().loc[future.index.get_level_values(0)]
-    carried = pd.get_dummies(last["dx"]).astype(float)
-    assert scores["MAUC"] > roc_auc_score(future["dx"], carried, multi_class="ovo") + 0.05
+    carried = pd.get_dummies(last["dx"].astype(str)).astype(float)
+    assert scores["MAUC"] > roc_auc_score(future["dx"].astype(str), carried, multi_class="ovo") + 0.05
     for name in MARKERS[:2]:
         assert scores[f"{name} MAE"] < (future[name] - last[name].to_numpy()).abs().mean()
         assert scores[f"{name} CPA"] < 0.15
@@ -142,11 +144,21 @@ def test_single_visits_with_fewer_columns_as_in_d3(challenge):
     stager, past, _ = challenge
     d3 = past[past["D2"]].groupby("subject").tail(1).drop(columns=["D2", "CDRSB"])[:5]
     with pytest.warns(UserWarning, match="lacks.*CDRSB"):
-        submission = make_submission(stager, d3, history=past)
+        submission = make_submission(stager, d3)
     assert submission.shape == (300, 12)
     assert submission.notna().all(axis=None)
+
+
+def test_a_forecaster_without_the_diagnosis_is_fitted_with_it_on_the_history(challenge):
+    stager, past, _ = challenge
+    history, d3 = past.loc[:80], past[past["D2"]].groupby("subject").tail(1)[:5]
+    blind, told = (
+        clone(stager).fit(history[names], label_onset(history)) for names in (MARKERS[:-1], MARKERS)
+    )
+    found, expected = make_submission(blind, d3, history=history), make_submission(told, d3)
+    assert_allclose(found[COLUMNS[3:6]], expected[COLUMNS[3:6]])
     with pytest.raises(ValueError, match="`history`"):
-        make_submission(stager, d3.assign(CDRSB=np.nan))
+        make_submission(blind, d3)
 
 
 def test_what_cannot_be_submitted_is_refused(challenge):

@@ -19,8 +19,8 @@ from skadprog._numerics.normal import FENCE
 from skadprog._numerics.records import Records
 
 NEGLIGIBLE = 1e-4  # a state with less weight is left out
-# The times that are tried, as shares of the furthest. Steps start at a hundredth, and grow by a fifth.
-NODES = np.sinh(np.linspace(-1, 1, 41) * np.arcsinh(20)) / 20
+# The times that are tried, as shares of the furthest. Steps start near a hundredth, and grow by a third.
+NODES = np.sinh(np.linspace(-1, 1, 29) * np.arcsinh(20)) / 20
 NOW = len(NODES) // 2
 
 

@@ -4,6 +4,8 @@ import re
 
 import pandas as pd
 
+from skadprog._table.visits import ordered_labels
+from skadprog.cohort._stages import ALZHEIMER
 from skadprog.datasets._readers import cells
 
 _AD = r"(ad|alzheimers?(disease)?)"
@@ -34,3 +36,13 @@ def shared_spelling(column: pd.Series, name: str) -> pd.Series:
 
     typed: dict[str, str] = {}
     return cells.each(cells.text(column), spell)
+
+
+def graded_diagnosis(column: pd.Series) -> pd.Series:
+    """In the shared spelling, and as grades if the order is known: the file's own, or CN, MCI, AD."""
+    spelt, stages = shared_spelling(column, "dx"), list(ALZHEIMER)
+    if not spelt.dropna().isin(stages).all():
+        if not (own := ordered_labels(column)):
+            return spelt
+        stages = shared_spelling(pd.Series(own), "dx").dropna().unique().tolist()
+    return spelt.astype(pd.CategoricalDtype(stages, ordered=True))

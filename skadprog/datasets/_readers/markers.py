@@ -33,7 +33,7 @@ def select_markers(visits: pd.DataFrame, keep: str | Sequence[Hashable] = ()) ->
     visits : DataFrame
         A visit table.
     keep : str or list of str, default=()
-        Columns to keep in any case, such as covariates.
+        Columns to keep in any case, such as covariates, or ``dx`` for a stager.
 
     Returns
     -------

@@ -12,7 +12,7 @@ from skadprog.datasets._readers import cells
 from skadprog.datasets._readers.ages import with_age_at_visit
 from skadprog.datasets._readers.cells import announce, key, some
 from skadprog.datasets._readers.dates import read_dates
-from skadprog.datasets._readers.labels import SPELLINGS, shared_spelling
+from skadprog.datasets._readers.labels import graded_diagnosis, shared_spelling
 from skadprog.datasets._readers.layout import Options
 from skadprog.datasets._readers.times import Clock, elapsed, read_clock, unit_in
 
@@ -115,7 +115,9 @@ def visit_table(
         column = table[name]
         if name == "date":
             column = read_dates(column, options.dayfirst)
-        elif name in SPELLINGS:
+        elif name == "dx":
+            column = graded_diagnosis(column)
+        elif name == "sex":
             column = shared_spelling(column, name)
         elif name == "age":
             column = cells.numbers(column)
