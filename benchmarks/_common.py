@@ -14,13 +14,13 @@ def parser(description):
     return arguments
 
 
-def timed(function, repeats=1):
+def timed(function, repeats=1, clock=time.perf_counter):
     """The result of `function()`, and its shortest time in seconds."""
     seconds = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         result = function()
-        seconds.append(time.perf_counter() - start)
+        seconds.append(clock() - start)
     return result, min(seconds)
 
 
