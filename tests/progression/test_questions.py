@@ -256,7 +256,8 @@ def test_a_filled_value_is_the_conditional_mean_under_the_dense_covariance(joint
     covariance = np.kron(np.ones((4, 4)), level) + np.kron(np.minimum.outer(time, time), drift)
     covariance += np.kron(np.eye(4), noise)
     curves = [course.dynamics.mean(states.p0 + states.r * t) for t in time]
-    means = (np.stack(curves, axis=1) + course.dynamics.effects(x))[..., :2].reshape(-1, 8)
+    shifts = course.dynamics.effects(x) + np.outer(time == 0, course.dynamics.first_test)
+    means = (np.stack(curves, axis=1) + shifts)[..., :2].reshape(-1, 8)
     seen = ~np.isnan(z)
     errors, of_seen = z[seen] - means[:, seen], covariance[seen][:, seen]
     weights = course.prior.weights(x[:1])[0] * multivariate_normal(cov=of_seen).pdf(errors)

@@ -27,12 +27,10 @@ class Calibrated:
     @staticmethod
     def learn(course: Course, held: HeldOut) -> "Calibrated":
         records, timescale = held.records, course.dynamics.timescale
-        truth, subject = records.values[held.target], records.subject[held.target]
+        truth, subject = held.truth, records.subject[held.target]
         shift = Shift.learn(course.markers, held.prediction, truth, subject, timescale)
-        weight = records.effective_weight(len(truth))
-        forecasts = ForecastMap.learn(
-            course.markers, shift(held.prediction, timescale), truth, weight, timescale
-        )
+        shifted = Shift.crossed(course.markers, held.prediction, truth, subject, timescale)
+        forecasts = ForecastMap.learn(course, shifted, held)
         some = np.arange(0, len(records.counts), len(records.time) // SURPRISES + 1)
         rows, records = records.rows_of(some), records.take(some)
         kinds = (records.time > 0)[:, None] == [False, True]  # first visits have no past to contradict
@@ -110,7 +108,8 @@ class Calibrated:
         posterior, plain, corrected = self.predict(records, queries)
         if not slowing:
             return posterior, corrected
-        slowed = self.course.predict(records, replace(queries, ahead=(1 - slowing) * queries.ahead))[1]
+        speed = max(1 - slowing, 1e-9)  # a later visit must not pass for the first test
+        slowed = self.course.predict(records, replace(queries, ahead=speed * queries.ahead))[1]
         unsure = slowed.unsure * slowed.spread**2
         variance = (1 - plain.unsure) * plain.spread**2 + unsure
         mean = corrected.mean + slowed.mean - plain.mean
