@@ -12,13 +12,15 @@ from protocols import sila
 
 from skadprog import DiseaseCourseMixture
 
-THRESHOLD, YEARS, SEEDS = 21, np.array([0.0, 2.0, 4.0]), range(100, 110)
+THRESHOLD, EARLIEST = 21, -40
+YEARS = np.array([0.0, 2.0, 4.0])
+SEEDS = range(100, 110)
 STUDIES = {
     "usual": {},
     "twice the noise": {"noise": 10},
     "paces vary twice as much": {"spread": 0.4},
     "a plateau at 120": {"plateau": 120},
-    "150 people": {"n_subjects": 150},
+    "300 people": {"n_subjects": 300},
 }
 
 
@@ -37,13 +39,9 @@ def study(seed, n_subjects=500, noise=5, spread=0.2, plateau=None):
     return pd.Series(values, index, name="centiloids"), crossing - last
 
 
-def judged(estimates, truth):
-    """The error is among the positive, of whom it is known that they are: a later date counts as today."""
-    positive = truth < 0
-    return {
-        "error": np.abs(np.minimum(estimates[positive], 0) - truth[positive]).mean(),
-        "false alarms": (estimates[np.isinf(truth)] < 5).mean(),
-    }
+def error(estimates, truth):
+    """Among the positive. An estimate counts as no later than today, and no earlier than `EARLIEST`."""
+    return np.abs(estimates.clip(EARLIEST, 0) - truth)[truth < 0].mean()
 
 
 def compare(scans, truth):
@@ -54,15 +52,16 @@ def compare(scans, truth):
     seconds = time.process_time() - between
     low, median, high = times.groupby("subject").tail(1).to_numpy().T
     covered = ((low <= truth) & (truth <= high))[truth < 0].mean()
+    alarms = (median[np.isinf(truth)] < 5).mean()
     found = {
-        "SILA": judged(theirs, truth) | {"CPU s": between - start},
-        "ours": judged(median, truth) | {"covered": covered, "CPU s": seconds},
+        "SILA": {"error": error(theirs, truth), "CPU s": between - start},
+        "ours": {"error": error(median, truth), "covered": covered, "false alarms": alarms, "CPU s": seconds},
     }
     return pd.concat({who: pd.Series(figures) for who, figures in found.items()})
 
 
 if __name__ == "__main__":
-    compare(*study(0, 150))  # so that no time includes compiling
+    compare(*study(0))  # so that no time includes compiling
     runs = {
         name: pd.DataFrame([compare(*study(seed, **how)) for seed in SEEDS]) for name, how in STUDIES.items()
     }

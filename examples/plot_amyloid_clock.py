@@ -18,8 +18,8 @@ rng, n = np.random.default_rng(0), 400
 index = pd.MultiIndex.from_product([range(n), [0.0, 2.5, 5.0]], names=["subject", "time"])
 who, time = index.codes[0], index.get_level_values("time").to_numpy()
 crossing = np.where(rng.random(n) < 0.5, rng.uniform(-18, 8, n), np.inf)
-burden = np.maximum(21 + rng.gamma(25, 0.2, n)[who] * (time - crossing[who]), 0)
-centiloids = burden + rng.normal(0, 4, n)[who] + rng.normal(0, 4, len(who))
+burden = np.maximum(21 + rng.gamma(25, 0.2, n)[who] * (time - crossing[who]), rng.normal(0, 4, n)[who])
+centiloids = burden + rng.normal(0, 4, len(who))
 blood = 0.2 + 0.005 * burden + rng.normal(0, 0.05, n)[who] + rng.normal(0, 0.05, len(who))
 X = pd.DataFrame({"centiloids": centiloids, "p-tau217": blood}, index)
 
@@ -27,9 +27,8 @@ clock = DiseaseCourseMixture().fit(X)
 dates = 5 + clock.time_to(X, "centiloids", 21).xs(5.0, level="time")  # counted from the first scan
 
 # %%
-# Those who have a date line up on one clock. The others are not expected to become positive in the time
-# that this cohort can tell of.
-dated = np.isfinite(dates[0.5]).to_numpy()
+# Those who are positive, or will be within five years of their last scan, line up on one clock.
+dated = dates[0.5].between(-50, 10).to_numpy()
 paths = X["centiloids"].unstack()
 figure, (raw, aligned, check) = plt.subplots(1, 3, figsize=(12, 3.6), layout="constrained")
 raw.plot(paths.columns, paths.T, color="#0072B2", alpha=0.25, linewidth=0.8)

@@ -3,7 +3,8 @@
     P(passed by t) = Σ weight · Φ((peak(start + rate · t) + level + trend · t − value) / SD(t))
 
 The sum is over states. `peak` is the furthest that the curve has gone so far, so a curve that turns is dated
-by its first crossing. The level drifts in the future, and is taken to have been as it is now in the past.
+by its first crossing. The level is taken to have been as it is now since the first visit. Before that, and
+from now on, it drifts.
 """
 
 import numpy as np
@@ -54,8 +55,9 @@ def crossing_times(
     peaks = np.maximum.accumulate(sign * _curves(course, marker), axis=1).ravel()
     ahead = reach * NODES
     trend = sign * np.diff(_effects(course, marker, np.array([0 * pace, pace]))) * ahead
-    spread = np.sqrt(variance[:, marker, None] + drift[marker] * ahead.clip(0))
     times = records.time[:, None] + ahead
+    unobserved = ahead.clip(0) + (-times).clip(0)
+    spread = np.sqrt(variance[:, marker, None] + drift[marker] * unobserved)
     passed = _passed(course.tables, peaks, belief.weights, beyond, times, trend, spread, q.min(), q.max())
     return _quantiles(passed, ahead, q)
 
