@@ -1,7 +1,7 @@
 """The chance of each stage beside R's msm, and what the other questions cost beside a forecast.
 
 Run: python benchmarks/stages.py DATA [--cohorts ...] [--parts ...]
-The part "msm" needs Rscript with msm, and a quarter of an hour.
+The part "msm" needs Rscript with msm, and ten minutes.
 """
 
 import subprocess
@@ -14,10 +14,14 @@ import numpy as np
 import pandas as pd
 from _common import parser, show, timed
 from protocols import graded
+from scipy.stats import CensoredData, ecdf
+from sklearn.model_selection import PredefinedSplit
 
 from skadprog import TimeWarpRegressor
+from skadprog.cohort import label_onset
+from skadprog.model_selection import out_of_fold
 
-# With every marker, msm would have hundreds of parameters. These are each cohort's best known predictors.
+# With every marker, msm would have hundreds of parameters. These are usual predictors in each cohort.
 MSM_COVARIATES = {
     "adni": ["age", "apoe4", "CDRSB", "ADAS13", "FAQ"],
     "paquid": ["age", "MMSE", "IST"],
@@ -25,6 +29,7 @@ MSM_COVARIATES = {
     "transplant": ["age", "dage", "sex", "ihd"],
 }
 FATAL = ("liver", "transplant")  # whose onset is death
+TESTS = ["MMSE", "FAQ", "ADAS13"]
 cpu_timed = partial(timed, clock=time.process_time)
 
 
@@ -84,7 +89,11 @@ def beside_msm(name, study):
     rows = {task: with_ratio(found[["msm", "ours"]]) for task, found in pd.concat(scores).groupby("task")}
     rows["fit, CPU s"] = pd.DataFrame(seconds).mean()
     rows["fit, CPU s"]["ratio"] = rows["fit, CPU s"]["ours"] / rows["fit, CPU s"]["msm"]
-    show(f"{name}: ranked probability scores", pd.DataFrame(rows).T, 4)
+    show(
+        f"{name}: ranked probability scores",
+        pd.DataFrame(rows).T[["msm", "ours", "ratio", "lower", "upper"]],
+        4,
+    )
 
 
 def with_ratio(scores):
@@ -129,16 +138,41 @@ def speed(name, study, n_subjects=20_000):
     show(f"{name}: {n_subjects:,} subjects, {len(X):,} visits", table, 2)
 
 
+def known_diagnosis(study, horizon=5):
+    """The mean risk of dementia at entry beside Kaplan and Meier's, with and without the diagnosis in X."""
+    table = study.table
+    onset = label_onset(table, "stage", before=1, after=2)
+    first = table.groupby("subject").head(1)
+    followed = table.eval("time").groupby("subject").max().to_numpy()
+    wait = -onset.loc[first.index, "progress"].to_numpy()
+    skipped = np.isnan(wait) & (onset["converted"].groupby("subject").max() == 1).to_numpy()
+    risks = {}
+    for name, extra in {"without": [], "with": ["stage"]}.items():
+        model = TimeWarpRegressor(covariates=["age"], bounds={key: study.bounds[key] for key in TESTS})
+        X, folds = table[["age", *TESTS, *extra]], PredefinedSplit(table["fold"])
+        risks[name] = out_of_fold(model, X, onset, cv=folds, horizon=horizon)[first.index]
+    found = {}
+    for stage, dx in enumerate(["healthy", "MCI"]):
+        rows = (first["stage"] == stage).to_numpy() & ~skipped
+        spans = CensoredData.right_censored(np.fmin(wait, followed)[rows], np.isnan(wait)[rows])
+        observed = ecdf(spans).cdf
+        found[dx] = {"people": rows.sum(), "observed": observed.evaluate(horizon).item()}
+        found[dx] |= {name: risk[rows].mean() for name, risk in risks.items()}
+    show(f"adni: the risk of dementia within {horizon} years", pd.DataFrame(found).T)
+
+
 PARTS = {"msm": beside_msm, "agreement": agreement, "speed": speed}
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--cohorts", nargs="+", choices=graded.STUDIES, default=list(graded.STUDIES))
-    arguments.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    arguments.add_argument("--parts", nargs="+", choices=[*PARTS, "diagnosis"], default=[*PARTS, "diagnosis"])
     options = arguments.parse_args()
     cohorts = {name: graded.STUDIES[name](options.data) for name in options.cohorts}
     small = graded.liver(options.data)
     fit(small, small.table)  # so that no time includes compiling
-    for part in options.parts:
+    for part in filter(PARTS.__contains__, options.parts):
         for name, study in cohorts.items():
             PARTS[part](name, study)
+    if "diagnosis" in options.parts:
+        known_diagnosis(graded.adni(options.data))

@@ -122,7 +122,8 @@ class CourseEstimator(BaseEstimator):
         at : (subject, time) index, or horizons
             As in `forecast`.
         marker : column name
-            A graded marker, such as the diagnosis; or any other, with `edges`.
+            A graded marker, such as the diagnosis; or any other, with `edges`. A number that has a few
+            levels between two bounds is graded too.
         edges : array-like, default=None
             Rising values that part the bands. A value on an edge belongs to the band above it.
         events : bool, default=False

@@ -35,7 +35,8 @@ class Bands:
             inner = _rising(edges)
             _check_bounds(fitted, name, inner, "`edges` has")
             return cls(marker, inner, pd.IntervalIndex.from_breaks([-np.inf, *inner, np.inf], closed="left"))
-        if not fitted.joint.course.markers.graded[marker]:
+        markers = fitted.joint.course.markers
+        if not (markers.graded[marker] and np.isfinite(markers.bounds[:, marker]).all()):
             raise ValueError(
                 f"{name!r} is a number and has no grades. Give the `edges` between its bands, or fit with "
                 "it as an ordered categorical."

@@ -21,9 +21,11 @@ DRAWS = 4000
 
 
 def graded(study):
-    """`late` is only rated, and a column is constant."""
+    """`late` is only rated, a column is constant, and one is a yes/no in numbers."""
     grade = pd.cut(study.X["late"], [0, 1.4, 2.5, np.inf], labels=GRADES)
-    return study.X[["early", "gene", "school"]].assign(grade=grade, constant=1.0)
+    return study.X[["early", "gene", "school"]].assign(
+        grade=grade, constant=1.0, sign=1.0 * (study.X["noise"] > 0)
+    )
 
 
 @pytest.fixture(scope="module")
@@ -112,6 +114,14 @@ def test_stages_and_the_events_that_end_the_visits_add_up(fatal):
         assert_allclose(table[f"event {event}"], model.risk(X, 4, event).groupby("subject").last())
     living = table[GRADES].div(table[GRADES].sum(axis=1), axis=0)
     assert_allclose(living, model.forecast_proba(X, [4], "grade"))
+
+
+def test_a_number_with_two_levels_needs_no_edges(fatal):
+    model, X = fatal.model, fatal.first[:9]
+    chances = model.forecast_proba(X, [2], "sign")
+    assert chances.columns.tolist() == [0, 1]
+    assert_allclose(chances, model.forecast_proba(X, [2], "sign", [0.5]))
+    assert_allclose(chances[1], model.forecast_mean(X, [2])["sign"])
 
 
 def test_an_onset_that_does_not_end_the_visits_gets_no_column(clinic, mortal):
@@ -276,7 +286,7 @@ def test_only_impute_looks_at_later_visits_and_can_be_told_not_to(clinic, new):
 
 
 def test_answers_keep_the_form_and_order_of_the_table_and_ignore_the_batch(fatal):
-    model, X = fatal.model, fatal.X[:90].mask(np.eye(5, dtype=bool)[np.resize([0, 3, 4], 90)])
+    model, X = fatal.model, fatal.X[:90].mask(np.eye(6, dtype=bool)[np.resize([0, 3, 4], 90)])
     flat, one = X.reset_index().sample(frac=1, random_state=0), X.loc[[2]]
     filled = model.impute(flat)
     assert filled.dtypes.equals(flat.dtypes)
