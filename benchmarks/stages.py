@@ -138,7 +138,7 @@ def speed(name, study, n_subjects=20_000):
     show(f"{name}: {n_subjects:,} subjects, {len(X):,} visits", table, 2)
 
 
-def known_diagnosis(study, horizon=5):
+def known_diagnosis(study, horizons=(3, 5, 7)):
     """The mean risk of dementia at entry beside Kaplan and Meier's, with and without the diagnosis in X."""
     table = study.table
     onset = label_onset(table, "stage", before=1, after=2)
@@ -150,15 +150,14 @@ def known_diagnosis(study, horizon=5):
     for name, extra in {"without": [], "with": ["stage"]}.items():
         model = TimeWarpRegressor(covariates=["age"], bounds={key: study.bounds[key] for key in TESTS})
         X, folds = table[["age", *TESTS, *extra]], PredefinedSplit(table["fold"])
-        risks[name] = out_of_fold(model, X, onset, cv=folds, horizon=horizon)[first.index]
+        risks[name] = out_of_fold(model, X, onset, cv=folds, horizon=horizons).loc[first.index]
     found = {}
     for stage, dx in enumerate(["healthy", "MCI"]):
         rows = (first["stage"] == stage).to_numpy() & ~skipped
         spans = CensoredData.right_censored(np.fmin(wait, followed)[rows], np.isnan(wait)[rows])
-        observed = ecdf(spans).cdf
-        found[dx] = {"people": rows.sum(), "observed": observed.evaluate(horizon).item()}
-        found[dx] |= {name: risk[rows].mean() for name, risk in risks.items()}
-    show(f"adni: the risk of dementia within {horizon} years", pd.DataFrame(found).T)
+        means = pd.DataFrame({name: risk[rows].mean() for name, risk in risks.items()})
+        found[dx] = means.assign(observed=ecdf(spans).cdf.evaluate(horizons))
+    show("adni: the risk of dementia", pd.concat(found))
 
 
 PARTS = {"msm": beside_msm, "agreement": agreement, "speed": speed}
