@@ -259,7 +259,7 @@ def test_a_table_that_was_sorted_without_its_labels_is_refused(name, keys):
 
 @pytest.mark.parametrize("labels", [["CN", "MCI", "AD"], ["NL", "lmci", "Dementia"], ["c", "a", "b"]])
 def test_classes_run_from_mild_to_severe(labels):
-    y = DX[FIRST].map(dict(zip(["CN", "MCI", "AD"], labels, strict=True)))
+    y = DX[FIRST].astype(str).map(dict(zip(["CN", "MCI", "AD"], labels, strict=True)))
     if labels[0] == "c":
         with pytest.raises(ValueError, match="ordered categorical"):
             ProgressClassifier(STAGER).fit(X[FIRST], y)

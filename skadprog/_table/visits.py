@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from skadprog._numerics.scales import varies
-from skadprog._table.clock import MOST_TIMES, YEAR, as_clock, as_number, horizons, is_date, utc
+from skadprog._table.clock import MOST_TIMES, YEAR, as_clock, as_number, horizons, is_date, utc, years_later
 from skadprog._table.names import names_people
 
 KEYS = ("subject", "time")
@@ -301,9 +301,7 @@ class Visits:
         steps = self.spans(at, "at")
         subject, steps = np.repeat(np.arange(self.n_subjects), len(steps)), np.tile(steps, self.n_subjects)
         time = self.time[self.last[subject]] + steps
-        when = (
-            time if clock.dtype.kind in "iuf" else clock[self.last[subject]] + pd.to_timedelta(steps * YEAR)
-        )
+        when = time if clock.dtype.kind in "iuf" else years_later(clock[self.last[subject]], steps)
         return subject, time, pd.MultiIndex.from_arrays([labels[subject], when], names=keys.names)
 
 
@@ -318,7 +316,7 @@ def as_visits(X: Any) -> Visits:
     """Find the keys of `X`, a frame, series or array, and check them."""
     if isinstance(X, Visits):
         return X
-    frame = _as_frame(X)
+    frame = as_frame(X)
     is_frame = frame is not None
     if frame is None:
         array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
@@ -427,7 +425,7 @@ def feature_names(estimator: Any, columns: Sequence[Hashable], input_features: A
 
 def subjects_of(X: Any) -> NDArray | None:
     """The subject of each row as it is named in `X`, or None where `X` has no keys."""
-    frame = _as_frame(X)
+    frame = as_frame(X)
     keys = None if frame is None else _split_keys(frame)[1]
     return None if keys is None else keys.get_level_values(0).to_numpy()
 
@@ -465,7 +463,7 @@ def _is_polars(X: Any) -> bool:
     return type(X).__module__.startswith("polars") and hasattr(X, "get_columns")
 
 
-def _as_frame(X: Any) -> pd.DataFrame | None:
+def as_frame(X: Any) -> pd.DataFrame | None:
     if isinstance(X, pd.DataFrame):
         return X
     if isinstance(X, pd.Series):

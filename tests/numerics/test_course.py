@@ -15,7 +15,7 @@ from skadprog._numerics.course.events import Events
 from skadprog._numerics.course.markers import Markers
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.prior import Layout, Prior
-from skadprog._numerics.course.simulate import draw_scores
+from skadprog._numerics.course.simulate import Paths
 from skadprog._numerics.course.states import States
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Queries, Records
@@ -132,7 +132,9 @@ def drawn(course, n_subjects, rng):
         )
         blank = Records(np.full((n, 2), np.nan), x[who], np.zeros(n), np.ones(n, int))
         queries = Queries(np.arange(n).repeat(n_visits), np.tile(TIME, n), x[who].repeat(n_visits, axis=0))
-        values[who] = draw_scores(replace(course, prior=prior), blank, queries, 1, 0.0, rng).reshape(n, -1, 2)
+        paths = Paths.of(replace(course, prior=prior), blank, queries)
+        drawn_states = paths.states_at(paths.weights(0.0), rng.random((n, 1)))
+        values[who] = paths.draw(drawn_states, rng).reshape(n, -1, 2)
     values[:, 0] += FIRST_TEST
     records = Records(
         values.reshape(-1, 2),
