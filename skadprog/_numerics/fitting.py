@@ -54,6 +54,8 @@ def fit_course(
         course = start_from_onsets(records.thinned(), onsets, markers, settings.affine, settings.smoothness)
     else:
         course = start_without_onsets(records.thinned(), onsets, markers, settings.smoothness)
+    if len(course.states.rates) > 1:
+        course = replace(course, driving=tuple(np.flatnonzero(records.covariate_pace() == 0).tolist()))
     if settings.n_subtypes > 1:
         course = find_subtypes(
             course, records.thinned(), onsets, settings.n_subtypes, settings.seeds[1:], workers
@@ -68,7 +70,7 @@ def fit_course(
     fit = replace(fit, course=course)
 
     held = HeldOut.of(fit, records, onsets, workers)
-    progress = course.warp(held.posterior.weights, held.records.time)[:, 0]
+    progress = course.warp(held.posterior.weights, held.records)[:, 0]
     low, high = np.quantile(progress, [0.005, 0.995]) if dated or records.time.any() else (0, 1)
     patients = fit.sums.weights[0]
     information = of_effects = Information.of(course, learning.chunks)

@@ -171,10 +171,11 @@ class Queries:
     origin: NDArray
     ahead: NDArray
     x: NDArray
+    target: NDArray | None = None  # that visit's row, if the records have it
 
     @classmethod
     def between(cls, records: Records, origin: NDArray, target: NDArray) -> "Queries":
-        return cls(origin, records.time[target] - records.time[origin], records.x[target])
+        return cls(origin, records.time[target] - records.time[origin], records.x[target], target)
 
     @cached_property
     def _sorted(self) -> tuple[NDArray, NDArray]:

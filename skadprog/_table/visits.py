@@ -271,8 +271,12 @@ class Visits:
     def future(self, at: Any) -> tuple[NDArray, NDArray, pd.MultiIndex]:
         """Subject codes, times and index of the points in `at`.
 
-        `at` is a (subject, time) index, or horizons after each subject's last visit.
+        `at` is a (subject, time) index, a table that has one, or horizons after each subject's last visit.
         """
+        if isinstance(at, pd.DataFrame):
+            if not isinstance(at.index, pd.MultiIndex):
+                raise ValueError("As a table, `at` must be indexed by (subject, time). Use `set_index`.")
+            at = at.index
         keys = self.keys
         if keys is None:
             keys = pd.MultiIndex.from_arrays([np.arange(len(self)), self.time], names=KEYS)

@@ -24,6 +24,7 @@ from skadprog._table.grades import labelled
 from skadprog._table.visits import Visits, check_visits
 from skadprog.progression._fitted import ONLY_JOINT, FittedCourse
 from skadprog.progression._inputs import points_of
+from skadprog.progression._plans import planned
 from skadprog.progression._summary import course_summary, marker_ordering, marker_summary
 from skadprog.progression._thresholds import Bands, crossing
 from skadprog.progression._view import CourseView
@@ -70,9 +71,10 @@ class CourseEstimator(BaseEstimator):
         ----------
         X : visit table
             The visits so far.
-        at : (subject, time) index, or horizons
+        at : (subject, time) index or table, or horizons
             The times to forecast, or spans of time after each subject's last visit. More than ten times the
-            longest follow-up in `fit` is an error.
+            longest follow-up in `fit` is an error. A table's columns are covariates: each value holds since
+            the subject's time before it. Otherwise they stay as they were, and age moves on.
         quantiles : array-like, default=(0.05, 0.5, 0.95)
             Quantiles of the measurement, noise included.
 
@@ -95,7 +97,7 @@ class CourseEstimator(BaseEstimator):
         ----------
         X : visit table
             The visits so far.
-        at : (subject, time) index, or horizons
+        at : (subject, time) index or table, or horizons
             As in `forecast`.
 
         Returns
@@ -119,7 +121,7 @@ class CourseEstimator(BaseEstimator):
         ----------
         X : visit table
             The visits so far.
-        at : (subject, time) index, or horizons
+        at : (subject, time) index or table, or horizons
             As in `forecast`.
         marker : column name
             A graded marker, such as the diagnosis; or any other, with `edges`. A number that has a few
@@ -221,7 +223,7 @@ class CourseEstimator(BaseEstimator):
         ----------
         X : visit table
             The visits so far. One with no marker measured stands for a new person from the cohort.
-        at : (subject, time) index, or horizons
+        at : (subject, time) index or table, or horizons
             As in `forecast`.
         n_draws : int, default=1
             Paths for each subject.
@@ -456,7 +458,8 @@ class CourseEstimator(BaseEstimator):
             raise ValueError(
                 f"That asks for {count:,} values, and the limit is {MOST_VALUES:,}. Ask for fewer at a time."
             )
-        return index, self._fitted.per_query(answer, visits, subjects, time, shape, workers, events)
+        plan = planned(self._fitted.columns, at)
+        return index, self._fitted.per_query(answer, visits, subjects, time, plan, shape, workers, events)
 
     def _all_markers(self, X: Any, at: Any, answer: Callable, size: int) -> tuple[pd.MultiIndex, NDArray]:
         """(queries, size, markers)."""

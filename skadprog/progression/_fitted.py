@@ -152,17 +152,27 @@ class FittedCourse:
         visits: Visits,
         subjects: NDArray,
         time: NDArray,
+        plan: NDArray,
         shape: tuple[int, ...],
         workers: Workers,
         events: bool = False,
     ) -> NDArray:
-        """(queries, *shape), for these subjects at these times. `events` says that it involves risks."""
+        """(queries, *shape), for these subjects at these times, with the covariates that the `plan` has.
+
+        `events` says that the answer involves risks.
+        """
         records = self.records(visits, ahead=True)
         elapsed = time - visits.time[visits.first][subjects]
         origin = records.latest(subjects, elapsed)
         ahead = elapsed - records.time[origin]
         self._check_ahead(ahead.max(initial=0), events)
-        queries = Queries(origin, ahead, records.x[origin] + np.outer(ahead, self.pace))
+        x = records.x[origin] + np.outer(ahead, self.pace)
+        if events and (np.abs(plan - x)[:, self.pace == 0] > 1e-9).any():
+            raise ValueError(
+                "`at` changes a covariate, but the risks of events are known only for the covariates at the "
+                "last visit. Leave out events=True, or the columns of `at`."
+            )
+        queries = Queries(origin, ahead, np.where(np.isnan(plan), x, plan))
         with one_thread():
             return self.runner.per_query(answer, records, queries, shape, workers)
 

@@ -97,7 +97,8 @@ class CourseView:
         """(rows, q), from the visits so far, with each state's weight centred on its own progress."""
         course = self._course
         weights = self._fitted.per_row(lambda records: course.infer(records).weights, visits, Workers())
-        progress = (course.states.progress(visits.elapsed * self._fitted.timed) - course.origin) / course.pace
+        readings = self._fitted.per_row(lambda records: course.clock(records).readings, visits, Workers())
+        progress = (course.states.progress(readings) - course.origin) / course.pace
         quantiles = []
         for places, shares in zip(progress, weights, strict=True):
             levels, which = np.unique(places, return_inverse=True)

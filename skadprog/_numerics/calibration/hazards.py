@@ -66,7 +66,7 @@ class Hazards:
         coef[np.isin(causes, self.causes)] = self.coef
         start = replace(self, causes=causes, baseline=baseline, coef=coef)
 
-        own = self.threshold.log_hazard(visits.free, visits.time, self.edges)
+        own = self.threshold.log_hazard(visits.free, visits.readings(self.edges), self.edges)
         pieces = Pieces.of(exposure, self.edges, self.lateness, own, visits.features, kinds)
         fits = [
             pieces.changes(cause, log_rates, coef[k], cautious=cause in known)
@@ -78,7 +78,7 @@ class Hazards:
     def log_rates(self, visits: Landmarks) -> NDArray:
         """(causes, rows, pieces)."""
         coef = self.coef[:, 0, :, None] + self.coef[:, 1, :, None] * self.lateness
-        own = self.threshold.log_hazard(visits.free, visits.time, self.edges)
+        own = self.threshold.log_hazard(visits.free, visits.readings(self.edges), self.edges)
         return self.baseline[:, None] + own * coef[:, :1] + visits.features @ coef[:, 1:]
 
     def rates(self, visits: Landmarks) -> NDArray:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from skadprog._numerics.calibration.held_out import HeldOut
 from skadprog._numerics.calibration.threshold import Threshold
+from skadprog._numerics.course.clock import Clock
 from skadprog._numerics.course.events import within_follow_up
 from skadprog._numerics.course.model import Course, Posterior
 from skadprog._numerics.records import Records
@@ -19,7 +20,7 @@ BEND = 0.5  # a score's slope may change within about so many SDs of the cohort'
 def visit_features(course: Course, records: Records, posterior: Posterior) -> NDArray:
     """(rows, features), each bounded and of about unit size."""
     timescale = course.dynamics.timescale
-    progress, rate = course.warp(posterior.weights, records.time).T
+    progress, rate = course.warp(posterior.weights, records).T
     time = records.time / timescale
     core = [np.arcsinh(progress / timescale), np.log(rate), np.exp(-2 * time), np.log1p(np.minimum(time, 10))]
     subtypes = course.states.subtypes(posterior.weights)[:, 1:]
@@ -37,7 +38,7 @@ class Landmarks:
     """What the hazards see of each visit."""
 
     free: NDArray  # from `Threshold.free`
-    time: NDArray
+    clock: Clock
     features: NDArray
 
     @classmethod
@@ -45,7 +46,11 @@ class Landmarks:
         # A marker often matters more at its bad end: a kidney that is fair does as well as one that is good.
         bends = np.hypot(posterior.summary.clip(-4, 4), BEND)
         features = np.hstack([visit_features(course, records, posterior), bends])
-        return cls(threshold.free(posterior.weights), records.time, features)
+        return cls(threshold.free(posterior.weights), course.clock(records), features)
+
+    def readings(self, ahead: NDArray) -> NDArray:
+        """(rows, ahead): of the disease's clock, if the covariates stay as they are."""
+        return self.clock.readings[:, None] + np.outer(self.clock.speeds, ahead)
 
     @staticmethod
     def kinds(course: Course) -> NDArray:

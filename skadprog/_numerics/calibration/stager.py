@@ -129,7 +129,7 @@ class Stager(Calibrated):
     def _outlook(self, records: Records, posterior: Posterior) -> Outlook:
         edges, time = self.onset_times.edges, records.time[:, None]
         after, by = self._limits(records)
-        whole = posterior.weights @ self.course.states.onset_between(edges) / np.diff(edges)
+        whole = self._onset_between(records, posterior, edges) / np.diff(edges)
         allowed = edges.clip(after[:, None], by[:, None])
         mass = whole * np.diff(allowed)
         past = whole * np.diff(allowed.clip(max=time))
@@ -139,20 +139,30 @@ class Stager(Calibrated):
         masses = np.stack([mass, past + ahead * future.clip(0)], axis=1)
         return Outlook(masses, records.time, visit_features(self.course, records, posterior))
 
+    def _onset_between(self, records: Records, posterior: Posterior, edges: NDArray) -> NDArray:
+        """(rows, bins), by the threshold."""
+        chances = posterior.weights @ self.course.states.onset_between(edges)
+        clock, threshold = self.course.clock(records), self.hazards.threshold
+        if not clock.is_calendar:  # then those rows' bins lie elsewhere on the disease's clock
+            readings = clock.at(np.tile(edges, (len(chances), 1)))
+            own = (np.abs(readings - edges) > 1e-9 * threshold.timescale).any(axis=1)
+            free = np.exp(threshold.log_free(threshold.free(posterior.weights[own]), readings[own]))
+            chances[own] = -np.diff(free).clip(max=0)
+        return chances
+
     def _ahead(self, records: Records, posterior: Posterior, after: NDArray, by: NDArray) -> NDArray:
         """(rows, 1): the chance that onset is still to come."""
         threshold = self.hazards.threshold
-        log_free = threshold.log_free(
-            threshold.free(posterior.weights), np.column_stack([after, records.time])
-        )
+        readings = self.course.clock(records).at(np.column_stack([after, records.time]))
+        log_free = threshold.log_free(threshold.free(posterior.weights), readings)
         return np.exp(np.diff(log_free)).clip(max=1) * np.isinf(by)[:, None]
 
     def _own_time(self, records: Records, posterior: Posterior, q: NDArray) -> NDArray:
-        threshold, time = self.hazards.threshold, records.time
+        time = records.time
         after, by = self._limits(records)
         ahead = self._ahead(records, posterior, after, by)
         earlier = ((1 - q) / (1 - ahead + 1e-300)).clip(max=1)
-        past = threshold.within(posterior.weights, after, np.minimum(by, time), earlier)
+        past = self._within(records, posterior, after, np.minimum(by, time), earlier)
         risks = 1 - (q / (ahead + 1e-300)).clip(max=1)
         # Beyond follow-up, only the far end of an interval goes on: the rest says "that far or further".
         wait = self._wait(records, posterior, risks).clip(
@@ -160,13 +170,20 @@ class Stager(Calibrated):
         )
         return np.where(q > ahead, time[:, None] - past, -wait)
 
+    def _within(
+        self, records: Records, posterior: Posterior, after: NDArray, by: NDArray, q: NDArray
+    ) -> NDArray:
+        """`Threshold.within`, in calendar time."""
+        clock = self.course.clock(records)
+        return clock.when(self.hazards.threshold.within(posterior.weights, clock.at(after), clock.at(by), q))
+
     def _wait(self, records: Records, posterior: Posterior, risks: NDArray) -> NDArray:
         """How long until each of the `risks` (rows, k) is reached. Past follow-up, the threshold says."""
         hazards, time = self.hazards, records.time
         rates, longest = self.rates(records, posterior), hazards.edges[-1:]
         reached = hazards.incidence(rates, longest)
         further = ((risks - reached) / (1 - reached + 1e-300)).clip(0)
-        beyond = hazards.threshold.within(posterior.weights, time + longest, time + np.inf, further)
+        beyond = self._within(records, posterior, time + longest, time + np.inf, further)
         return np.where(
             risks > reached, beyond - time[:, None], hazards.horizon(rates, risks).clip(max=longest)
         )

@@ -1,4 +1,4 @@
-"""When progress passes the threshold of onset, by the course model alone. Times are from the first visit."""
+"""When progress passes the threshold of onset, by the course model alone. Times are on the disease's clock."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -44,13 +44,13 @@ class Threshold:
         before, after = (np.log(np.take_along_axis(free, k + step, 1)) for step in (0, 1))
         return before + share * (after - before)
 
-    def log_hazard(self, free: NDArray, time: NDArray, edges: NDArray) -> NDArray:
-        """The log of the mean hazard per timescale, from each row's `time` to each of the later `edges`.
+    def log_hazard(self, free: NDArray, readings: NDArray, edges: NDArray) -> NDArray:
+        """The log of the mean hazard per timescale, to each of the `edges`, at which the clock has `readings`.
 
         Given no onset so far, only slow states would be left of someone far past the threshold. So the chance
         of being past it counts too, which keeps a larger fall from lowering the risk.
         """
-        log_free = self.log_free(free, time[:, None] + edges).clip(max=0)
+        log_free = self.log_free(free, readings).clip(max=0)
         hazard = (log_free[:, :1] - log_free[:, 1:]).clip(0) / edges[1:] * self.timescale
         hazard -= self.past * log_free[:, :1]
         return np.log(hazard / (1 + hazard / self.most) + LEAST_HAZARD)

@@ -25,4 +25,5 @@ class Cells(NamedTuple):
     noise: NDArray  # (rows, markers, markers), added to B; may be empty
     crowding: NDArray  # (rows, markers): factors on the SDs of the noise
     time: NDArray
+    readings: NDArray  # of the disease's clock
     ends: NDArray  # each subject's first row, then the number of rows

@@ -58,7 +58,8 @@ def crossing_times(
     times = records.time[:, None] + ahead
     unobserved = ahead.clip(0) + (-times).clip(0)
     spread = np.sqrt(variance[:, marker, None] + drift[marker] * unobserved)
-    passed = _passed(course.tables, peaks, belief.weights, beyond, times, trend, spread, q.min(), q.max())
+    readings = course.clock(records).at(times)
+    passed = _passed(course.tables, peaks, belief.weights, beyond, readings, trend, spread, q.min(), q.max())
     return _quantiles(passed, ahead, q)
 
 

@@ -16,6 +16,7 @@ from skadprog._numerics.records import Records
 
 ONSET, RATE = range(2)
 KEPT = 0.01  # the share of their penalty that the effects keep, so that all stay finite
+CURVES_KEPT = 0.1  # and the curves: a drug that the sick take would otherwise stand in for a bend in them
 CLEAR = 0.01  # a p-value
 OTHER_TERMS = 4  # of the prior that onsets must settle: centre, scale, enrolment and the rates' spread
 
@@ -66,7 +67,9 @@ def course_effects(information: Information, records: Records, onsets: Onsets) -
         doubts[:] = Doubt.FEW_ONSETS
     if len(course.states.rates) == 1:
         doubts[:, RATE] = Doubt.ONE_RATE
-    structural = _design_doubts(x)[:, None]
+    # A covariate that changes shows its effect on the rate within people too.
+    later = np.where(course.drives, records.x, x[records.subject])
+    structural = np.column_stack([_design_doubts(x), _design_doubts(later)])
     doubts = np.where(structural, structural, doubts)
     unit = np.array([course.dynamics.timescale, 1])
     estimates = Estimates.of(values * unit, errors * unit, doubts)
@@ -115,14 +118,15 @@ def marker_effects(information: Information, records: Records) -> Estimates:
 
 
 def _unpenalised(information: Information, effects: NDArray) -> tuple[NDArray, NDArray]:
-    """The prior's parameters and their errors, one Newton step on from where the `effects` were penalised."""
-    prior = information.course.prior
+    """The prior's parameters and their errors, one Newton step on, with less penalty on `effects` and curves."""
+    prior, dynamics = information.course.prior, information.course.dynamics
     size = len(prior.parameters)
     released = np.zeros(len(information.scatter))
     released[effects] = (1 - KEPT) * prior.precision[effects]
-    covariance = information.covariance(released=released)[:size, :size]
-    values = prior.parameters + covariance @ (released[:size] * prior.parameters)
-    return values, np.sqrt(np.diag(covariance) * information.independent_share)
+    covariance = information.covariance(CURVES_KEPT, released)[:size]
+    curves = (1 - CURVES_KEPT) * dynamics.curve_penalty() @ dynamics.coef.ravel()
+    pull = np.append(released[:size] * prior.parameters, curves)
+    return prior.parameters + covariance @ pull, np.sqrt(np.diag(covariance) * information.independent_share)
 
 
 def _design_doubts(x: NDArray) -> NDArray:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,7 @@ CHUNK = 500  # subjects in one task, at most
 # Of the parameters, which have no unit. A long climb would otherwise blow up the rounding errors by which
 # another order of rows, or another unit, differs.
 DECIMALS = 4
+NUDGE = 1e-5  # of a parameter, for a derivative
 PLAIN_ROUNDS, MEMORY = 3, 30  # the first steps are too long to tell the curvature; then this many are kept
 
 # Earlier steps, each with the change that it made to the gradient per subject.
@@ -98,26 +100,62 @@ def prepare(course: Course, records: Records, onsets: Onsets, n_folds: int = N_F
     return chunks
 
 
-def smooth(course: Course, chunk: Chunk) -> tuple[NDArray, ...]:
-    """What `run_smoother` gives."""
+class Smoothed(NamedTuple):
+    """What `run_smoother` gives, and each subject's derivatives by the prior's parameters."""
+
+    loglik: NDArray
+    posterior: NDArray
+    gradient: NDArray
+    precision: NDArray
+    design: NDArray
+    moments: NDArray
+    prior_scores: NDArray
+    onsets: Onsets  # on the disease's clock
+
+
+def smooth(course: Course, chunk: Chunk) -> Smoothed:
     from skadprog._numerics.course.smoother import run_smoother  # numba is slow to import
 
-    records = chunk.records
-    prior = course.prior.weights(records.x[records.first])
-    labelled = prior * course.events.likelihood(course.states, chunk.onsets)
-    chance, cells = labelled.sum(axis=1, keepdims=True), course.cells(records, chunk.reduced)
-    design = np.column_stack([records.x, chunk.reduced.repeats.unpractised])
-    loglik, *rest = run_smoother(course.tables, cells, labelled / chance, np.ascontiguousarray(design))
-    return loglik + np.log(chance[:, 0]), *rest
+    records, entry = chunk.records, chunk.records.x[chunk.records.first]
+    onsets, speeds = course.clock(records).of_onsets(chunk.onsets)
+    labelled = course.prior.weights(entry) * course.events.likelihood(course.states, onsets)
+    chance, cells = labelled.sum(axis=1), course.cells(records, chunk.reduced)
+    design = np.ascontiguousarray(np.column_stack([records.x, chunk.reduced.repeats.unpractised]))
+    changed = (records.x != entry[records.subject]) & course.drives
+    lags = np.zeros(len(design) if changed.any() else 0)
+    loglik, posterior, *sums = run_smoother(course.tables, cells, labelled / chance[:, None], design, lags)
+
+    scores = course.prior.scores(entry, posterior)
+    for k in np.flatnonzero(changed.any(axis=0)):
+        place = course.prior.named(np.arange(scores.shape[1])).faster[k]
+        scores[:, place] += _clock_scores(course, chunk, k, posterior, lags)
+    gradient, precision, design, moments = sums
+    loglik += np.log(chance * speeds)
+    return Smoothed(loglik, posterior, gradient, precision, design, moments, scores, onsets)
+
+
+def _clock_scores(course: Course, chunk: Chunk, k: int, posterior: NDArray, lags: NDArray) -> NDArray:
+    """Each subject's derivative by covariate k's effect on the clock: through the visits, and the onset."""
+    clock = course.clock(chunk.records)
+    nudged = replace(clock, effects=clock.effects + NUDGE * (np.arange(len(clock.effects)) == k))
+    moved = nudged.readings - clock.readings
+    scores = np.add.reduceat(lags * moved, chunk.records.first)
+    (before, slower), (after, faster) = (each.of_onsets(chunk.onsets) for each in (clock, nudged))
+    who = np.flatnonzero(np.logical_or.reduceat(nudged.speeds != clock.speeds, chunk.records.first))
+    old, new = (course.events.chances(course.states, each.take(who)) for each in (before, after))
+    scores[who] += np.vecdot(posterior[who], new / old - 1)
+    return (scores + np.log(faster / slower)) / NUDGE
 
 
 def expect(course: Course, chunk: Chunk) -> Sums:
-    loglik, posterior, gradient, precision, design, moments = smooth(course, chunk)
+    found = smooth(course, chunk)
+    posterior, scores = found.posterior, found.prior_scores
+    information = course.dynamics.information(found.precision, found.design)
     return Sums(
-        loglik.sum(),
-        course.prior.sums(chunk.records.x[chunk.records.first], posterior),
-        (gradient.sum(axis=0), course.dynamics.information(precision, design), moments),
-        (course.events.sums(course.states, chunk.onsets, posterior),),
+        found.loglik.sum(),
+        (scores.sum(axis=0), scores.T @ scores),
+        (found.gradient.sum(axis=0), information, found.moments),
+        (course.events.sums(course.states, found.onsets, posterior),),
         ((chunk.onsets.healthy <= 0) @ posterior, chunk.onsets.seen @ posterior),
     )
 

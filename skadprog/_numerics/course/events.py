@@ -24,7 +24,11 @@ class Events:
     final: bool = False  # onset ends the visits, as death does
 
     def likelihood(self, states: States, onsets: Onsets) -> NDArray:
-        """(subjects, states)."""
+        """(subjects, states), with 0 for the states that are ruled out."""
+        chance = self.chances(states, onsets)
+        return chance * (chance > UNLIKELY * chance.max(axis=1, keepdims=True))
+
+    def chances(self, states: States, onsets: Onsets) -> NDArray:
         chance, seen = np.ones((len(onsets.time), len(states.r))), onsets.seen
         chance[seen] = states.onset_density(onsets.time[seen])
         free, ill = ~seen & (onsets.after >= 0), ~seen & np.isfinite(onsets.by)
@@ -35,8 +39,7 @@ class Events:
         earliest = states.p0 == states.starts[0]
         chance[onsets.healthy > 0] *= earliest
         chance[onsets.healthy < 0] *= ~earliest
-        chance += 1e-100
-        return chance * (chance > UNLIKELY * chance.max(axis=1, keepdims=True))
+        return chance + 1e-100
 
     def sums(self, states: States, onsets: Onsets, posterior: NDArray) -> NDArray:
         """Onsets during follow-up: how many were probably missed, and how many recorded."""

@@ -33,7 +33,7 @@ def contributions(course: Course, records: Records) -> NDArray:
         found = course.filter(
             copies, course.reduce(copies, (scores[0], scores[1])), np.empty(0), np.empty(0)
         )[0]
-        progress.append(course.warp(found, copies.time)[:, 0])
+        progress.append(course.warp(found, copies)[:, 0])
     start, end, nudged = np.split(np.concatenate(progress), [n, 2 * n])
     nudged = nudged.reshape(NODES, m + 1, n)
     parts = np.einsum("a,amn->nm", weights / 2 / NUDGE, nudged[:, 1:] - nudged[:, :1])

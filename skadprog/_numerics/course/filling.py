@@ -27,7 +27,7 @@ def gap_scores(course: Course, records: Records, whole: bool) -> NDArray:
     if whole:
         level, own = _smoothed(belief, records, level)
     everyone = np.arange(weights.shape[1], dtype=np.uint32)
-    steady = _mean_curves(course.tables, weights, records.time.astype(float), everyone) + level
+    steady = _mean_curves(course.tables, weights, course.clock(records).readings, everyone) + level
     first_test = np.outer(reduced.repeats.unpractised, course.dynamics.first_test)
     return course.scores(steady + first_test + _noise(course, records, reduced, steady), records.x, own)
 

@@ -1,6 +1,6 @@
 """The posterior over states, visit by visit.
 
-    z_j = curve(start + rate · t_j) + level_j + noise_j          z: scores, less the covariates' effects
+    z_j = curve(start + rate · τ_j) + level_j + noise_j          τ: see `clock`; z: scores, less other effects
     level_1 ~ N(0, A),    level_j − level_(j−1) ~ N(0, C · Δt),    noise_j ~ N(0, B)
 
 The covariances do not depend on the state, so one Kalman filter per subject serves all states.
@@ -139,7 +139,7 @@ def advance(
             if lower[k] == upper[k] if exact else lower[k] < upper[k]:
                 measured[n] = k
                 n += 1
-    measured, expected = measured[:n], predicted(tables, states, cells.time[row], level)
+    measured, expected = measured[:n], predicted(tables, states, cells.readings[row], level)
 
     low, high, doubt = clipped(cells, row, measured, expected, covariance, weights)
     crowding, crowded, shared = cells.crowding[row], False, covariance.copy()
@@ -206,7 +206,7 @@ def foresee(
 def run_filter(
     tables: Tables, cells: Cells, priors: NDArray, origin: NDArray, ahead: NDArray, levels: NDArray
 ) -> tuple[NDArray, NDArray, NDArray, NDArray, NDArray, NDArray]:
-    """Filter every subject, and look `ahead` from the rows `origin`, which are sorted.
+    """Filter every subject, and look `ahead` on the disease's clock from the rows `origin`, in order.
 
     Per row: weights, mean scores and `advance`'s two measures of fit. Per query: what `foresee` gives,
     and the variance of the level at the origin. `levels` (queries, states, m) is filled in, if not empty.
@@ -237,7 +237,7 @@ def run_filter(
                     states,
                     weights,
                     level,
-                    cells.time[row] + ahead[query],
+                    cells.readings[row] + ahead[query],
                     mean[query],
                     between[query],
                 )

@@ -26,11 +26,10 @@ class Information:
     def of(cls, course: Course, chunks: list[Chunk]) -> "Information":
         scatter, n_subjects = np.zeros(1), 0
         for chunk in chunks:
-            _, posterior, gradient, *_ = smooth(course, chunk)
-            x = chunk.records.x[chunk.records.first]
-            scores = np.hstack([course.prior.scores(x, posterior), gradient.reshape(len(x), -1)])
+            found = smooth(course, chunk)
+            scores = np.hstack([found.prior_scores, found.gradient.reshape(len(found.loglik), -1)])
             scatter = scatter + scores.T @ scores
-            n_subjects += len(x)
+            n_subjects += len(scores)
         return cls(course, scatter, n_subjects)
 
     def covariance(self, belief: float = 1.0, released: NDArray | float = 0.0) -> NDArray:

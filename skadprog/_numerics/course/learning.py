@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from skadprog._numerics.course.em import Chunk, Fit, prepare, run_em
+from skadprog._numerics.course.em import Chunk, Fit, prepare, run_em, smooth
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.turns import with_turns
 from skadprog._numerics.onsets import Onsets
@@ -20,6 +20,7 @@ from skadprog._numerics.workers import Workers
 SAMPLE, FEWEST_ILL = 400, 50  # subjects in the sample, and onsets among them: at least
 ROUGH_TOL = 3e-3  # enough to tell a gain that matters
 FEWEST_STABLE = 0.25  # a smaller share may be no more than the tail of skewed onsets
+FEWEST_RATES = 2.5  # that a subject's posterior must be spread over, for the grid not to show
 STABLE_TERMS = 3  # the group's share, and the mean and SD of its starts
 
 
@@ -43,9 +44,10 @@ class Learning:
             few = prepare(course, records.take(sample), onsets.take(sample), 1)
         rough = max(tol, ROUGH_TOL)
         best = run_em(course, few, rough, max_iter, workers)
-        freed = with_turns(best.course.dynamics, *best.sums.dynamics[:2])
-        if freed.turning != course.dynamics.turning:
-            best = run_em(replace(best.course, dynamics=freed), few, rough, max_iter, workers)
+        freed = replace(best.course, dynamics=with_turns(best.course.dynamics, *best.sums.dynamics[:2]))
+        coarse = _rates_are_coarse(best.course, few[0])
+        if coarse or freed.dynamics.turning != course.dynamics.turning:
+            best = run_em(_with_more_rates(freed) if coarse else freed, few, rough, max_iter, workers)
         moving = best
         if course.prior.has_stable:
             moving = run_em(_without_stable(best.course), few, rough, max_iter, workers)
@@ -65,6 +67,26 @@ def _sample(onsets: Onsets) -> NDArray:
     ill = onsets.seen if onsets.seen.any() else onsets.healthy <= 0
     stride = max(min(len(ill) // SAMPLE, ill.sum() // FEWEST_ILL), 1)
     return np.sort(np.argsort(ill, kind="stable")[::stride])
+
+
+def _rates_are_coarse(course: Course, chunk: Chunk) -> bool:
+    """Whether covariates change, in people whose rate is known more exactly than the grid can say.
+
+    A change of rate would then be fitted to what the grid leaves over.
+    """
+    if course.clock(chunk.records).is_calendar:
+        return False
+    rates = smooth(course, chunk).posterior.reshape(-1, *course.states.shape).sum(axis=(1, 3))
+    return bool(np.vecdot(rates, rates).mean() > 1 / FEWEST_RATES)
+
+
+def _with_more_rates(course: Course) -> Course:
+    """With another between each two."""
+    layout, old = course.prior.layout, course.prior.layout.log_rates
+    log_rates = np.sort(np.append(old, layout.rate_edges))
+    rates = np.append(course.states.rates[: -len(old)], np.exp(log_rates))
+    prior = replace(course.prior, layout=replace(layout, log_rates=log_rates))
+    return replace(course, states=replace(course.states, rates=rates), prior=prior)
 
 
 def _stable_share(fit: Fit) -> float:

@@ -53,14 +53,30 @@ class Markers:
 
         Ranks in a cohort of all stages would bend a marker whose noise and covariates add up in its own unit.
         """
-        mean, sd = np.nanmean(y, axis=0)[:, None], np.nanstd(y, axis=0)[:, None]
-        straight, better = replace(self, values=mean + sd * self.scores), np.zeros(len(mean), dtype=bool)
         design = np.ones((len(known), 1)) if design is None else design
+        unbounded = ~censoring(y, self.bounds).any(axis=0)
+        return self._straight_if_better(y, known, dict.fromkeys(np.flatnonzero(unbounded), design))
+
+    def straightened_by_change(self, y: NDArray, later: NDArray, x: NDArray) -> "Markers":
+        """The same for the `later` rows, given the value in the row before and the covariates."""
+        known, earlier = y[later], y[later - 1]
+        known = np.where(np.isnan(earlier) | (censoring(known, self.bounds) != 0), np.nan, known)
+        z = np.array([each.forward(earlier) for each in (self, self._straight(y))])
+        designs = {k: np.column_stack([np.ones(len(later)), x[later], *z[..., k]]) for k in range(y.shape[1])}
+        return self._straight_if_better(y, known, designs)
+
+    def _straight(self, y: NDArray) -> "Markers":
+        return replace(
+            self, values=np.nanmean(y, axis=0)[:, None] + np.nanstd(y, axis=0)[:, None] * self.scores
+        )
+
+    def _straight_if_better(self, y: NDArray, known: NDArray, designs: dict[int, NDArray]) -> "Markers":
+        straight, better = self._straight(y), np.zeros(y.shape[1], dtype=bool)
         z = np.array([each.forward(known) for each in (self, straight)])
         gain = (straight.log_slopes(known) - self.log_slopes(known)).sum(axis=0)
-        for k in np.flatnonzero(~self.graded & ~censoring(y, self.bounds).any(axis=0)):
+        for k, design in designs.items():
             seen = ~np.isnan(known[:, k])
-            if seen.sum() > 2 * design.shape[1]:
+            if not self.graded[k] and seen.sum() > 2 * design.shape[1]:
                 left = z[:, seen, k].T - design[seen] @ np.linalg.lstsq(design[seen], z[:, seen, k].T)[0]
                 better[k] = gain[k] - seen.sum() / 2 * np.diff(np.log(left.var(axis=0) + 1e-12))[0] > -2
         return replace(self, values=np.where(better[:, None], straight.values, self.values))

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.course.arrays import Cells, Tables
+from skadprog._numerics.course.clock import Clock
 from skadprog._numerics.course.dynamics import Dynamics
 from skadprog._numerics.course.events import Events
 from skadprog._numerics.course.factors import Factors, Reduced
@@ -41,7 +42,7 @@ class Prediction(Rows):
     level: NDArray  # the part of `now` that is the subject's own, and not the curve's or the covariates'
     rate: NDArray  # (queries,)
     surprise: NDArray  # what the origin measured beyond `now`; 0 for a gap
-    x: NDArray  # (queries, covariates)
+    x: NDArray  # (queries, covariates); at the origin for those that a person's course may change
     ahead: NDArray
     time: NDArray  # of the origin
 
@@ -69,6 +70,7 @@ class Course:
     pace: float = 1.0  # the rate that users see as 1
     origin: float = 0.0  # the progress that users see as 0
     memory: float = 0.0  # the time within which tests of a marker share their noise
+    driving: tuple[int, ...] = ()  # the covariates whose changes change the rate
 
     def __getstate__(self) -> dict:
         return {name: value for name, value in vars(self).items() if name != "tables"}
@@ -99,6 +101,14 @@ class Course:
             spread=spread,
         )
 
+    @property
+    def drives(self) -> NDArray:
+        """Per covariate."""
+        return np.isin(np.arange(self.dynamics.n_covariates), self.driving)
+
+    def clock(self, records: Records) -> Clock:
+        return Clock(records, self.drives * (self.prior.terms.faster if self.driving else 0.0))
+
     def reduce(self, records: Records, scores: tuple[NDArray, NDArray] | None = None) -> Reduced:
         """The visits as the filter takes them. `scores` may stand in for those of the records' values."""
         lower, upper = self.markers.observe(records.values) if scores is None else scores
@@ -113,7 +123,15 @@ class Course:
         effects = self.dynamics.effects(records.x) + np.outer(unpractised, self.dynamics.first_test)
         lower, upper = (np.ascontiguousarray(end - effects) for end in (reduced.lower, reduced.upper))
         ends = np.append(records.first, len(effects))
-        return Cells(lower, upper, reduced.noise.copy(), crowding.copy(), records.time.astype(float), ends)
+        return Cells(
+            lower,
+            upper,
+            reduced.noise.copy(),
+            crowding.copy(),
+            records.time.astype(float),
+            self.clock(records).readings,
+            ends,
+        )
 
     def scores(self, u: NDArray, x: NDArray, own: NDArray | float = 0.0) -> NDArray:
         """The markers' scores, from values `u` in the filter's terms and without the covariates' effects."""
@@ -126,9 +144,9 @@ class Course:
             return np.einsum("nkk->nk", covariance)
         return self.factors.expand_variance(covariance, own)
 
-    def warp(self, weights: NDArray, time: NDArray) -> NDArray:
+    def warp(self, weights: NDArray, records: Records) -> NDArray:
         """The mean progress and rate (rows, 2), on the scale that users see."""
-        return (self.states.warp(weights, time) - [self.origin, 0]) / self.pace
+        return (self.states.warp(weights, self.clock(records).readings) - [self.origin, 0]) / self.pace
 
     def stage(self, weights: NDArray, records: Records) -> NDArray:
         """As `warp`, with each rate drawn towards the cohort's and not towards what the covariates predict.
@@ -139,7 +157,7 @@ class Course:
         untilting = self.prior.untilting(records.x[records.first])[records.subject]
         shares = (weights.reshape(-1, *states.shape) * untilting[:, None, :, None]).reshape(weights.shape)
         rate = shares @ (shown * states.r / self.pace + 1 - shown) / shares.sum(axis=1)
-        return np.column_stack([self.warp(weights, records.time)[:, 0], rate])
+        return np.column_stack([self.warp(weights, records)[:, 0], rate])
 
     @property
     def shows_rate(self) -> NDArray:
@@ -181,7 +199,8 @@ class Course:
     def predict(self, records: Records, queries: Queries) -> tuple[Posterior, Prediction]:
         """Filter the records once, and answer the queries on the way."""
         reduced, rows, order = self.reduce(records), queries.origin, np.argsort(queries.origin, kind="stable")
-        weights, means, fits, *moments = self.filter(records, reduced, rows[order], queries.ahead[order])
+        ahead = self.clock(records).ahead(queries)
+        weights, means, fits, *moments = self.filter(records, reduced, rows[order], ahead[order])
         posterior, back = self._posterior(records, reduced, weights, means, fits), np.argsort(order)
         mean, between, within = (moment[back] for moment in moments)
         mean[:, :-1] += np.outer(
@@ -206,7 +225,7 @@ class Course:
             level=level,
             rate=(weights @ self.states.r)[rows] / self.pace,
             surprise=surprise,
-            x=queries.x,
+            x=np.where(self.drives, records.x[rows], queries.x),
             ahead=queries.ahead,
             time=records.time[rows],
         )

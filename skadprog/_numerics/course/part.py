@@ -48,10 +48,6 @@ class Regression:
         """(subjects, parameters): the derivatives of each subject's log-likelihood."""
         raise NotImplementedError
 
-    def sums(self, x: NDArray, posterior: NDArray) -> tuple[NDArray, NDArray]:
-        scores = self.scores(x, posterior)
-        return scores.sum(axis=0), scores.T @ scores
-
     @property
     def precision(self) -> NDArray:
         return np.where(self.leeway > 0, self.leeway, np.inf) ** -2.0

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
 from skadprog._numerics.course.belief import Belief
+from skadprog._numerics.course.clock import Clock
 from skadprog._numerics.course.covariances import spectral
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.normal import FENCE
@@ -26,7 +27,7 @@ class Paths:
     queries: Queries
     origins: NDArray  # per path, its row
     path: NDArray  # per query
-    time: NDArray  # per path, of its origin
+    clock: Clock
     belief: Belief
     speed: float
 
@@ -34,20 +35,20 @@ class Paths:
     def of(cls, course: Course, records: Records, queries: Queries, speed: float = 1.0) -> "Paths":
         origins, path = np.unique(queries.origin, return_inverse=True)
         belief = Belief.of(course, records, course.reduce(records), origins)
-        return cls(course, queries, origins, path, records.time[origins], belief, speed)
+        return cls(course, queries, origins, path, course.clock(records), belief, speed)
 
     @property
     def furthest(self) -> NDArray:
-        """How far ahead each path is asked about."""
+        """How far ahead each path is asked about, on the disease's clock."""
         furthest = np.zeros(len(self.origins))
-        np.maximum.at(furthest, self.path, self.queries.ahead)
+        np.maximum.at(furthest, self.path, self._ahead)
         return furthest
 
     def weights(self, ahead: NDArray | float) -> NDArray:
         """(paths, states). Where onset ends the visits, they are of those who last so far `ahead`."""
         weights = self.belief.weights
         if self.course.events.final:
-            lasting = self.course.states.onset_after(self.time + self.speed * ahead)
+            lasting = self.course.states.onset_after(self.clock.readings[self.origins] + self.speed * ahead)
             weights = weights * np.maximum(lasting, 1e-200)
         return weights / weights.sum(axis=1, keepdims=True)
 
@@ -125,8 +126,8 @@ class Paths:
     def _scores(self, asked: NDArray, state: NDArray, level: NDArray, own: NDArray) -> NDArray:
         """Curve plus level, for pairs of a query and a state."""
         states = self.course.states
-        clock = self.time[self.path[asked]] + self.speed * self.queries.ahead[asked]
-        curve = self.course.dynamics.mean(states.p0[state] + states.r[state] * clock, states.subtype[state])
+        reading = self.clock.readings[self.queries.origin[asked]] + self.speed * self._ahead[asked]
+        curve = self.course.dynamics.mean(states.p0[state] + states.r[state] * reading, states.subtype[state])
         return self.course.scores(curve + level, self.queries.x[asked], own)
 
     def _turns(self) -> list[NDArray]:
@@ -134,6 +135,10 @@ class Paths:
         order = np.lexsort((self.queries.ahead, self.path))
         turn = np.arange(len(order)) - np.searchsorted(self.path[order], self.path[order])
         return [order[turn == k] for k in range(turn.max() + 1)]
+
+    @cached_property
+    def _ahead(self) -> NDArray:
+        return self.clock.ahead(self.queries)
 
     @cached_property
     def _order(self) -> NDArray:

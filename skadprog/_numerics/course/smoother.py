@@ -17,12 +17,13 @@ HOPELESS, NEGLIGIBLE = 1e-6, 3e-3
 
 @compiled
 def run_smoother(
-    tables: Tables, cells: Cells, priors: NDArray, x: NDArray
+    tables: Tables, cells: Cells, priors: NDArray, x: NDArray, lags: NDArray
 ) -> tuple[NDArray, NDArray, NDArray, NDArray, NDArray, NDArray]:
     """Per subject: the log-likelihood, the weights, the gradient (d, m) in the coefficients, and two pairs
     of factors (2, m, m) and (2, d, d) whose Kronecker products add up to about their information.
 
     Last come the moments (2, 3, m, m) of A, C and B, whose gradient is half the first less the second.
+    `lags`, if not empty, is filled with the derivatives by each row's reading of the clock.
     """
     n, m = len(priors), len(tables.curves)
     d = tables.curves.shape[1] // len(tables.basis) * tables.basis.shape[1] + x.shape[1]
@@ -53,12 +54,15 @@ def run_smoother(
         rescale(roots)
         for s in range(len(states)):
             roots[s] = np.sqrt(roots[s])
-        time = cells.time[first:last]
+        time, readings = cells.time[first:last], cells.readings[first:last]
         noises, precisions, gains = _backwards(
             tables, time, steps, states, roots, moments, precision[subject, 0]
         )
-        rows, changes = _designs(tables, time, x[first:last], states, roots, gains, d)
+        rows, changes = _designs(tables, readings, x[first:last], states, roots, gains, d)
         np.dot(rows.T, noises, gradient[subject])
+        for visit in range(len(time) if len(lags) else 0):
+            own = noises[visit * len(states) :]
+            lags[first + visit] = _lag(tables, readings[visit], states, roots, own)
         _information(changes, precisions, precision[subject, 1], design[subject])
     return loglik, posterior, gradient, precision, design, moments
 
@@ -144,6 +148,19 @@ def _designs(
             change[k] = now[k] - before[k]
             before[k] += share * change[k]
     return design, changes
+
+
+@compiled
+def _lag(tables: Tables, reading: float, states: NDArray, roots: NDArray, noises: NDArray) -> float:
+    """The scores of a visit's noise, times how fast each curve moves there."""
+    where, points, total = places(tables, states, reading), len(tables.basis), 0.0
+    for s in range(len(states)):
+        place = np.int64(where[s])
+        if 0 < place % points < points - 1:
+            for k in range(len(tables.curves)):
+                rise = tables.curves[k, place + 1] - tables.curves[k, place - 1]
+                total += roots[s] * tables.r[states[s]] * noises[s, k] * rise
+    return total * tables.density / 2
 
 
 @compiled

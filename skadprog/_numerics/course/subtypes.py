@@ -27,9 +27,9 @@ def find_subtypes(
     records, onsets = records.take(some), onsets.take(some)
     chunks, healthy = prepare(course, records, onsets, 1), onsets.healthy > 0
     course = run_em(course, chunks, ROUGH_TOL, TRIAL_ROUNDS, workers).course
-    weights = np.concatenate([smooth(course, chunk)[1] for chunk in chunks])  # given the onsets too
+    weights = np.concatenate([smooth(course, chunk).posterior for chunk in chunks])  # given the onsets too
     dynamics = course.dynamics
-    progress = course.states.warp(weights[records.subject], records.time)[:, 0]
+    progress = course.states.warp(weights[records.subject], course.clock(records).readings)[:, 0]
     progress[healthy[records.subject]] = course.states.starts[0]
     errors = records.means(
         filter_scores(course, records) - dynamics.mean(progress) - dynamics.effects(records.x)

@@ -41,6 +41,8 @@ def start_without_onsets(records: Records, onsets: Onsets, markers: Markers, smo
     reference = healthy[records.subject]
     if healthy.any():
         markers = markers.straightened(records.values, records.values[reference])
+    else:
+        markers = markers.straightened_by_change(records.values, np.flatnonzero(records.time > 0), records.x)
     z = typical_scores(*markers.observe(records.values)).clip(-4, 4)
     first_test = Trends.of(records, z, possible_practice(records, markers.bounds)).first_test
     z -= np.outer(Repeats.of(records, ~np.isnan(z), 0.0).unpractised, first_test)

@@ -26,7 +26,7 @@ class Features(Rows):
         risk = stager.hazards.incidence(stager.rates(records, posterior), np.array([horizon]))
         stage = [
             stager.since_seen(records, posterior, np.array([0.5, 0.1, 0.9])) / unit,
-            course.warp(posterior.weights, records.time) / [unit, 0.5],
+            course.warp(posterior.weights, records) / [unit, 0.5],
             logit(risk.clip(1e-3, 1 - 1e-3)) / 2,
         ]
         history = History.of(records, course.markers.forward(records.values).clip(-4, 4), unit)
