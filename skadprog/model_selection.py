@@ -206,8 +206,8 @@ def out_of_fold(
         place, given = np.flatnonzero(np.isin(asked, visits.subject[test])), dict(arguments)
         if not len(place):
             continue
-        if isinstance(given.get("at"), pd.MultiIndex):
-            given["at"] = given["at"][place]
+        if isinstance(given.get("at"), pd.MultiIndex | pd.DataFrame):
+            given["at"] = given["at"].take(place)
         model, rows = last_step(model, _safe_indexing(X, np.sort(test)))
         answers.append(getattr(model, method)(rows, **given))
         draws = np.arange(len(answers[-1]) // len(place))  # `sample` answers once per draw

@@ -176,6 +176,21 @@ def test_the_e_step_gives_the_gradient_of_the_penalised_likelihood(course, name)
     assert slope == pytest.approx((objective(1e-4) - objective(-1e-4)) / 2e-4, rel=0.01)
 
 
+def test_the_e_step_gives_the_gradient_through_a_clock_that_a_covariate_drives(course):
+    rng = np.random.default_rng(1)
+    records, progress = drawn(course, 300, rng)
+    records = replace(records, x=records.x + (records.time > 1)[:, None])
+    course = replace(course, driving=(0,))
+    chunks = em.prepare(course, records, Onsets.of(records, progress, progress * np.nan), 1)
+    prior = course.prior
+    direction = np.arange(len(prior.parameters)) == prior.named(np.arange(len(prior.parameters))).faster
+    lower, middle, upper = (
+        em.expect(replace(course, prior=prior.at(prior.parameters + step * direction)), chunks[0])
+        for step in (-0.02, 0, 0.02)  # long enough to cross many points of the tabulated curves
+    )
+    assert middle.prior[0] @ direction == pytest.approx((upper.loglik - lower.loglik) / 0.04, rel=0.02)
+
+
 def test_the_parameters_are_recovered_from_the_models_own_draws(course, rng):
     records, progress = drawn(course, 2500, rng)
     truth, prior = course.dynamics, course.prior

@@ -1,4 +1,4 @@
-"""When progress passes the threshold of onset, by the course model alone. Times are on the disease's clock."""
+"""When progress passes the threshold of onset, by the course alone. Times are on the disease's clock."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -45,7 +45,7 @@ class Threshold:
         return before + share * (after - before)
 
     def log_hazard(self, free: NDArray, readings: NDArray, edges: NDArray) -> NDArray:
-        """The log of the mean hazard per timescale, to each of the `edges`, at which the clock has `readings`.
+        """The log of the mean hazard per timescale, to each of the `edges`, where the clock has `readings`.
 
         Given no onset so far, only slow states would be left of someone far past the threshold. So the chance
         of being past it counts too, which keeps a larger fall from lowering the risk.

@@ -118,7 +118,7 @@ def marker_effects(information: Information, records: Records) -> Estimates:
 
 
 def _unpenalised(information: Information, effects: NDArray) -> tuple[NDArray, NDArray]:
-    """The prior's parameters and their errors, one Newton step on, with less penalty on `effects` and curves."""
+    """The prior's parameters and their errors, a Newton step on, with `effects` and curves held less."""
     prior, dynamics = information.course.prior, information.course.dynamics
     size = len(prior.parameters)
     released = np.zeros(len(information.scatter))

@@ -126,7 +126,7 @@ def smooth(course: Course, chunk: Chunk) -> Smoothed:
     loglik, posterior, *sums = run_smoother(course.tables, cells, labelled / chance[:, None], design, lags)
 
     scores = course.prior.scores(entry, posterior)
-    for k in np.flatnonzero(changed.any(axis=0)):
+    for k in np.flatnonzero(changed.any(axis=0)).tolist():
         place = course.prior.named(np.arange(scores.shape[1])).faster[k]
         scores[:, place] += _clock_scores(course, chunk, k, posterior, lags)
     gradient, precision, design, moments = sums

@@ -77,7 +77,8 @@ def _rates_are_coarse(course: Course, chunk: Chunk) -> bool:
     if course.clock(chunk.records).is_calendar:
         return False
     rates = smooth(course, chunk).posterior.reshape(-1, *course.states.shape).sum(axis=(1, 3))
-    return bool(np.vecdot(rates, rates).mean() > 1 / FEWEST_RATES)
+    each, cohort = 1 / np.vecdot(rates, rates).mean(), 1 / np.square(rates.mean(axis=0)).sum()
+    return bool(each < min(FEWEST_RATES, 2 / 3 * cohort))  # so many rates hold a subject, and the cohort
 
 
 def _with_more_rates(course: Course) -> Course:
