@@ -348,3 +348,21 @@ def test_a_bad_question_is_an_error_that_names_it(clinic, ask, message):
 def test_a_marker_that_did_not_vary_has_no_threshold(fatal):
     with pytest.raises(ValueError, match="'constant' did not vary"):
         fatal.model.time_to(fatal.first, "constant", 2)
+
+
+def test_an_amyloid_clock_dates_the_positive_and_spares_the_others():
+    """Most never accumulate, so the cohort's ranks would bend the marker's scale."""
+    rng, time = np.random.default_rng(0), np.array([0.0, 2.0, 4.0])
+    since = np.where(rng.random((400, 1)) < 0.4, rng.uniform(-5, 20, (400, 1)), -np.inf) + time
+    rising = 21 + rng.lognormal(np.log(5), 0.2, (400, 1)) * since
+    values = np.maximum(rising, rng.normal(0, 5, (400, 1))) + rng.normal(0, 5, since.shape)
+    index = pd.MultiIndex.from_product([range(400), time], names=["subject", "time"])
+    X, truth = pd.DataFrame({"centiloids": values.ravel()}, index), -since[:, -1]
+    low, median, high = DiseaseCourseMixture().fit(X).time_to(X, "centiloids", 21).to_numpy()[2::3].T
+    positive = truth < 0
+    at_the_true_mean_pace = (21 - values[:, -1]) / 5
+    ours, plain = (np.abs(each.clip(-40, 0) - truth)[positive] for each in (median, at_the_true_mean_pace))
+    assert ours.mean() < plain.mean()
+    covered = ((low <= truth) & (truth <= high))[positive]
+    assert abs(covered.mean() - 0.9) < 3 * np.sqrt(0.09 / len(covered))
+    assert (median[np.isinf(truth)] < 5).mean() < 0.05
