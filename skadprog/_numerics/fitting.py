@@ -63,9 +63,9 @@ def fit_course(
     learning = Learning.begin(course, records, onsets, settings.tol, settings.max_iter, workers)
     fit = learning.finish(learning.best, settings.tol)
     order = np.argsort(-course.states.subtypes(fit.sums.weights[0]), kind="stable")
-    if (np.diff(order) < 0).any():
-        ordered = refit(_reordered(fit.course, order), records, onsets, workers)
-        fit = replace(fit, course=ordered.course, folds=ordered.folds, history=())
+    history = () if (np.diff(order) < 0).any() else fit.history
+    folded = refit(_reordered(fit.course, order), records, onsets, workers)
+    fit = replace(fit, course=folded.course, folds=folded.folds, history=history)
     course = replace(_on_users_scale(fit, dated), memory=MEMORY * records.spacing)
     fit = replace(fit, course=course)
 

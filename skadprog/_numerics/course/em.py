@@ -17,7 +17,7 @@ from skadprog._numerics.workers import Workers
 
 PARTS = ("prior", "dynamics", "events")  # the markers' maps are fixed beforehand
 N_FOLDS = 8  # with fewer, who shares a fold with whom would show in the risks
-CHUNK = 500  # subjects in one task, at most
+CHUNK = 350  # subjects in one task, at most
 # Of the parameters, which have no unit. A long climb would otherwise blow up the rounding errors by which
 # another order of rows, or another unit, differs.
 DECIMALS = 4
@@ -193,7 +193,7 @@ def run_em(
 
 
 def refit(course: Course, records: Records, onsets: Onsets, workers: Workers) -> Fit:
-    """The sums of a course that is learned already."""
+    """Each fold's sums, for a course that is learned already."""
     return _evaluate(course, prepare(course, records, onsets), 1, workers)
 
 

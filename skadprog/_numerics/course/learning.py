@@ -38,7 +38,7 @@ class Learning:
     def begin(
         cls, course: Course, records: Records, onsets: Onsets, tol: float, max_iter: int, workers: Workers
     ) -> "Learning":
-        few = chunks = prepare(course, records, onsets)
+        few = chunks = prepare(course, records, onsets, 1)
         sample = _sample(onsets)
         if len(sample) < len(records.counts):
             few = prepare(course, records.take(sample), onsets.take(sample), 1)
