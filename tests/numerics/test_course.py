@@ -176,19 +176,22 @@ def test_the_e_step_gives_the_gradient_of_the_penalised_likelihood(course, name)
     assert slope == pytest.approx((objective(1e-4) - objective(-1e-4)) / 2e-4, rel=0.01)
 
 
-def test_the_e_step_gives_the_gradient_through_a_clock_that_a_covariate_drives(course):
-    rng = np.random.default_rng(1)
-    records, progress = drawn(course, 300, rng)
-    records = replace(records, x=records.x + (records.time > 1)[:, None])
-    course = replace(course, driving=(0,))
-    chunks = em.prepare(course, records, Onsets.of(records, progress, progress * np.nan), 1)
-    prior = course.prior
-    direction = np.arange(len(prior.parameters)) == prior.named(np.arange(len(prior.parameters))).faster
+def test_the_e_step_gives_each_subjects_gradient_through_a_clock_that_a_covariate_drives(course, monkeypatch):
+    records, progress = drawn(course, 24, np.random.default_rng(1))
+    later = 1.0 * (records.time > 1)[:, None]
+    records = replace(records, x=records.x + later, values=records.values + course.dynamics.effects(later))
+    monkeypatch.setattr("skadprog._numerics.course.dynamics.POINTS", 2**14)  # so that a step crosses many
+    course, prior = replace(course, driving=(0,), dynamics=replace(course.dynamics)), course.prior
+    (chunk,) = em.prepare(course, records, Onsets.of(records, progress, progress * np.nan), 1)
+    places = np.arange(len(prior.parameters))
+    direction = places == prior.named(places).faster
     lower, middle, upper = (
-        em.expect(replace(course, prior=prior.at(prior.parameters + step * direction)), chunks[0])
-        for step in (-0.02, 0, 0.02)  # long enough to cross many points of the tabulated curves
+        em.smooth(replace(course, prior=prior.at(prior.parameters + step * direction)), chunk)
+        for step in (-0.005, 0, 0.005)
     )
-    assert middle.prior[0] @ direction == pytest.approx((upper.loglik - lower.loglik) / 0.04, rel=0.02)
+    slopes = (upper.loglik - lower.loglik) / 0.01
+    wrong = np.abs(middle.prior_scores @ direction - slopes) > 0.03 * slopes.std()
+    assert wrong.sum() <= 1  # one has a wild value, whose clipping the gradient takes as fixed
 
 
 def test_the_parameters_are_recovered_from_the_models_own_draws(course, rng):
