@@ -294,3 +294,12 @@ def test_bad_questions_are_refused(joint, new):
         joint.predict_interval(new.X, 90)
     with pytest.raises(ValueError, match="no known progress"):
         joint.score(new.X[:5], [np.nan] * 5)
+
+
+def test_boosting_learns_from_a_share_of_the_forecasts_where_they_are_many(small, monkeypatch):
+    monkeypatch.setattr("skadprog.progression._boosting.boosted.MOST_CELLS", 3000)
+    boosted = BoostedForecaster(TimeWarpRegressor(small.curves)).fit(small.X, small.y)
+    past, future = small.X[small.visit < 2], small.X.loc[small.visit == 3, "hippocampus"].dropna()
+    fan = boosted.forecast(past, future.index)["hippocampus"]
+    covered = future.between(fan[0.05], fan[0.95])
+    assert covered.mean() == pytest.approx(0.9, abs=3 * 0.3 / len(covered) ** 0.5)

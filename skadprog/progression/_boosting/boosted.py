@@ -42,13 +42,16 @@ class Boosted(Stager):
             features, _outcomes(stager, held, horizon), records.subject, key, workers
         )
         pairs = slice(None, None, len(held.origin) * records.values.shape[1] // MOST_CELLS + 1)
-        origin, truth, correction = held.origin[pairs], records.values[held.target[pairs]], None
+        held = replace(
+            held, origin=held.origin[pairs], target=held.target[pairs], prediction=held.prediction.take(pairs)
+        )
+        origin, correction = held.origin, None
         if len(np.unique(records.subject[origin])) >= FEWEST_SUBJECTS:
-            prediction = stager.shift(held.prediction.take(pairs), unit)
+            prediction = stager.shift(held.prediction, unit)
             correction, corrected = ForecastCorrection.learn(
                 features.take(origin),
                 prediction,
-                truth,
+                held.truth,
                 records.subject[origin],
                 key,
                 stager.forecasts,
