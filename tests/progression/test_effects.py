@@ -144,9 +144,8 @@ def small():
     [
         (lambda X: 1.0, "the same for everyone"),
         (lambda X: 1 - X["sooner"], "follows from the other covariates"),
-        (lambda X: X["nothing"] * (X.index.get_level_values("time") > 3), "the same for everyone"),
     ],
-    ids=["constant", "collinear", "0 at entry"],
+    ids=["constant", "collinear"],
 )
 def test_an_effect_that_the_design_hides_is_unknown(small, extra, reason):
     _, X, y = small
@@ -155,6 +154,16 @@ def test_an_effect_that_the_design_hides_is_unknown(small, extra, reason):
         summary = model.summary()
     assert_allclose(summary.loc["extra"], [np.nan, -np.inf, np.inf, np.nan, 0, np.inf])
     assert np.isfinite(summary.loc["faster"]).all()
+
+
+def test_what_nobody_had_at_entry_has_no_effect_on_onset_and_none_is_invented_on_the_rate(small):
+    _, X, y = small
+    later = X["nothing"] * (X.index.get_level_values("time") > 3)
+    model = fitted("population", X.assign(later=later), y, [*FACTORS, "later"])
+    with pytest.warns(UserWarning, match="'later'"):
+        effect = model.summary().loc["later"]
+    assert_allclose(effect[:3], [np.nan, -np.inf, np.inf])
+    assert effect["rate_lower"] < 1 < effect["rate_upper"]
 
 
 def test_one_visit_each_gives_effects_on_onset_but_not_on_the_rate(small):

@@ -68,7 +68,8 @@ class OnsetTimes:
             levels[fold == k] = fitted(fold != k)._level(outlook.take(fold == k), onset[fold == k])
         errors = ndtri(levels.clip(1e-5, 1 - 1e-5))[:, None]
         weight = min(2 * len(first) / len(levels), 1)
-        return replace(fitted(fold >= 0), levels=QuantileMap.learn(errors, weight))
+        shape = QuantileMap.learn(errors, weight).with_tails(np.array([len(first)]))
+        return replace(fitted(fold >= 0), levels=shape)
 
     def since(self, outlook: Outlook, q: NDArray) -> NDArray:
         """Quantiles (rows, q) of the time since onset."""

@@ -17,6 +17,7 @@ from skadprog._numerics.records import Records
 ONSET, RATE = range(2)
 KEPT = 0.01  # the share of their penalty that the effects keep, so that all stay finite
 CURVES_KEPT = 0.1  # and the curves: a drug that the sick take would otherwise stand in for a bend in them
+LONGEST_PROBE = 0.03  # of an error of the log rate; further out, the likelihood is no parabola
 CLEAR = 0.01  # a p-value
 OTHER_TERMS = 4  # of the prior that onsets must settle: centre, scale, enrolment and the rates' spread
 
@@ -60,6 +61,8 @@ def course_effects(information: Information, records: Records, onsets: Onsets) -
     places = prior.named(np.arange(len(prior.parameters)))
     chosen = np.column_stack([places.sooner, places.faster])
     values, errors = (each[chosen] for each in _unpenalised(information, chosen.ravel()))
+    for k in np.flatnonzero(course.changed(records)):
+        errors[k, RATE] *= information.roughness(places.faster[k], min(errors[k, RATE], LONGEST_PROBE))
 
     doubts = np.where(errors > prior.leeway[chosen], Doubt.WEAK, Doubt.NONE)
     ill = onsets.seen | np.isfinite(onsets.by)

@@ -121,12 +121,12 @@ def smooth(course: Course, chunk: Chunk) -> Smoothed:
     labelled = course.prior.weights(entry) * course.events.likelihood(course.states, onsets)
     chance, cells = labelled.sum(axis=1), course.cells(records, chunk.reduced)
     design = np.ascontiguousarray(np.column_stack([records.x, chunk.reduced.repeats.unpractised]))
-    changed = (records.x != entry[records.subject]) & course.drives
+    changed = course.changed(records)
     lags = np.zeros(len(design) if changed.any() else 0)
     loglik, posterior, *sums = run_smoother(course.tables, cells, labelled / chance[:, None], design, lags)
 
     scores = course.prior.scores(entry, posterior)
-    for k in np.flatnonzero(changed.any(axis=0)).tolist():
+    for k in np.flatnonzero(changed).tolist():
         place = course.prior.named(np.arange(scores.shape[1])).faster[k]
         scores[:, place] += _clock_scores(course, chunk, k, posterior, lags)
     gradient, precision, design, moments = sums

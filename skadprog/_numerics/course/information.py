@@ -13,6 +13,7 @@ from skadprog._numerics.course.model import Course
 
 DRAWS = 200
 KEPT = 0.03  # the share of their penalty that the curves keep in their intervals
+PROBES = np.array([-8, -4, 4, 8])  # standard errors away, to see past the likelihood's ripples
 HELD = 1e9  # the precision of a parameter that is not learned
 
 
@@ -21,6 +22,7 @@ class Information:
     course: Course
     scatter: NDArray  # over the prior's parameters, then the coefficients
     n_subjects: int
+    chunks: list[Chunk]
 
     @classmethod
     def of(cls, course: Course, chunks: list[Chunk]) -> "Information":
@@ -30,7 +32,7 @@ class Information:
             scores = np.hstack([found.prior_scores, found.gradient.reshape(len(found.loglik), -1)])
             scatter = scatter + scores.T @ scores
             n_subjects += len(scores)
-        return cls(course, scatter, n_subjects)
+        return cls(course, scatter, n_subjects, chunks)
 
     def covariance(self, belief: float = 1.0, released: NDArray | float = 0.0) -> NDArray:
         """With that `belief` in the curves' penalty, and so much of each parameter's own taken off."""
@@ -48,6 +50,21 @@ class Information:
         any residual sum of squares, that is too small by this share.
         """
         return max(1 - (self.covariance() * self.scatter).sum() / self.n_subjects, 0.5)
+
+    def roughness(self, place: int, error: float) -> float:
+        """The factor by which a parameter of the prior is less sure than the scatter says: Huber's sandwich.
+
+        Where people lie between the states of the grid, a change of the clock ripples their likelihood. The
+        ripples add to the scatter of the scores, but not to how steeply their sum falls.
+        """
+        prior, steps = self.course.prior, PROBES * error
+        totals = []
+        for step in steps:
+            moved = prior.at(prior.parameters + step * (np.arange(len(prior.parameters)) == place))
+            course = replace(self.course, prior=moved)
+            totals.append(sum(smooth(course, chunk).prior_scores[:, place].sum() for chunk in self.chunks))
+        steepness = -steps @ totals / (steps @ steps)
+        return float(max(self.scatter[place, place] / max(steepness, 1e-9), 1))
 
     def draw_curves(self, rng: np.random.Generator) -> NDArray:
         """(draws, *coef.shape): other curves that the cohort allows, on the same scale of progress.

@@ -106,6 +106,10 @@ class Course:
         """Per covariate."""
         return np.isin(np.arange(self.dynamics.n_covariates), self.driving)
 
+    def changed(self, records: Records) -> NDArray:
+        """Per covariate, whether it drives anyone's clock away from the calendar."""
+        return self.drives & (records.x != records.x[records.first[records.subject]]).any(axis=0)
+
     def clock(self, records: Records) -> Clock:
         return Clock(records, self.drives * (self.prior.terms.faster if self.driving else 0.0))
 
