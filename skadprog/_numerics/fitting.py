@@ -55,7 +55,7 @@ def fit_course(
     else:
         course = start_without_onsets(records.thinned(), onsets, markers, settings.smoothness)
     if len(course.states.rates) > 1:
-        course = replace(course, driving=tuple(np.flatnonzero(records.covariate_pace() == 0).tolist()))
+        course = _driven(course, records.thinned(), onsets)
     if settings.n_subtypes > 1:
         course = find_subtypes(
             course, records.thinned(), onsets, settings.n_subtypes, settings.seeds[1:], workers
@@ -88,6 +88,20 @@ def fit_course(
     )
     calibrated = Calibrated.learn(course, held)
     return Stager.of(calibrated, held) if dated else calibrated, findings, fit
+
+
+def _driven(course: Course, records: Records, onsets: Onsets) -> Course:
+    """With a clock that every covariate drives, but those that move with the calendar.
+
+    The scale of progress is then pinned at the covariates that the ill had over their follow-up. Learning
+    could otherwise stretch it, and so get a finer grid, through a faster clock.
+    """
+    drives = records.covariate_pace() == 0
+    ill = onsets.seen | np.isfinite(onsets.by) if onsets.seen.any() else onsets.healthy <= 0
+    change = records.x - records.x[records.first[records.subject]]
+    pinned = course.prior.pinned_x + drives * change[ill[records.subject]].mean(axis=0)
+    driving = tuple(np.flatnonzero(drives).tolist())
+    return replace(course, prior=replace(course.prior, pinned_x=pinned), driving=driving)
 
 
 def _reordered(course: Course, order: NDArray) -> Course:
