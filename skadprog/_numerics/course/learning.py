@@ -47,9 +47,7 @@ class Learning:
         freed = replace(best.course, dynamics=with_turns(best.course.dynamics, *best.sums.dynamics[:2]))
         coarse = _rates_are_coarse(best.course, few[0])
         if coarse or freed.dynamics.turning != course.dynamics.turning:
-            best = run_em(
-                _with_more_starts(_with_more_rates(freed)) if coarse else freed, few, rough, max_iter, workers
-            )
+            best = run_em(_with_more_rates(freed) if coarse else freed, few, rough, max_iter, workers)
         moving = best
         if course.prior.has_stable:
             moving = run_em(_without_stable(best.course), few, rough, max_iter, workers)
@@ -90,19 +88,6 @@ def _with_more_rates(course: Course) -> Course:
     rates = np.append(course.states.rates[: -len(old)], np.exp(log_rates))
     prior = replace(course.prior, layout=replace(layout, log_rates=log_rates))
     return replace(course, states=replace(course.states, rates=rates), prior=prior)
-
-
-def _with_more_starts(course: Course) -> Course:
-    """With each cell halved, if there are onsets: a wide cell blurs their times."""
-    layout, old, timescale = course.prior.layout, course.states.starts, course.dynamics.timescale
-    if not layout.past.any():
-        return course
-    edges = np.sort(np.append(layout.edges * timescale, old))
-    starts = np.concatenate(
-        [[1.5 * edges[0] - edges[1] / 2], (edges[1:] + edges[:-1]) / 2, [1.5 * edges[-1] - edges[-2] / 2]]
-    )
-    prior = replace(course.prior, layout=replace(layout, edges=edges / timescale, past=starts > 0))
-    return replace(course, states=replace(course.states, starts=starts), prior=prior)
 
 
 def _stable_share(fit: Fit) -> float:
