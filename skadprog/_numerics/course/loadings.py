@@ -64,7 +64,10 @@ def _parts(
 
     filled = np.nan_to_num(z)
     covariance = filled.T @ filled / np.maximum(seen.T @ seen.astype(float), 1) + hidden
-    loadings = _loadings(covariance, [_trend(records, z, guide) for guide in guides.T], n_components)
+    main = _components(covariance, n_components)
+    rest = z - filled @ main @ main.T
+    trends = [_trend(records, z, guide) for guide in guides.T if _moves_with(records, rest, guide)]
+    loadings = _loadings(covariance, np.column_stack([main, *trends]))
 
     total = np.ones(z.shape[1])
     for _ in range(2):
@@ -87,18 +90,38 @@ def _left(loadings: NDArray, covariance: NDArray, own: NDArray) -> NDArray:
     return (np.diag(covariance) - taken).clip(0) / (1.001 - leverage)
 
 
-def _loadings(covariance: NDArray, trends: list[NDArray], n_components: int) -> NDArray:
+def _components(covariance: NDArray, n_components: int) -> NDArray:
     scale = np.sqrt(np.diag(covariance) + 1e-6)
     main = np.linalg.eigh(covariance / np.outer(scale, scale)).eigenvectors[:, -n_components:]
-    span = orth(np.column_stack([orth(main * scale[:, None]), *trends]), 1e-6)
+    return orth(main * scale[:, None])
+
+
+def _loadings(covariance: NDArray, directions: NDArray) -> NDArray:
+    span = orth(directions, 1e-6)
     # Any basis of that span would do. In this one the factors are uncorrelated, with variance about 1.
     variances, axes = np.linalg.eigh(span.T @ covariance @ span)
     loadings = span @ axes * np.sqrt(np.maximum(variances, 1e-3))
     return loadings * np.where((loadings**3).sum(axis=0) < 0, -1, 1)
 
 
+def _moves_with(records: Records, z: NDArray, guide: NDArray) -> bool:
+    """Whether the markers together do, beyond chance. A factor of chance would seem to tell the stage."""
+    slope, chance = _slopes(records, z, guide)
+    n_subjects = len(np.unique(records.subject[~np.isnan(guide)]))
+    # The mean of squared t-statistics, and three of its SDs.
+    usual = 1 + 4 / max(n_subjects, 1) + 3 * np.sqrt(2 / len(slope))
+    return bool(np.mean(slope**2 / (chance + 1e-100)) > usual)
+
+
 def _trend(records: Records, z: NDArray, guide: NDArray) -> NDArray:
     """The direction in which the markers move with `guide`, without those that do so by chance alone."""
+    slope, chance = _slopes(records, z, guide)
+    slope *= np.maximum(1 - 2 * chance / (slope**2 + 1e-100), 0)
+    return slope / (np.linalg.norm(slope) + 1e-100)
+
+
+def _slopes(records: Records, z: NDArray, guide: NDArray) -> tuple[NDArray, NDArray]:
+    """Each marker's slope on `guide`, and its variance over subjects."""
     rows = np.flatnonzero(~np.isnan(guide))
     known, first = ~np.isnan(z[rows]), np.unique(records.subject[rows], return_index=True)[1]
     guide, z = (np.where(known, v, 0.0) for v in (guide[rows, None], z[rows]))
@@ -106,8 +129,7 @@ def _trend(records: Records, z: NDArray, guide: NDArray) -> NDArray:
     spread = (guide**2).sum(axis=0) + 1e-100
     slope = (guide * z).sum(axis=0) / spread
     chance = (np.add.reduceat(guide * (z - slope * guide), first) ** 2).sum(axis=0) / spread**2
-    slope *= np.maximum(1 - 2 * chance / (slope**2 + 1e-100), 0)
-    return slope / (np.linalg.norm(slope) + 1e-100)
+    return slope, chance
 
 
 def _own_variances(records: Records, errors: NDArray) -> NDArray:
