@@ -176,3 +176,9 @@ def test_intervals_of_a_marker_measured_at_one_visit_in_fifty_cover():
         fan = TimeWarpRegressor(warp="translation").fit(X, labels(since)).forecast(past, future.index)["late"]
         covered.append(future.between(fan[0.05], fan[0.95]).mean())
     assert np.mean(covered) > 0.85
+
+
+def test_a_short_trial_whose_decline_goes_on_needs_no_controls():
+    since, rng = course(100, 0, (0, 0.15, 0.3, 0.45))
+    X = measured(since, rng, RISING, noise=0.25)
+    assert DiseaseCourseMixture().fit(X).transform(X)["progress"].corr(since) > 0.8

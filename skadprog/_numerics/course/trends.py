@@ -13,6 +13,7 @@ from skadprog._numerics.scales import Scales, resolution
 USUAL_PRACTICE = 0.25  # SDs that a cognitive test gains at a second sitting (Calamia et al. 2012)
 FEWEST_THIRDS = 0.1  # the share of those seen again who must come a third time, to tell practice from change
 FALSE_CLOCKS = 0.02  # the chance of finding a change where there is none
+FALSE_DIRECTIONS = 0.05  # and of taking practice for one, where the disease adds nothing to it
 
 
 class Trends(NamedTuple):
@@ -47,10 +48,14 @@ class Trends(NamedTuple):
         variance += inverse[:, 0, 0] * noise / np.maximum(np.count_nonzero(influence, axis=0), 1) * 4
         return cls(coef[0] / unit, np.sqrt(variance) / unit, coef[1])
 
+    @property
+    def evidence(self) -> NDArray:
+        return self.slopes / (self.errors + 1e-100)
+
 
 def possible_practice(records: Records, bounds: NDArray) -> NDArray:
     """Per marker. With two visits each, only what looks like a test's score is suspected of it."""
-    if (records.counts > 2).sum() >= FEWEST_THIRDS * (records.counts > 1).sum():
+    if _has_third_visits(records):
         return np.full(records.values.shape[1], USUAL_PRACTICE)
     coarse = resolution(np.sort(records.values, axis=0)) > 0
     return USUAL_PRACTICE * (coarse | np.isfinite(bounds).any(axis=0))
@@ -63,9 +68,18 @@ def changes_with_time(records: Records, practice: NDArray) -> bool:
     axis = np.linalg.svd(records.means(z), full_matrices=False).Vh[0]
     main = np.nan_to_num(z) @ axis / (~np.isnan(z) @ axis**2 + 1e-100)
     main = np.where(np.isnan(z).all(axis=1), np.nan, main / (main.std() + 1e-100))
-    trends = Trends.of(records, np.column_stack([z, main]), np.append(practice, practice.max()))
+    z, practice = np.column_stack([z, main]), np.append(practice, practice.max())
     chances = FALSE_CLOCKS / 2 / np.append(np.full(len(axis), len(axis)), 1)
-    return bool((np.abs(trends.slopes) > -ndtri(chances / 2) * trends.errors).any())
+    clear = -ndtri(chances / 2)
+    plain, beyond = (Trends.of(records, z, each).evidence for each in (0 * practice, practice))
+    # A clear change needs less proof that it goes on the same way after the second visit.
+    changed = (np.abs(plain) > clear) & _has_third_visits(records)
+    going_on = np.sign(plain) * beyond > -ndtri(FALSE_DIRECTIONS / max(changed.sum(), 1))
+    return bool(((np.abs(beyond) > clear) | (changed & going_on)).any())
+
+
+def _has_third_visits(records: Records) -> bool:
+    return bool((records.counts > 2).sum() >= FEWEST_THIRDS * (records.counts > 1).sum())
 
 
 def _within(records: Records, values: NDArray) -> NDArray:
