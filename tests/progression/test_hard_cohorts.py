@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 from skadprog import DiseaseCourseMixture, TimeWarpRegressor, plotting
+from skadprog._numerics.course.trends import USUAL_PRACTICE, changes_with_time
+from skadprog._numerics.records import Records
 
 KEYS = ["subject", "time"]
 
@@ -178,7 +180,10 @@ def test_intervals_of_a_marker_measured_at_one_visit_in_fifty_cover():
     assert np.mean(covered) > 0.85
 
 
-def test_a_short_trial_whose_decline_goes_on_needs_no_controls():
-    since, rng = course(100, 0, (0, 0.15, 0.3, 0.45))
-    X = measured(since, rng, RISING, noise=0.25)
-    assert DiseaseCourseMixture().fit(X).transform(X)["progress"].corr(since) > 0.8
+@pytest.mark.parametrize(("later", "accepted"), [(0.21, True), (0, False), (-0.1, False)])
+def test_a_clear_change_is_a_clock_only_if_it_goes_on_after_the_second_visit(later, accepted):
+    """The second step has a standard error near 0.1, so 0.21 is suggestive but far from clear."""
+    noise = np.random.default_rng(0).normal(size=(100, 3))
+    values = np.vstack([noise, -noise]) + np.array([0, 0.3, 0.3 + later])  # so the means are exact
+    records = Records(values.reshape(-1, 1), np.empty((600, 0)), np.tile([0.0, 1, 2], 200), np.full(200, 3))
+    assert changes_with_time(records, np.array([USUAL_PRACTICE])) == accepted
