@@ -31,6 +31,7 @@ WITHOUT = {
     "survivors' weights": {"engine.course.events.final": lambda _: False},
     "the regression of a seen onset": {"engine.onset_times.coef": np.zeros_like},
     "the hazards in a seen onset": {"engine.onset_times.shares": lambda _: np.array([1.0, 0.0])},
+    "the width of a seen onset": {"engine.onset_times.levels": normal},
     "midway dating": {"follow_up.midway": lambda _: False},
     "the hazards": {},
 }

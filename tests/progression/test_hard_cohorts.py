@@ -180,9 +180,9 @@ def test_intervals_of_a_marker_measured_at_one_visit_in_fifty_cover():
     assert np.mean(covered) > 0.85
 
 
-@pytest.mark.parametrize(("later", "accepted"), [(0.21, True), (0, False), (-0.1, False)])
+@pytest.mark.parametrize(("later", "accepted"), [(0.17, True), (0, False), (-0.1, False)])
 def test_a_clear_change_is_a_clock_only_if_it_goes_on_after_the_second_visit(later, accepted):
-    """The second step has a standard error near 0.1, so 0.21 is suggestive but far from clear."""
+    """The second step has a standard error near 0.1, so 0.17 is suggestive but far from clear."""
     noise = np.random.default_rng(0).normal(size=(100, 3))
     values = np.vstack([noise, -noise]) + np.array([0, 0.3, 0.3 + later])  # so the means are exact
     records = Records(values.reshape(-1, 1), np.empty((600, 0)), np.tile([0.0, 1, 2], 200), np.full(200, 3))

@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
 from skadprog._numerics.calibration.landmarks import MARKER
-from skadprog._numerics.calibration.quantiles import LEVELS, QuantileMap, histogram_quantiles
+from skadprog._numerics.calibration.quantiles import QuantileMap, histogram_quantiles
 from skadprog._numerics.calibration.ridge import median_regression
 from skadprog._numerics.calibration.stacking import stack_weights
+from skadprog._numerics.course.em import N_FOLDS
 from skadprog._numerics.course.model import Rows
 
 BINS = 128
@@ -32,7 +33,7 @@ class OnsetTimes:
     """Such people are a selection: most were free of it at entry, and reached it while they were followed.
 
     Weighting each time of onset by how often it is seen, relative to the cohort, turns anyone's own
-    distribution into theirs. A regression on the visit then moves the median, and `levels` has the tails.
+    distribution into theirs. A regression on the visit then moves the median, and `levels` sets the width.
     """
 
     edges: NDArray  # of the bins, from the first visit
@@ -53,10 +54,22 @@ class OnsetTimes:
         self, cohort: NDArray, outlook: Outlook, onset: NDArray, subject: NDArray, kinds: NDArray
     ) -> "OnsetTimes":
         """From the visits of those whose `onset` was seen. `cohort` holds everyone's mean masses at entry."""
-        first = np.unique(subject, return_index=True)[1]
+        _, first, which = np.unique(subject, return_index=True, return_inverse=True)
         mixed = self._weighted(cohort, onset[first])._mixed(outlook, onset, len(first))
-        levels = QuantileMap(ndtri(LEVELS)[:, None]).with_tails(np.array([len(first)]))
-        return replace(mixed._regressed(outlook, onset, subject, kinds), levels=levels)
+
+        def fitted(rows: NDArray) -> OnsetTimes:
+            weighted = mixed._weighted(cohort, onset[first[rows[first]]])
+            return weighted._regressed(outlook.take(rows), onset[rows], subject[rows], kinds)
+
+        # The width must come from subjects who shaped neither the weights of the times nor the regression.
+        fold = which % N_FOLDS
+        levels = np.full(len(subject), np.nan)
+        for k in range(fold.max() + 1 if fold.any() else 0):
+            levels[fold == k] = fitted(fold != k)._level(outlook.take(fold == k), onset[fold == k])
+        errors = ndtri(levels.clip(1e-5, 1 - 1e-5))[:, None]
+        weight = min(2 * len(first) / len(levels), 1)
+        shape = QuantileMap.learn(errors, weight).with_tails(np.array([len(first)]))
+        return replace(fitted(fold >= 0), levels=shape)
 
     def since(self, outlook: Outlook, q: NDArray) -> NDArray:
         """Quantiles (rows, q) of the time since onset."""
@@ -88,6 +101,13 @@ class OnsetTimes:
         coef = median_regression(design - centre, errors, subject, USUAL[groups], groups)
         coef[0] -= centre @ coef
         return replace(self, coef=coef)
+
+    def _level(self, outlook: Outlook, onset: NDArray) -> NDArray:
+        """The quantile at which the true time since `onset` lies, before `levels` has a say."""
+        mass = self.shares @ self._masses(outlook)
+        _, spread, design = self._design(mass, outlook)
+        moved = onset + spread * (design @ self.coef)
+        return np.vecdot(mass, np.clip((self.edges[1:] - moved[:, None]) / np.diff(self.edges), 0, 1))
 
     def _masses(self, outlook: Outlook) -> NDArray:
         masses = (outlook.masses + 1e-290) * self.seen
