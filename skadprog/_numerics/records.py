@@ -73,6 +73,21 @@ class Records:
         before = np.vstack([np.full((1, measured.shape[1]), -1), latest[:-1]])
         return np.where(before >= self.first[self.subject, None], before, -1)
 
+    def so_far(self, values: NDArray) -> NDArray:
+        """(rows, columns, 4): the subject's last, mean, highest and lowest value up to each row, or NaN."""
+        measured = ~np.isnan(values)
+        last = values.copy()
+        highest = values.copy()
+        lowest = values.copy()
+        sums = np.dstack([np.nan_to_num(values), measured])
+        for rows in next(self.batches(len(self.counts)))[1:] if values.size else ():
+            last[rows] = np.where(measured[rows], last[rows], last[rows - 1])
+            highest[rows] = np.fmax(highest[rows], highest[rows - 1])
+            lowest[rows] = np.fmin(lowest[rows], lowest[rows - 1])
+            sums[rows] += sums[rows - 1]
+        mean = sums[..., 0] / np.where(np.isnan(last), np.nan, sums[..., 1])
+        return np.dstack([last, mean, highest, lowest])
+
     def spaced(self) -> "Records":
         """With a spacing that spares ordinary visits, and leaves few people more than `MOST_VISITS`."""
         followed = self.time[self.last[self.counts > 1]]

@@ -11,6 +11,7 @@ from skadprog._numerics.ageing.pls import PLS
 from skadprog._numerics.ageing.sites import Sites
 from skadprog._numerics.calibration.calibrated import Calibrated
 from skadprog._numerics.calibration.forecasts import ForecastMap, Shift
+from skadprog._numerics.calibration.grades import GradeMap
 from skadprog._numerics.calibration.hazards import Hazards
 from skadprog._numerics.calibration.onset_times import OnsetTimes
 from skadprog._numerics.calibration.quantiles import QuantileMap
@@ -102,6 +103,7 @@ CLASSES: dict[str, type] = {
     # Its calibration
     "Calibrated/2": Calibrated,
     "ForecastMap/2": ForecastMap,
+    "GradeMap/1": GradeMap,
     "Hazards/2": Hazards,
     "OnsetTimes/3": OnsetTimes,
     "QuantileMap/1": QuantileMap,

@@ -41,7 +41,7 @@ class Bands:
                 f"{name!r} is a number and has no grades. Give the `edges` between its bands, or fit with "
                 "it as an ordered categorical."
             )
-        levels = fitted.joint.forecasts.levels(marker)
+        levels = markers.levels(marker)
         return cls(marker, levels[1:], pd.Index(levels))
 
 

@@ -26,10 +26,10 @@ class Calibrated:
 
     @staticmethod
     def learn(course: Course, held: HeldOut) -> "Calibrated":
-        records, timescale = held.records, course.dynamics.timescale
+        records = held.records
         truth, subject = held.truth, records.subject[held.target]
-        shift = Shift.learn(course.markers, held.prediction, truth, subject, timescale)
-        shifted = Shift.crossed(course.markers, held.prediction, truth, subject, timescale)
+        shift = Shift.learn(course, held.prediction, truth, subject)
+        shifted = Shift.crossed(course, held.prediction, truth, subject)
         forecasts = ForecastMap.learn(course, shifted, held)
         some = np.arange(0, len(records.counts), len(records.time) // SURPRISES + 1)
         rows, records = records.rows_of(some), records.take(some)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
+from skadprog._numerics.calibration.grades import GradeMap
 from skadprog._numerics.calibration.held_out import HeldOut
 from skadprog._numerics.calibration.quantiles import QuantileMap, around, within
 from skadprog._numerics.calibration.ridge import median_regression
@@ -32,11 +33,12 @@ class Shift:
     latest: NDArray  # the longest horizon, follow-up so far and total of the two in training, in timescales
 
     @classmethod
-    def learn(
-        cls, markers: Markers, held_out: Prediction, truth: NDArray, subject: NDArray, timescale: float
-    ) -> "Shift":
+    def learn(cls, course: Course, held_out: Prediction, truth: NDArray, subject: NDArray) -> "Shift":
+        timescale = course.dynamics.timescale
         latest = _times(held_out, timescale).max(axis=1, initial=0)
-        features, errors = _shift_features(held_out, timescale, latest), _errors(markers, truth, held_out)
+        features = _shift_features(held_out, timescale, latest)
+        errors = _errors(course.markers, truth, held_out)
+        errors[:, course.rated] = np.nan  # each has its `GradeMap`
         coef, size = np.zeros(features.shape[::2]), features.shape[-1]
         for k in np.flatnonzero((errors == errors).any(axis=0)):
             known = ~np.isnan(errors[:, k])
@@ -49,14 +51,12 @@ class Shift:
         return cls(coef, latest)
 
     @classmethod
-    def crossed(
-        cls, markers: Markers, held_out: Prediction, truth: NDArray, subject: NDArray, timescale: float
-    ) -> Prediction:
+    def crossed(cls, course: Course, held_out: Prediction, truth: NDArray, subject: NDArray) -> Prediction:
         """Each half of the subjects, shifted as the other half teaches. Their own errors would flatter it."""
         mean = held_out.mean.copy()
         for half in subject % 2 == 0, subject % 2 == 1:
-            shift = cls.learn(markers, held_out.take(~half), truth[~half], subject[~half], timescale)
-            mean[half] = shift(held_out.take(half), timescale).mean
+            shift = cls.learn(course, held_out.take(~half), truth[~half], subject[~half])
+            mean[half] = shift(held_out.take(half), course.dynamics.timescale).mean
         return replace(held_out, mean=mean)
 
     def __call__(self, prediction: Prediction, timescale: float) -> Prediction:
@@ -72,6 +72,7 @@ class ForecastMap:
     coef: NDArray  # (2, markers, features), of the log of the spread's factor
     shape: QuantileMap
     timescale: float
+    grades: tuple[GradeMap, ...] = ()  # these markers have a distribution of their own
 
     @classmethod
     def learn(cls, course: Course, held_out: Prediction, held: HeldOut) -> "ForecastMap":
@@ -92,7 +93,8 @@ class ForecastMap:
         scaled = cls(markers, both + np.array(sides), QuantileMap(np.empty(0)), timescale)
         below, above = scaled._spreads(held_out) / held_out.spread
         shape = QuantileMap.learn(errors.T / np.where(errors.T < 0, below, above), weight)
-        return replace(scaled, shape=shape.with_tails(held.n_measured))
+        grades = [GradeMap.learn(course, place, held_out, truth) for place in range(len(course.rated))]
+        return replace(scaled, shape=shape.with_tails(held.n_measured), grades=tuple(grades))
 
     def quantiles(self, prediction: Prediction, q: NDArray) -> NDArray:
         """(queries, q, markers). The median of a coarse marker is one of its levels.
@@ -110,15 +112,9 @@ class ForecastMap:
         graded = np.flatnonzero(self.markers.graded).tolist()
         spreads = self._spreads(prediction) if graded else np.empty(0)
         for k in graded:
-            levels = self.levels(k)
+            levels = self.markers.levels(k)
             mean[:, k] = self._chances(prediction, spreads, k, levels[1:]) @ levels
         return mean
-
-    def levels(self, marker: int) -> NDArray:
-        """The values that a graded marker can take."""
-        step = self.markers.step
-        low, high = self.markers.draw(np.outer([-5, 5], np.ones(len(step))))[:, marker]
-        return np.arange(low, high + step[marker] / 2, step[marker])
 
     def chances(self, prediction: Prediction, marker: int, edges: NDArray) -> NDArray:
         """(queries, edges + 1): that the measured value lies below the edges, or from each to the next."""
@@ -127,25 +123,23 @@ class ForecastMap:
     def scores(self, prediction: Prediction, z: NDArray) -> NDArray:
         """The scores (queries, k, markers) whose ranks are those of the standard normal `z`."""
         errors = self.shape.at(z)
-        return (
-            prediction.mean[:, None] + np.where(errors < 0, *self._spreads(prediction)[:, :, None]) * errors
-        )
+        spreads = np.where(errors < 0, *self._spreads(prediction)[:, :, None])
+        scores = prediction.mean[:, None] + spreads * errors
+        z = np.broadcast_to(z, scores.shape)
+        for grades in self.grades:
+            k = grades.marker
+            levels = grades.at(prediction, z[..., k])
+            scores[..., k] = np.interp(levels, self.markers.values[k], self.markers.scores[k])
+        return scores
 
     def _chances(self, prediction: Prediction, spreads: NDArray, marker: int, edges: NDArray) -> NDArray:
-        away = self._least_scores(marker, edges) - prediction.mean[:, marker, None]
+        for grades in self.grades:
+            if grades.marker == marker:
+                band = np.searchsorted(edges, grades.levels + 1e-6 * self.markers.step[marker])
+                return grades.chances(prediction) @ np.eye(len(edges) + 1)[band]
+        away = self.markers.least_scores(marker, edges) - prediction.mean[:, marker, None]
         below = self.shape.below(away / np.where(away < 0, *spreads[..., marker, None]), marker)
         return np.diff(np.where(np.isinf(away), away > 0, below), prepend=0, append=1)
-
-    def _least_scores(self, marker: int, edges: NDArray) -> NDArray:
-        """From which on the marker is measured as at least each edge."""
-        markers = self.markers
-        origin, step = markers.origin[marker], markers.step[marker]
-        cuts = edges
-        if not np.isnan(origin):  # values are rounded to a level
-            cuts = origin + step * (np.ceil((edges - origin) / step - 1e-6) - 0.5)
-        floor = markers.inverse(markers.scores[:, 0])[marker]
-        scores = np.interp(cuts, markers.values[marker], markers.scores[marker])
-        return np.where(edges <= floor, -np.inf, scores)
 
     def _spreads(self, prediction: Prediction) -> NDArray:
         """(2, queries, markers)."""

@@ -88,8 +88,28 @@ class Markers:
         return (self.scores[:, 1] + np.pi * self.scores[:, -2] + shape.mean(axis=1)).round(8)
 
     @property
+    def few_grades(self) -> NDArray:
+        return self.graded & (self.bounds[1] - self.bounds[0] < (FEW_LEVELS - 0.5) * self.step)
+
+    @property
     def yes_no(self) -> NDArray:
         return self.graded & (self.bounds[1] - self.bounds[0] < 1.5 * self.step)
+
+    def levels(self, marker: int) -> NDArray:
+        """The values that a graded marker can take."""
+        ends = np.outer([-5, 5], np.ones(len(self.step)))
+        low, high = self.draw(ends)[:, marker]
+        return np.arange(low, high + self.step[marker] / 2, self.step[marker])
+
+    def least_scores(self, marker: int, edges: NDArray) -> NDArray:
+        """From which on the marker is measured as at least each edge."""
+        origin, step = self.origin[marker], self.step[marker]
+        cuts = edges
+        if not np.isnan(origin):  # values are rounded to a level
+            cuts = origin + step * (np.ceil((edges - origin) / step - 1e-6) - 0.5)
+        floor = self.inverse(self.scores[:, 0])[marker]
+        scores = np.interp(cuts, self.values[marker], self.scores[marker])
+        return np.where(edges <= floor, -np.inf, scores)
 
     def forward(self, y: NDArray) -> NDArray:
         return _interpolate(y, self.values, self.scores)

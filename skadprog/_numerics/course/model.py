@@ -45,6 +45,8 @@ class Prediction(Rows):
     x: NDArray  # (queries, covariates); at the origin for those that a person's course may change
     ahead: NDArray
     time: NDArray  # of the origin
+    summary: NDArray  # these two are the origin's, as in `Posterior`
+    grades: NDArray
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class Posterior(Rows):
     noise: NDArray  # what the visit measured beyond `summary`, once clipped; 0 for a gap
     log_density: NDArray  # of the visit's scores
     distance: NDArray  # squared, of the scores from their prediction
+    grades: NDArray  # (rows, rated markers, 4): the last, mean, highest and lowest grade so far, or NaN
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ class Course:
         states, dynamics = self.states, self.dynamics
         curves = (dynamics.basis @ dynamics.curve_coef).reshape(-1, dynamics.coef.shape[1]).T.copy()
         low, high = dynamics.spline.breaks[[0, -1]]
-        kept = self.markers.signature[slice(None) if self.factors is None else ~self.factors.summarised]
+        kept = self.markers.signature[self.kept]
         order = np.append(np.argsort(kept, kind="stable"), np.arange(len(kept), len(curves)))
         spread = states.spread.copy() if self.events.final else np.empty(0)
         # Copies, since a read-only array, as joblib hands to its workers, would be compiled for anew.
@@ -105,6 +108,18 @@ class Course:
     def drives(self) -> NDArray:
         """Per covariate."""
         return np.isin(np.arange(self.dynamics.n_covariates), self.driving)
+
+    @property
+    def kept(self) -> NDArray:
+        """Per marker, whether the filter takes it as it is, and not through factors."""
+        return (
+            np.ones(len(self.markers.step), dtype=bool) if self.factors is None else ~self.factors.summarised
+        )
+
+    @property
+    def rated(self) -> NDArray:
+        """The kept markers that have few grades."""
+        return np.flatnonzero(self.markers.few_grades & self.kept)
 
     def changed(self, records: Records) -> NDArray:
         """Per covariate, whether it drives anyone's clock away from the calendar."""
@@ -232,6 +247,8 @@ class Course:
             x=np.where(self.drives, records.x[rows], queries.x),
             ahead=queries.ahead,
             time=records.time[rows],
+            summary=posterior.summary[rows],
+            grades=posterior.grades[rows],
         )
 
     def _posterior(self, records: Records, reduced: Reduced, *filtered: NDArray) -> Posterior:
@@ -246,4 +263,11 @@ class Course:
             np.nan_to_num(measured - summary),
             fits[:, 0] + reduced.log_density,
             fits[:, 1] + reduced.distance,
+            self._grades_so_far(records),
         )
+
+    def _grades_so_far(self, records: Records) -> NDArray:
+        rated = self.rated
+        floor, ceiling = self.markers.bounds[:, rated]
+        grades = (records.values[:, rated].clip(floor, ceiling) - floor) / self.markers.step[rated]
+        return records.so_far(grades)

@@ -1,0 +1,105 @@
+"""The chance of each grade at a later visit.
+
+A rater's grade sticks, and may come back more easily than it goes, which no normal score can say. So the
+course's own chances are reweighted by a conditional logistic regression on the grades that came before:
+
+    log P(grade k) = log (the course's chance of k) + coef · terms(k) + constant
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtr, softmax
+
+from skadprog._numerics.course.model import Course, Prediction
+
+LEAST_CHANCE = 1e-3  # added to the course's chances, whose normal tails are too thin
+# Ridge penalties. Choosing them for each cohort, as the hazards do, gave worse chances.
+MOVE_PENALTY = 20.0
+CONTEXT_PENALTY = 50.0
+MOST_ROUNDS = 20
+
+
+@dataclass(frozen=True)
+class GradeMap:
+    """For one marker."""
+
+    marker: int
+    place: int  # among the course's `rated` markers
+    levels: NDArray
+    cuts: NDArray  # the scores between the levels
+    timescale: float
+    coef: NDArray
+
+    @classmethod
+    def learn(cls, course: Course, place: int, held_out: Prediction, truth: NDArray) -> "GradeMap":
+        """From predictions of the values in `truth` (queries, markers)."""
+        markers = course.markers
+        marker = int(course.rated[place])
+        levels = markers.levels(marker)
+        cuts = markers.least_scores(marker, levels[1:])
+        blank = cls(marker, place, levels, cuts, course.dynamics.timescale, np.empty(0))
+
+        known = ~np.isnan(truth[:, marker])
+        prediction = held_out.take(known)
+        grade = np.abs(truth[known, marker, None] - levels).argmin(axis=1)
+        offset = blank._log_chances(prediction)
+        moves = blank._moves(prediction, offset)
+        context = np.arange(len(levels))[:, None] * blank._context(prediction)[:, None]
+        penalty = np.repeat([MOVE_PENALTY, CONTEXT_PENALTY], [moves.shape[2], context.shape[2]])
+        return replace(blank, coef=_conditional_logit(np.dstack([moves, context]), offset, grade, penalty))
+
+    def chances(self, prediction: Prediction) -> NDArray:
+        """(queries, levels)."""
+        offset = self._log_chances(prediction)
+        moves = self._moves(prediction, offset)
+        of_moves, of_context = np.split(self.coef, [moves.shape[2]])
+        tilt = np.outer(self._context(prediction) @ of_context, np.arange(len(self.levels)))
+        return softmax(offset + moves @ of_moves + tilt, axis=1)
+
+    def at(self, prediction: Prediction, z: NDArray) -> NDArray:
+        """The levels (queries, k) whose ranks are those of the standard normal `z`."""
+        below = self.chances(prediction).cumsum(axis=1)[:, None, :-1]
+        return self.levels[(ndtr(z)[..., None] > below).sum(axis=2)]
+
+    def _log_chances(self, prediction: Prediction) -> NDArray:
+        away = self.cuts - prediction.mean[:, self.marker, None]
+        below = ndtr(away / prediction.spread[:, self.marker, None])
+        return np.log(np.diff(below, prepend=0, append=1) + LEAST_CHANCE)
+
+    def _moves(self, prediction: Prediction, offset: NDArray) -> NDArray:
+        """(queries, levels, terms): how to get to each level. All of it varies with the horizon, and is
+        different after a first visit, for which people are often chosen by their grade."""
+        n_queries, n_levels = offset.shape
+        last = prediction.grades[:, self.place, :1]
+        steps = np.nan_to_num(np.arange(n_levels) - last)
+        level = np.broadcast_to(np.eye(n_levels), (n_queries, n_levels, n_levels))
+        terms = np.dstack([offset / 2, steps.clip(min=0), steps.clip(max=0), steps > 0, steps < 0, level])
+        horizon = np.log(np.clip(prediction.ahead / self.timescale, 0.05, 3)) + 0.5
+        new = np.exp(-4 * prediction.time / self.timescale)
+        return np.dstack([terms, terms * horizon[:, None, None], terms * new[:, None, None]])
+
+    def _context(self, prediction: Prediction) -> NDArray:
+        """(queries, terms) that favour higher or lower levels: earlier grades, markers and covariates."""
+        last, earlier = np.hsplit(prediction.grades[:, self.place], [1])
+        scores = np.hstack([prediction.summary, prediction.x]).clip(-3, 3)
+        return np.hstack([2 * np.nan_to_num(earlier - last), scores / 2])
+
+
+def _conditional_logit(design: NDArray, offset: NDArray, chosen: NDArray, penalty: NDArray) -> NDArray:
+    """Newton's method, for a `design` of (queries, levels, terms)."""
+    n_levels, n_terms = design.shape[1:]
+    outcome = np.eye(n_levels)[chosen]
+    coef = np.zeros(n_terms)
+    for _ in range(MOST_ROUNDS):
+        chances = softmax(offset + design @ coef, axis=1)
+        centred = (design - chances[:, None] @ design).reshape(-1, n_terms)
+        weighted = centred * np.sqrt(chances).reshape(-1, 1)
+        gradient = (outcome - chances).ravel() @ centred - penalty * coef
+        step = np.linalg.solve(weighted.T @ weighted + np.diag(penalty), gradient)
+        # A grade that was thought very unlikely would otherwise make the step overshoot.
+        coef += step / max(1, (centred @ step).max(initial=0) / 3)
+        if step @ gradient < 0.01:
+            break
+    return coef
