@@ -13,9 +13,10 @@ from scipy.special import ndtr, ndtri
 
 from skadprog._numerics.course.arrays import Tables
 from skadprog._numerics.course.belief import Belief
+from skadprog._numerics.course.compiler import compiled
 from skadprog._numerics.course.filter import likely, places
 from skadprog._numerics.course.model import Course
-from skadprog._numerics.course.visit import compiled, normal, rescale
+from skadprog._numerics.course.visit import normal, rescale
 from skadprog._numerics.normal import FENCE
 from skadprog._numerics.records import Records
 

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from skadprog._numerics.course.arrays import Tables
 from skadprog._numerics.course.belief import Belief
+from skadprog._numerics.course.compiler import compiled
 from skadprog._numerics.course.factors import Reduced
 from skadprog._numerics.course.filter import places
 from skadprog._numerics.course.model import Course
-from skadprog._numerics.course.visit import compiled
 from skadprog._numerics.normal import WILD, interval_mean
 from skadprog._numerics.records import Records
 

@@ -11,15 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.course.arrays import Cells, Tables
-from skadprog._numerics.course.visit import (
-    add,
-    compiled,
-    condition,
-    inner,
-    normal,
-    rescale,
-    shrunk,
-)
+from skadprog._numerics.course.compiler import compiled
+from skadprog._numerics.course.visit import add, condition, inner, normal, rescale, shrunk
 from skadprog._numerics.course.wild import clipped, stay_unsure
 
 HOPELESS = 1e-10  # a state with this little weight is dropped for good

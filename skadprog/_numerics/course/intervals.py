@@ -8,7 +8,8 @@ Each interval gets a stand-in: an exact score with extra noise, which says as mu
 import numpy as np
 from numpy.typing import NDArray
 
-from skadprog._numerics.course.visit import compiled, inner, truncated
+from skadprog._numerics.course.compiler import compiled
+from skadprog._numerics.course.visit import inner, truncated
 from skadprog._numerics.normal import FENCE, LOG_ROOT_2PI
 
 SWEEPS = 3

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.course.arrays import Cells, Tables
+from skadprog._numerics.course.compiler import compiled
 from skadprog._numerics.course.filter import advance, begin, branch, likely, places
-from skadprog._numerics.course.visit import add, compiled, inner, rescale, shrunk
+from skadprog._numerics.course.visit import add, inner, rescale, shrunk
 
 # Looser than for one patient, since errors average out in a sum. The second is a share of the top weight.
 HOPELESS, NEGLIGIBLE = 1e-6, 3e-3

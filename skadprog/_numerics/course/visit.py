@@ -3,18 +3,12 @@
 Shapes: m markers, n of them measured, g states. A score is known to lie between `lower` and `upper`.
 """
 
-from functools import partial
-
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
+from skadprog._numerics.course.compiler import compiled, inlined
 from skadprog._numerics.normal import LOG_ROOT_2PI, density
-
-_compiler = partial(njit, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz", "arcp"})
-compiled = _compiler(cache=True, no_cfunc_wrapper=True)
-inlined = _compiler(forceinline=True, no_cfunc_wrapper=True)  # a call would count references to each array
 
 LOWEST, HIGHEST, PER_SD = -30.0, 9.0, 256
 _Z = np.arange(LOWEST * PER_SD, HIGHEST * PER_SD + 2) / PER_SD

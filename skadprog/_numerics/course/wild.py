@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.course.arrays import Cells
-from skadprog._numerics.course.visit import compiled, inlined, inner
+from skadprog._numerics.course.compiler import compiled, inlined
+from skadprog._numerics.course.visit import inner
 from skadprog._numerics.normal import FENCE, WILD
 
 MOST_SWEEPS = 2000

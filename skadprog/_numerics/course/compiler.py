@@ -1,0 +1,67 @@
+"""The decorators of all compiled loops, with a cache on disk that needs nobody's attention.
+
+numba's own `cache=True` raises if it finds nowhere to write, or a damaged file. It also watches only the file
+of the function itself, though the compiled code contains the functions and constants of other files.
+numba has no public hook for these, so this extends `numba.core.caching`.
+"""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from numba import njit
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
+
+# `_numerics` imports nothing else of this package, so these are all the files that a loop can depend on.
+SOURCES = sorted(Path(__file__).parents[1].rglob("[!.]*.py"))
+FINGERPRINT = hashlib.sha256(b"".join(path.read_bytes() for path in SOURCES)).hexdigest()
+
+
+class _Stamped(CompileResultCacheImpl):
+    """Stores the fingerprint with the code itself, since numba's index is written apart from it."""
+
+    def reduce(self, result: Any) -> tuple:
+        return FINGERPRINT, super().reduce(result)
+
+    def rebuild(self, context: Any, stored: tuple) -> Any:
+        if stored[0] != FINGERPRINT:
+            return None  # numba then compiles, and overwrites the file
+        return super().rebuild(context, stored[1])
+
+
+class _Cache(FunctionCache):
+    _impl_class = _Stamped
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling a damaged file can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(Exception):  # a full disk, or a damaged index that could not be replaced
+            super().save_overload(signature, result)
+
+
+_compile = partial(
+    njit,
+    nogil=True,
+    error_model="numpy",
+    fastmath={"contract", "reassoc", "nsz", "arcp"},
+    no_cfunc_wrapper=True,
+)
+inlined = _compile(forceinline=True)  # a call would count references to each array
+
+
+def compiled(function: Callable) -> Any:
+    """Compile `function` at its first call, and keep the code on disk where that is possible."""
+    loop: Any = _compile(function)
+    if SOURCES:  # there are none to compare in a zipped package
+        with suppress(RuntimeError):  # numba found no folder to write to
+            loop._cache = _Cache(function)
+    return loop
