@@ -134,7 +134,7 @@ def drawn(course, n_subjects, rng):
         queries = Queries(np.arange(n).repeat(n_visits), np.tile(TIME, n), x[who].repeat(n_visits, axis=0))
         paths = Paths.of(replace(course, prior=prior), blank, queries)
         drawn_states = paths.states_at(paths.weights(0.0), rng.random((n, 1)))
-        values[who] = paths.draw(drawn_states, rng).reshape(n, -1, 2)
+        values[who] = paths.draw(drawn_states, rng).scores.reshape(n, -1, 2)
     values[:, 0] += FIRST_TEST
     records = Records(
         values.reshape(-1, 2),

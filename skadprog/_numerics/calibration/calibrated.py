@@ -96,7 +96,7 @@ class Calibrated:
         """(queries, draws, markers). The course gives each draw's rank, and the forecast its value."""
         paths = Paths.of(self.course, records, queries, 1 - slowing)
         weights = paths.weights(paths.furthest)
-        scores = paths.draw(paths.states_at(weights, paths.ranks(n_draws, rng)), rng)
+        scores = paths.draw(paths.states_at(weights, paths.ranks(n_draws, rng)), rng).scores
         prediction = self._treated(records, queries, slowing)[1]
         return self._values(prediction, paths.standardised(scores, weights[paths.path]))
 

@@ -1,15 +1,21 @@
 """Which event comes first, and when: as often as the hazards say, and soonest in the states nearest onset.
 
 Each cause has a time of its own, from its own hazard, and the earliest counts. That gives the hazards'
-cumulative incidence. The time of onset has the same rank as the state, which ties it to the markers.
+cumulative incidence. The time of onset takes its rank from the state's, which ties it to the markers. A path
+that strays to worse values than its state's moves that rank, by as much as such values raise the hazard.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtr, ndtri
 
 from skadprog._numerics.calibration.hazards import Hazards
+from skadprog._numerics.course.simulate import Drawn
+from skadprog._numerics.normal import FENCE, tail_moments
+
+CHANCE = np.pi**2 / 6  # the variance of the log of the cumulative hazard at which an event comes
 
 
 @dataclass(frozen=True)
@@ -20,27 +26,40 @@ class Fates:
     rates: NDArray  # (causes, rows, pieces)
     final: bool  # whether onset ends the visits; every competing event does
     speed: float  # of the approach to onset, where 1 is untreated
+    harm: NDArray  # what each of the filter's scores adds to the log hazard of onset
 
     def take(self, rows: NDArray) -> "Fates":
         return replace(self, rates=self.rates[:, rows])
 
-    def draw(self, ranks: NDArray, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
+    def draw(self, ranks: NDArray, drawn: Drawn, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
         """The event and its time (rows, draws). Whoever has none by the end of the hazards is censored."""
+        lateness = np.sqrt(CHANCE) * ndtri(ranks) - drawn.strays @ self.harm
+        ranks = ndtr(lateness / self.spread(drawn)[:, None])
         censoring = np.full(ranks.shape, self.hazards.edges[-1])
         others = [self.hazards.horizon(rates[None], rng.random(ranks.shape)) for rates in self.rates[1:]]
         times = np.array([censoring, self._onset(ranks), *others])
         return np.append(0, self.hazards.causes)[times.argmin(axis=0)], times.min(axis=0)
 
+    def spread(self, drawn: Drawn) -> NDArray:
+        """Per row, the SD of how late onset comes, on the scale of the log hazard."""
+        return np.sqrt(CHANCE + drawn.variance @ self.harm @ self.harm)
+
+    def mean_lateness(self, ahead: NDArray) -> NDArray:
+        """Per row and in those SDs, among those whose visits go on until then."""
+        return tail_moments(ndtri(self._gone(ahead)[:, 0]).clip(max=FENCE), np.array(1))[0] * self.final
+
     def still_seen(self, weights: NDArray, last_ranks: NDArray, ahead: NDArray) -> NDArray:
         """The states' weights (rows, states), up to a factor, among those whose visits go on until then."""
         if self.final:
-            gone = self.hazards.incidence(self.rates[:1], self.speed * ahead[:, None])
             # Where all are gone, any weights will do.
-            return np.clip(last_ranks - gone, 1e-12 * weights, weights)
+            return np.clip(last_ranks - self._gone(ahead), 1e-12 * weights, weights)
         # A competing event counts only before onset, so it spares those whose onset comes soon.
         exposed = np.minimum(self._onset(last_ranks - weights / 2), ahead[:, None])
         others = self.rates[1:].sum(axis=0, keepdims=True)
         return weights * (1 + 1e-12 - self.hazards.incidence(others, exposed))
+
+    def _gone(self, ahead: NDArray) -> NDArray:
+        return self.hazards.incidence(self.rates[:1], self.speed * ahead[:, None])
 
     def _onset(self, ranks: NDArray) -> NDArray:
         if not self.speed:

@@ -9,7 +9,13 @@ from skadprog._numerics.calibration.calibrated import Calibrated
 from skadprog._numerics.calibration.fates import Fates
 from skadprog._numerics.calibration.hazards import Hazards
 from skadprog._numerics.calibration.held_out import HeldOut
-from skadprog._numerics.calibration.landmarks import Exposure, Landmarks, feature_kinds, visit_features
+from skadprog._numerics.calibration.landmarks import (
+    MARKER,
+    Exposure,
+    Landmarks,
+    feature_kinds,
+    visit_features,
+)
 from skadprog._numerics.calibration.onset_times import OnsetTimes, Outlook
 from skadprog._numerics.calibration.threshold import Threshold
 from skadprog._numerics.course.model import Posterior
@@ -97,16 +103,29 @@ class Stager(Calibrated):
         posterior, prediction = self._treated(records, queries, slowing)
         paths = Paths.of(self.course, records, queries, 1 - slowing)
         rates = self.rates(records, posterior)[:, paths.origins]
-        fates, path = Fates(self.hazards, rates, self.course.events.final, paths.speed), paths.path
-        weights, ranks = paths.weights(0.0), paths.ranks(n_draws, rng)
-        scores = paths.draw(paths.states_at(weights, ranks), rng)
-        event, time = fates.draw(ranks, rng)
-        event, duration = event[path], time[path] - queries.ahead[:, None]
+        fates = Fates(self.hazards, rates, self.course.events.final, paths.speed, self._harm)
+        weights = paths.weights(0.0)
+        ranks = paths.ranks(n_draws, rng)
+        drawn = paths.draw(paths.states_at(weights, ranks), rng)
+        event, time = fates.draw(ranks, drawn, rng)
 
-        seen = fates.take(path).still_seen(weights[path], paths.last_ranks(weights)[path], queries.ahead)
+        path = paths.path
+        event = event[path]
+        duration = time[path] - queries.ahead[:, None]
+        # The forecast is of those who are still seen, whose states and strays are both milder.
+        asked = fates.take(path)
+        seen = asked.still_seen(weights[path], paths.last_ranks(weights)[path], queries.ahead)
+        spared = asked.mean_lateness(queries.ahead) / fates.spread(drawn)[path]
+        scores = drawn.scores + (spared[:, None] * paths.covariances(self._harm))[:, None]
         values = self._values(prediction, paths.standardised(scores, seen))
         values[np.isin(event, self.endings) & (duration <= 0)] = np.nan
         return np.dstack([values, event, duration])
+
+    @property
+    def _harm(self) -> NDArray:
+        """What each of the filter's scores adds to the log hazard of onset, beside the state."""
+        scores, _ = np.split(np.flatnonzero(feature_kinds(self.course) == MARKER), 2)
+        return self.hazards.coef[0, 0, 1 + scores]
 
     def since_onset(self, records: Records, whole: bool, q: NDArray, seen: bool) -> NDArray:
         """Quantiles (rows, q) of the time since onset: the subject's own, or given that it is `seen`."""

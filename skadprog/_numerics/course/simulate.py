@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,14 @@ from skadprog._numerics.records import Queries, Records
 NEGLIGIBLE = 1e-5  # a state with less weight is left out of a distribution function
 NODES = 48  # for more draws than this, that function is interpolated
 MOST_TERMS = 4_000_000  # of its sum, at once
+
+
+class Drawn(NamedTuple):
+    """A path strays from what its state leads one to expect: at the origin, and by a timescale of drift."""
+
+    scores: NDArray  # (queries, draws, markers)
+    strays: NDArray  # (paths, draws, m), in the filter's terms
+    variance: NDArray  # (paths, m, m), of the strays
 
 
 @dataclass(frozen=True)
@@ -67,23 +76,29 @@ class Paths:
         """(paths, states): the rank at which each state's share ends."""
         return np.cumsum(weights[:, self._order], axis=1)[:, np.argsort(self._order)]
 
-    def draw(self, state: NDArray, rng: np.random.Generator) -> NDArray:
-        """Scores (queries, draws, markers), for each path's draws of the `state`."""
+    def draw(self, state: NDArray, rng: np.random.Generator) -> Drawn:
+        """For each path's draws of the `state`."""
         belief, factors, n_draws = self.belief, self.course.factors, state.shape[1]
         level = np.take_along_axis(belief.levels, state[..., None], 1)
         root = spectral(belief.variance, lambda values: np.sqrt(values.clip(0)))
-        level += rng.standard_normal(level.shape) @ root
+        strays = rng.standard_normal(level.shape) @ root
+        level += strays
         own = belief.own[:, None].repeat(n_draws, axis=1)
         if factors is not None:
             own += factors.draw(belief.own_variance[:, None].repeat(n_draws, axis=1), rng)
 
         scores = np.empty((len(self.path), n_draws, len(self.course.markers.step)))
         reached = np.zeros(len(self.origins))
+        drifted = np.zeros(len(self.origins))
         for asked in self._turns():
             who, ahead = self.path[asked], self.queries.ahead[asked]
-            gaps = (ahead - reached[who]).repeat(n_draws)
+            gap = ahead - reached[who]
+            early = np.clip(self.course.dynamics.timescale - reached[who], 0, gap) / (gap + 1e-300)
+            gaps = gap.repeat(n_draws)
             reached[who] = ahead
             moved, noise = self.course.dynamics.draw(level[who].reshape(len(gaps), -1), gaps, rng)
+            strays[who] += early[:, None, None] * (moved.reshape(len(who), n_draws, -1) - level[who])
+            drifted[who] += early**2 * gap
             level[who] = moved.reshape(len(who), n_draws, -1)
             rest = own[who].reshape(len(gaps), own.shape[2])
             if factors is not None:
@@ -92,7 +107,18 @@ class Paths:
                 rest += factors.draw(np.broadcast_to(factors.variances[2], rest.shape), rng)
             drawn = self._scores(asked.repeat(n_draws), state[who].ravel(), moved + noise, rest)
             scores[asked] = drawn.reshape(len(who), n_draws, -1)
-        return scores
+        return Drawn(scores, strays, self._level_variance(slice(None), drifted))
+
+    def covariances(self, direction: NDArray) -> NDArray:
+        """(queries, markers): of each score with its path's strays times `direction`, in any state."""
+        course = self.course
+        shared = np.minimum(self.queries.ahead, course.dynamics.timescale)
+        covariances = self._level_variance(self.path, shared) @ direction
+        return covariances if course.factors is None else course.factors.expand(covariances)
+
+    def _level_variance(self, paths: NDArray | slice, time: NDArray) -> NDArray:
+        drift = self.course.dynamics.covariances.matrices[1]
+        return self.belief.variance[paths] + drift * time[:, None, None]
 
     def standardised(self, scores: NDArray, weights: NDArray) -> NDArray:
         """Drawn scores, made standard normal among those whose states have the `weights` (queries, states).
