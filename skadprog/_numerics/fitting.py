@@ -50,16 +50,15 @@ def fit_course(
 ) -> tuple[Calibrated, Findings, Fit]:
     """With onsets, the calibrated course is a `Stager`."""
     dated = bool(onsets.seen.any())
+    thinned = records.thinned()
     if dated:
-        course = start_from_onsets(records.thinned(), onsets, markers, settings.affine, settings.smoothness)
+        course = start_from_onsets(thinned, onsets, markers, settings.affine, settings.smoothness)
     else:
-        course = start_without_onsets(records.thinned(), onsets, markers, settings.smoothness)
+        course = start_without_onsets(thinned, onsets, markers, settings.smoothness)
     if len(course.states.rates) > 1:
-        course = _driven(course, records.thinned(), onsets)
+        course = _driven(course, thinned, onsets)
     if settings.n_subtypes > 1:
-        course = find_subtypes(
-            course, records.thinned(), onsets, settings.n_subtypes, settings.seeds[1:], workers
-        )
+        course = find_subtypes(course, thinned, onsets, settings.n_subtypes, settings.seeds[1:], workers)
     learning = Learning.begin(course, records, onsets, settings.tol, settings.max_iter, workers)
     fit = learning.finish(learning.best, settings.tol)
     order = np.argsort(-course.states.subtypes(fit.sums.weights[0]), kind="stable")
@@ -84,7 +83,7 @@ def fit_course(
         progress_range=(float(low), float(high)),
         draws=information.draw_curves(np.random.default_rng(settings.seeds[0])),
         effects=course_effects(of_effects, records, onsets),
-        shifts=marker_effects(information, records.thinned()),
+        shifts=marker_effects(information, thinned),
     )
     calibrated = Calibrated.learn(course, held)
     return Stager.of(calibrated, held) if dated else calibrated, findings, fit
@@ -97,7 +96,7 @@ def _driven(course: Course, records: Records, onsets: Onsets) -> Course:
     could otherwise stretch it, and so get a finer grid, through a faster clock.
     """
     drives = records.covariate_pace() == 0
-    ill = onsets.seen | np.isfinite(onsets.by) if onsets.seen.any() else onsets.healthy <= 0
+    ill = onsets.ill if onsets.seen.any() else onsets.healthy <= 0
     change = records.x - records.x[records.first[records.subject]]
     pinned = course.prior.pinned_x + drives * change[ill[records.subject]].mean(axis=0)
     driving = tuple(np.flatnonzero(drives).tolist())

@@ -57,6 +57,11 @@ class Onsets:
         return ~np.isnan(self.time)
 
     @property
+    def ill(self) -> NDArray:
+        """Those who are known to have had an onset, dated or not."""
+        return self.seen | np.isfinite(self.by)
+
+    @property
     def final(self) -> bool:
         """Whether onset ends the visits, as death does."""
         gone = self.time - self.followed > -1e-9 * self.followed

@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 
 from skadprog._numerics.calibration.hazards import Hazards
 from skadprog._numerics.calibration.landmarks import Landmarks
-from skadprog._numerics.course.part import Regression
+from skadprog._numerics.course.part import Given, Regression
 from skadprog._numerics.course.states import normalise
 
 LOG_RATE = 1  # the place of that trait
@@ -25,14 +25,12 @@ class TabulatedPrior(Regression):
 
     has_stable = False
 
-    def weights(self, x: NDArray) -> NDArray:
-        return normalise(self.base + (self.parameters + x.clip(-5, 5) @ self.tilt) @ self.traits.T)
+    def given(self, x: NDArray) -> Given:
+        weights = normalise(self.base + (self.parameters + x.clip(-5, 5) @ self.tilt) @ self.traits.T)
+        return Given(weights, lambda posterior: (posterior - weights) @ self.traits)
 
     def untilting(self, x: NDArray) -> NDArray:
         return np.ones((len(x), 1))
-
-    def scores(self, x: NDArray, posterior: NDArray) -> NDArray:
-        return (posterior - self.weights(x)) @ self.traits
 
     def adaptable(self, rates: bool) -> "TabulatedPrior":
         leeway = np.full(len(self.parameters), BETWEEN_COHORTS)

@@ -6,7 +6,7 @@ direction in full once the data have proved it, and hold the others back.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +27,12 @@ class CurvePrior:
     timescale: float
     smoothness: float
     n_subtypes: int
+
+    @staticmethod
+    @lru_cache(maxsize=8)
+    def of(breaks: tuple[float, ...], timescale: float, smoothness: float, n_subtypes: int) -> "CurvePrior":
+        """Every round of a fit gets the same one, whose matrices are then computed once."""
+        return CurvePrior(Spline(np.array(breaks)), timescale, smoothness, n_subtypes)
 
     def value(self, coef: NDArray) -> float:
         """Minus the log-density of `coef` (subtypes × basis + covariates + 1, markers)."""

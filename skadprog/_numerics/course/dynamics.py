@@ -145,4 +145,4 @@ class Dynamics:
 
     @cached_property
     def _curve_prior(self) -> CurvePrior:
-        return CurvePrior(self.spline, self.timescale, self.smoothness, self.n_subtypes)
+        return CurvePrior.of(tuple(self.spline.breaks), self.timescale, self.smoothness, self.n_subtypes)

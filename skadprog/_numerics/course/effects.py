@@ -65,7 +65,7 @@ def course_effects(information: Information, records: Records, onsets: Onsets) -
         errors[k, RATE] *= information.roughness(places.faster[k], min(errors[k, RATE], LONGEST_PROBE))
 
     doubts = np.where(errors > prior.leeway[chosen], Doubt.WEAK, Doubt.NONE)
-    ill = onsets.seen | np.isfinite(onsets.by)
+    ill = onsets.ill
     if 0 < onsets.seen.sum() <= x.shape[1] + OTHER_TERMS:
         doubts[:] = Doubt.FEW_ONSETS
     if len(course.states.rates) == 1:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from skadprog._numerics.course.clock import Clock
 from skadprog._numerics.course.factors import Reduced
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.part import Part, Slope, joined
@@ -116,27 +117,31 @@ class Smoothed(NamedTuple):
 def smooth(course: Course, chunk: Chunk) -> Smoothed:
     from skadprog._numerics.course.smoother import run_smoother  # numba is slow to import
 
-    records, entry = chunk.records, chunk.records.x[chunk.records.first]
-    onsets, speeds = course.clock(records).of_onsets(chunk.onsets)
-    labelled = course.prior.weights(entry) * course.events.likelihood(course.states, onsets)
-    chance, cells = labelled.sum(axis=1), course.cells(records, chunk.reduced)
+    records = chunk.records
+    clock = course.clock(records)
+    onsets, speeds = clock.of_onsets(chunk.onsets)
+    prior = course.prior.given(records.x[records.first])
+    labelled = prior.weights * course.events.likelihood(course.states, onsets)
+    chance = labelled.sum(axis=1)
+    cells = course.cells(records, chunk.reduced, clock)
     design = np.ascontiguousarray(np.column_stack([records.x, chunk.reduced.repeats.unpractised]))
     changed = course.changed(records)
     lags = np.zeros(len(design) if changed.any() else 0)
     loglik, posterior, *sums = run_smoother(course.tables, cells, labelled / chance[:, None], design, lags)
 
-    scores = course.prior.scores(entry, posterior)
+    scores = prior.scores(posterior)
     for k in np.flatnonzero(changed).tolist():
         place = course.prior.named(np.arange(scores.shape[1])).faster[k]
-        scores[:, place] += _clock_scores(course, chunk, k, posterior, lags)
+        scores[:, place] += _clock_scores(course, clock, chunk, k, posterior, lags)
     gradient, precision, design, moments = sums
     loglik += np.log(chance * speeds)
     return Smoothed(loglik, posterior, gradient, precision, design, moments, scores, onsets)
 
 
-def _clock_scores(course: Course, chunk: Chunk, k: int, posterior: NDArray, lags: NDArray) -> NDArray:
+def _clock_scores(
+    course: Course, clock: Clock, chunk: Chunk, k: int, posterior: NDArray, lags: NDArray
+) -> NDArray:
     """Each subject's derivative by covariate k's effect on the clock: through the visits, and the onset."""
-    clock = course.clock(chunk.records)
     nudged = replace(clock, effects=clock.effects + NUDGE * (np.arange(len(clock.effects)) == k))
     moved = nudged.readings - clock.readings
     scores = np.add.reduceat(lags * moved, chunk.records.first)
@@ -161,9 +166,15 @@ def expect(course: Course, chunk: Chunk) -> Sums:
 
 
 def run_em(
-    course: Course, chunks: list[Chunk], tol: float, max_iter: int, workers: Workers, history: History = ()
+    course: Course,
+    chunks: list[Chunk],
+    tol: float,
+    max_iter: int,
+    workers: Workers,
+    history: History = (),
+    patience: int = 3,
 ) -> Fit:
-    """Climb until a round gains less than `tol` per subject, three times running.
+    """Climb until a round gains less than `tol` per subject, `patience` times running.
 
     The `history` of an earlier climb to this course spares the plain rounds.
     """
@@ -171,7 +182,7 @@ def run_em(
     n_plain = 0 if history else PLAIN_ROUNDS
     fit = _evaluate(course, chunks, 1, workers)
     slope, calm, step, n_iter = _slope(course, fit.sums), 0, None, 1
-    while calm < 3 and n_iter < max_iter:
+    while calm < patience and n_iter < max_iter:
         n_iter += 1
         trial, step = _moved(fit.course, _direction(slope, history, n_subjects) if step is None else step)
         tried = _evaluate(trial, chunks, n_iter, workers)
@@ -189,7 +200,7 @@ def run_em(
                 continue
             history = (*history[-MEMORY:], (step, (slope.gradient - reached.gradient) / n_subjects))
         fit, slope, step = tried, reached, None
-    return replace(fit, n_iter=n_iter, converged=calm == 3, history=history)
+    return replace(fit, n_iter=n_iter, converged=calm == patience, history=history)
 
 
 def refit(course: Course, records: Records, onsets: Onsets, workers: Workers) -> Fit:

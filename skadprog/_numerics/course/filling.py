@@ -65,7 +65,8 @@ def _smoothed(belief: Belief, records: Records, level: NDArray) -> tuple[NDArray
 def _noise(course: Course, records: Records, reduced: Reduced, steady: NDArray) -> NDArray:
     """(rows, m): each score's noise, given how far the measured ones lie from their `steady` part."""
     noise = course.dynamics.covariances.matrices[2]
-    cells, spread = course.cells(records, reduced), np.sqrt(np.diag(noise))
+    cells = course.cells(records, reduced, course.clock(records))
+    spread = np.sqrt(np.diag(noise))
     measured = ~np.isnan(cells.lower)
     lower, upper = (np.where(measured, end - steady, 0.0) / spread for end in (cells.lower, cells.upper))
     errors = spread * interval_mean(lower, upper).clip(-WILD, WILD)

@@ -6,6 +6,7 @@ puts a few people in it by chance. So the course is learned both ways, and the g
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,15 +43,17 @@ class Learning:
         sample = _sample(onsets)
         if len(sample) < len(records.counts):
             few = prepare(course, records.take(sample), onsets.take(sample), 1)
-        rough = max(tol, ROUGH_TOL)
-        best = run_em(course, few, rough, max_iter, workers)
+        roughly = partial(
+            run_em, chunks=few, tol=max(tol, ROUGH_TOL), max_iter=max_iter, workers=workers, patience=2
+        )
+        best = roughly(course)
         freed = replace(best.course, dynamics=with_turns(best.course.dynamics, *best.sums.dynamics[:2]))
         coarse = _rates_are_coarse(best.course, few[0])
         if coarse or freed.dynamics.turning != course.dynamics.turning:
-            best = run_em(_with_more_rates(freed) if coarse else freed, few, rough, max_iter, workers)
+            best = roughly(_with_more_rates(freed) if coarse else freed)
         moving = best
         if course.prior.has_stable:
-            moving = run_em(_without_stable(best.course), few, rough, max_iter, workers)
+            moving = roughly(_without_stable(best.course))
             gain = (best.objective - moving.objective) * len(sample)
             clear = gain > STABLE_TERMS * np.log(len(sample)) / 2  # Schwarz's criterion
             best = best if clear and _stable_share(best) >= FEWEST_STABLE else moving

@@ -137,7 +137,7 @@ class Course:
         none, zero = np.empty((len(lower), 0)), np.zeros(len(lower))
         return Reduced(lower, upper, np.empty((len(lower), 0, 0)), none, none, zero, zero, repeats)
 
-    def cells(self, records: Records, reduced: Reduced) -> Cells:
+    def cells(self, records: Records, reduced: Reduced, clock: Clock) -> Cells:
         unpractised, crowding = reduced.repeats
         effects = self.dynamics.effects(records.x) + np.outer(unpractised, self.dynamics.first_test)
         lower, upper = (np.ascontiguousarray(end - effects) for end in (reduced.lower, reduced.upper))
@@ -148,7 +148,7 @@ class Course:
             reduced.noise.copy(),
             crowding.copy(),
             records.time.astype(float),
-            self.clock(records).readings,
+            clock.readings,
             ends,
         )
 
@@ -207,7 +207,8 @@ class Course:
         """What `run_filter` gives."""
         from skadprog._numerics.course.filter import run_filter  # numba is slow to import
 
-        prior, cells = self.prior.weights(records.x[records.first]), self.cells(records, reduced)
+        prior = self.prior.weights(records.x[records.first])
+        cells = self.cells(records, reduced, self.clock(records))
         levels = np.empty((0, 0, 0)) if levels is None else levels
         return run_filter(self.tables, cells, prior, origin.astype(np.int64), ahead.astype(float), levels)
 

@@ -36,6 +36,13 @@ class Part(Protocol):
         """The length of a step, as a share of the longest that is safe."""
 
 
+class Given(NamedTuple):
+    """A prior at some subjects' covariates."""
+
+    weights: NDArray  # (subjects, states)
+    scores: Callable[[NDArray], NDArray]  # from their posterior, each one's derivatives by the parameters
+
+
 @dataclass(frozen=True, kw_only=True)
 class Regression:
     """A part with a few parameters, each with a normal prior. Its information is its scores' scatter."""
@@ -44,8 +51,11 @@ class Regression:
     usual: NDArray  # their means before any data
     leeway: NDArray  # and their SDs; 0 holds a parameter
 
-    def scores(self, x: NDArray, posterior: NDArray) -> NDArray:
-        """(subjects, parameters): the derivatives of each subject's log-likelihood."""
+    def weights(self, x: NDArray) -> NDArray:
+        """(subjects, states)."""
+        return self.given(x).weights
+
+    def given(self, x: NDArray) -> Given:
         raise NotImplementedError
 
     @property

@@ -13,14 +13,14 @@ mixture's reference, the healthy, are at the earliest start.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit, ndtr, softmax
 
-from skadprog._numerics.course.part import Regression
+from skadprog._numerics.course.part import Given, Regression
 from skadprog._numerics.normal import density
 
 PSEUDO_SUBJECTS = 3.0  # spread over all states, so that none is ruled out
@@ -209,13 +209,14 @@ class Prior(Regression):
             leeway=changed(self.leeway, np.full(coef.size, LEEWAY["subtypes"])),
         )
 
-    def weights(self, x: NDArray) -> NDArray:
-        """(subjects, states)."""
+    def given(self, x: NDArray) -> Given:
         x = x - self.mean_x
         starts = self._starts(x)
+        all_starts = self._all_starts(x, starts.shares)
         rates = self._all_rates(self._stable(x, starts), self._rates(x).shares)
-        course = rates[:, :, None] * self._all_starts(x, starts.shares)
-        return (self._subtypes(x)[:, :, None, None] * course[:, None]).reshape(len(x), -1)
+        course = rates[:, :, None] * all_starts
+        weights = (self._subtypes(x)[:, :, None, None] * course[:, None]).reshape(len(x), -1)
+        return Given(weights, partial(self._scores, x, starts, all_starts))
 
     def untilting(self, x: NDArray) -> NDArray:
         """(subjects, rates): how common each rate is in the whole cohort, over how common it is with `x`."""
@@ -226,12 +227,10 @@ class Prior(Regression):
         own = self._all_rates(self._stable(x, starts), self._rates(x).shares)
         return self._all_rates(self._stable(0 * x, starts), cohort) / own
 
-    def scores(self, x: NDArray, posterior: NDArray) -> NDArray:
-        x = x - self.mean_x
+    def _scores(self, x: NDArray, starts: _Normal, all_starts: NDArray, posterior: NDArray) -> NDArray:
         posterior = posterior.reshape(len(x), self.n_subtypes, -1, len(self.layout.past))
-        starts = self._starts(x)
         log_rate, log_spread, stable = self._rate_scores(x, starts, posterior.sum(axis=(1, 3)))
-        by_start = (1 - self.floor) * posterior.sum(axis=1) / self._all_starts(x, starts.shares)
+        by_start = (1 - self.floor) * posterior.sum(axis=1) / all_starts
         by_stable, by_moving = np.split(by_start, [self.has_stable], axis=1)
         centre, log_scale, log_enrolment, healthy = self._start_scores(x, starts, by_moving, stable)
         stable_centre, stable_log_scale = self._stable_scores(by_stable)
@@ -337,7 +336,11 @@ def _moments(times: NDArray, group: str = "") -> dict[str, float]:
 
 def _cells(edges: NDArray) -> NDArray:
     """The probabilities of a standard normal below, between and above the edges."""
-    return np.diff(ndtr(edges), prepend=0, append=1)
+    below = ndtr(edges)
+    cells = np.ones((*edges.shape[:-1], edges.shape[-1] + 1))
+    cells[..., :-1] = below
+    cells[..., 1:] -= below
+    return cells
 
 
 def _with_constant(x: NDArray) -> NDArray:

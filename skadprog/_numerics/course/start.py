@@ -59,10 +59,9 @@ def start_from_onsets(
     grid = Grid(first, last, np.clip(0, low, high), timescale, affine)
     states, spline = grid.states(BLUR * timescale), grid.spline(last + ON * timescale)
 
-    ill = onsets.seen | np.isfinite(onsets.by)
     entries = entry.clip(first, last) / timescale
     prior = Prior.around(
-        grid.layout(timescale, onset=True), records.x[records.first], entries, ill, onsets.healthy > 0
+        grid.layout(timescale, onset=True), records.x[records.first], entries, onsets.ill, onsets.healthy > 0
     )
     guides = np.column_stack([progress / timescale, side])
     factors, dynamics = flat_dynamics(records, markers, guides, spline, timescale, smoothness)
