@@ -57,7 +57,7 @@ class TimeWarpRegressor(Forecaster, CourseTransformer):
         Starts of the search for subtypes.
     max_iter : int, default=200
         The most rounds of EM. A `ConvergenceWarning` says if they were too few.
-    tol : float, default=1e-4
+    tol : float, default=3e-4
         EM stops once rounds gain less log-likelihood per subject than this.
     random_state : int, RandomState or None, default=0
         Seed of the starts, and of the draws behind `ordering`.
@@ -109,7 +109,7 @@ class TimeWarpRegressor(Forecaster, CourseTransformer):
         n_subtypes: int = 1,
         n_init: int = 10,
         max_iter: int = 200,
-        tol: float = 1e-4,
+        tol: float = 3e-4,
         random_state: Any = 0,
     ) -> None:
         self.model = model
