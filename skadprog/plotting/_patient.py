@@ -34,6 +34,8 @@ class PatientDisplay(Display):
         How far each marker that was measured moves the last visit's progress.
     notes : list of str
         The figure's title: what to beware of, and which test would tell most.
+    progress : Series, default=None
+        The line through `stage`. `from_estimator` gives the progress of `transform`. None draws the median.
 
     Examples
     --------
@@ -52,6 +54,7 @@ class PatientDisplay(Display):
     risk: pd.Series | None
     parts: pd.Series
     notes: list[str]
+    progress: pd.Series | None = None
     _panel_size = (3.6, 3.4)
 
     @classmethod
@@ -93,7 +96,8 @@ class PatientDisplay(Display):
         had = visits.data[model.markers_].notna().any().to_numpy()
         parts = model.explain(visits).iloc[-1][had].sort_values(key=np.abs, ascending=False)
         stage = pd.DataFrame(view_of(model).progress_quantiles(visits, FAN), visits.elapsed, FAN)
-        return cls(record, stage, risk, parts, _notes(model, visits, had.any())).plot(**options)
+        progress = pd.Series(view_of(model).progress_so_far(visits), stage.index)
+        return cls(record, stage, risk, parts, _notes(model, visits, had.any()), progress).plot(**options)
 
     @property
     def _n_panels(self) -> int:
@@ -122,12 +126,13 @@ class PatientDisplay(Display):
 
     def _draw_stage(self, ax: Any) -> None:
         lowest, low, median, high, highest = self.stage[list(FAN)].to_numpy().T
+        centre = median if self.progress is None else self.progress.to_numpy()
         ax.axhline(0, color=GREY, linewidth=0.8, linestyle=":")
         ax.vlines(self.stage.index, lowest, highest, color=BLUE, linewidth=1.2)
         ax.vlines(self.stage.index, low, high, color=BLUE, linewidth=5)
-        ax.plot(self.stage.index, median, "o-", color=INK, linewidth=1, markerfacecolor="white")
+        ax.plot(self.stage.index, centre, "o-", color=INK, linewidth=1, markerfacecolor="white")
         ax.margins(x=0.1)
-        _title(ax, f"Stage: {median[-1]:.1f} (90%: {lowest[-1]:.1f} to {highest[-1]:.1f})".replace("-", "−"))
+        _title(ax, f"Stage: {centre[-1]:.1f} (90%: {lowest[-1]:.1f} to {highest[-1]:.1f})".replace("-", "−"))
         label(ax, self._time("Time from first visit"), self._time("Progress"))
 
     def _draw_parts(self, ax: Any) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -92,6 +93,10 @@ class CourseView:
             mean, spread = course.curves(np.nan_to_num(progress), x, subtype)
             shares += weight * ndtr((scores - mean) / spread)
         return runner.widen(np.where(np.isnan(progress)[:, None], np.nan, shares), np.nan)
+
+    def progress_so_far(self, visits: Visits) -> NDArray:
+        """As `transform` gives it from each visit and the earlier ones."""
+        return self._fitted.per_row(partial(self._fitted.joint.warp, whole=False), visits, Workers())[:, 0]
 
     def progress_quantiles(self, visits: Visits, q: ArrayLike) -> NDArray:
         """(rows, q), from the visits so far, with each state's weight centred on its own progress."""

@@ -400,10 +400,13 @@ def test_the_page_has_the_stagers_answers(s):
     assert page.risk.index[-1] == s.stager.longest_horizon_
     assert_allclose(page.risk.iloc[-1], s.stager.risk(own, s.stager.longest_horizon_).iloc[-1])
     progress = s.stager.transform(own)["progress"].to_numpy()
+    (stage,) = (ax for ax in page.axes_ if ax.get_title("left").startswith("Stage"))
+    assert_allclose(stage.lines[-1].get_ydata(), progress)
+    assert stage.get_title("left").startswith(f"Stage: {progress[-1]:.1f} ")
     assert page.stage[0.05].le(progress).all()
     assert page.stage[0.95].ge(progress).all()
     first = s.stager.posterior(own).iloc[0].groupby("start").sum()
-    # The line and each end of the band lie in the cell of the warp that holds its quantile.
+    # The median and each end of the band lie in the cell of the warp that holds its quantile.
     cells = [np.abs(first.index - end).argmin() for end in page.stage.iloc[0][[0.05, 0.5, 0.95]]]
     assert cells == np.searchsorted(first.cumsum(), [0.05, 0.5, 0.95]).tolist()
     bars = page.axes_[-1]

@@ -6,28 +6,42 @@ numba has no public hook for these, so this extends `numba.core.caching`.
 """
 
 import hashlib
+import inspect
+import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from numba import njit
 from numba.core.caching import CompileResultCacheImpl, FunctionCache
 
-# `_numerics` imports nothing else of this package, so these are all the files that a loop can depend on.
-SOURCES = sorted(Path(__file__).parents[1].rglob("[!.]*.py"))
-FINGERPRINT = hashlib.sha256(b"".join(path.read_bytes() for path in SOURCES)).hexdigest()
+# The project's style has no other form of import.
+OWN_IMPORT = re.compile(rf"^from ({__name__.partition('.')[0]}\.[\w.]+) import ", re.MULTILINE)
+
+
+@cache
+def _fingerprint(module: str) -> str:
+    """Of a module's source, and that of all our modules which it imports."""
+    source = Path(inspect.getfile(import_module(module))).read_text("utf-8")
+    imported = [_fingerprint(name) for name in OWN_IMPORT.findall(source)]
+    return hashlib.sha256("".join([source, *imported]).encode()).hexdigest()
 
 
 class _Stamped(CompileResultCacheImpl):
     """Stores the fingerprint with the code itself, since numba's index is written apart from it."""
 
+    def __init__(self, function: Callable) -> None:
+        super().__init__(function)
+        self.fingerprint = _fingerprint(function.__module__)
+
     def reduce(self, result: Any) -> tuple:
-        return FINGERPRINT, super().reduce(result)
+        return self.fingerprint, super().reduce(result)
 
     def rebuild(self, context: Any, stored: tuple) -> Any:
-        if stored[0] != FINGERPRINT:
+        if stored[0] != self.fingerprint:
             return None  # numba then compiles, and overwrites the file
         return super().rebuild(context, stored[1])
 
@@ -61,7 +75,8 @@ inlined = _compile(forceinline=True)  # a call would count references to each ar
 def compiled(function: Callable) -> Any:
     """Compile `function` at its first call, and keep the code on disk where that is possible."""
     loop: Any = _compile(function)
-    if SOURCES:  # there are none to compare in a zipped package
-        with suppress(RuntimeError):  # numba found no folder to write to
-            loop._cache = _Cache(function)
+    with suppress(
+        RuntimeError, OSError
+    ):  # numba found no folder to write to, or there is no source to compare
+        loop._cache = _Cache(function)
     return loop

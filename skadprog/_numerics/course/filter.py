@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.course.arrays import Cells, Tables
-from skadprog._numerics.course.compiler import compiled
+from skadprog._numerics.course.compiler import compiled, inlined
 from skadprog._numerics.course.visit import add, condition, inner, normal, rescale, shrunk
 from skadprog._numerics.course.wild import clipped, stay_unsure
 
@@ -19,24 +19,41 @@ HOPELESS = 1e-10  # a state with this little weight is dropped for good
 NEGLIGIBLE = 1e-6  # and with this little, it is left out of a sum
 
 
+@inlined
+def _place(tables: Tables, state: int, time: float) -> float:
+    """Along the tabulated curves, where each subtype follows the last. A next point is always its own."""
+    points = len(tables.basis)
+    place = (tables.p0[state] + tables.r[state] * time - tables.low) * tables.density
+    return min(max(place, 0.0), points - 1.001) + tables.subtype[state] * points
+
+
 @compiled
 def places(tables: Tables, states: NDArray, time: float) -> NDArray:
-    """Where each state is in the tabulated curves."""
-    found, last = np.empty(len(states), np.uint32), len(tables.basis) - 1
+    """The nearest point to each state."""
+    found = np.empty(len(states), np.uint32)
     for s in range(len(states)):
-        state = states[s]
-        place = (tables.p0[state] + tables.r[state] * time - tables.low) * tables.density + 0.5001
-        found[s] = np.uint32(min(max(place, 0.0), last)) + tables.subtype[state] * (last + 1)
+        found[s] = np.uint32(_place(tables, states[s], time) + 0.5001)
     return found
 
 
 @compiled
 def predicted(tables: Tables, states: NDArray, time: float, level: NDArray) -> NDArray:
-    """Curve plus level: (m, g)."""
-    where, expected = places(tables, states, time), np.empty(level.shape)
+    """Curve plus level: (m, g).
+
+    It lies between two points. Over hundreds of visits, errors of rounding would pass for evidence.
+    """
+    before = np.empty(len(states), np.uint32)
+    share = np.empty(len(states))
+    for s in range(len(states)):
+        place = _place(tables, states[s], time)
+        before[s] = np.uint32(place)
+        share[s] = place - before[s]
+    expected = np.empty(level.shape)
     for k in range(len(level)):
-        for s in range(len(where)):
-            expected[k, s] = tables.curves[k, where[s]] + level[k, s]
+        curve = tables.curves[k]
+        for s in range(len(states)):
+            start = curve[before[s]]
+            expected[k, s] = start + share[s] * (curve[before[s] + np.uint32(1)] - start) + level[k, s]
     return expected
 
 
