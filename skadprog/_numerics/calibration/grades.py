@@ -16,8 +16,8 @@ from skadprog._numerics.course.model import Course, Prediction
 
 LEAST_CHANCE = 1e-3  # added to the course's chances, whose normal tails are too thin
 # Ridge penalties. Choosing them for each cohort, as the hazards do, gave worse chances.
-MOVE_PENALTY = 20.0
-CONTEXT_PENALTY = 50.0
+MOVE_PENALTY = 40.0
+CONTEXT_PENALTY = 80.0
 MOST_ROUNDS = 20
 
 
