@@ -3,6 +3,7 @@
 from skadprog._saving import load, save
 from skadprog.model_selection import SubjectKFold, SubjectShuffleSplit
 from skadprog.normative import AgeCorrection, NormativeModel, NullModelResidualTransformer
+from skadprog.preprocessing import HistoryFeatures
 from skadprog.progression import (
     BoostedForecaster,
     DiseaseCourseMixture,
@@ -15,6 +16,7 @@ __all__ = [
     "AgeCorrection",
     "BoostedForecaster",
     "DiseaseCourseMixture",
+    "HistoryFeatures",
     "NormativeModel",
     "NullModelResidualTransformer",
     "ProgressClassifier",

@@ -11,6 +11,8 @@ from sklearn.model_selection import GroupKFold, GroupShuffleSplit, ShuffleSplit,
 from sklearn.utils import _safe_indexing, check_consistent_length, check_random_state, column_or_1d
 
 from skadprog._pipelines import last_step
+from skadprog._risks.predict import predicted_risks
+from skadprog._risks.rivals import fit_rival, survival_method
 from skadprog._table.outcomes import onset_columns, outcome_columns
 from skadprog._table.visits import as_visits, subjects_of
 
@@ -152,6 +154,11 @@ def out_of_fold(
 
     This is `cross_val_predict` for any method, with arguments, and with tables as results.
 
+    It also gives the risks of an estimator of scikit-survival or hazardous, such as a Cox model behind
+    `HistoryFeatures`, from the same `X` and `y` as ours. That learns from every visit before an event. One of
+    scikit-survival is fitted for each kind of event, and over 2,000 distinct durations are rounded up to as
+    many quantiles.
+
     Parameters
     ----------
     estimator : estimator, pipeline or search
@@ -199,8 +206,15 @@ def out_of_fold(
     if any(np.isin(visits.subject[test], visits.subject[train]).any() for train, test in splits):
         raise ValueError("`cv` puts visits of one subject on both sides of a split. Use SubjectKFold.")
     asked = visits.future(arguments["at"])[0] if "at" in arguments else visits.subject
-    options = {"params": params or {}, "n_jobs": n_jobs, "error_score": "raise", "return_estimator": True}
-    fitted = cross_validate(estimator, X, y, cv=splits, scoring=_no_score, **options)["estimator"]
+    params = dict(params or {})
+    rival = survival_method(estimator) if method == "risk" else None
+    converted = params.pop("converted", None) if rival else None
+
+    def fit(y: Any, splits: list) -> list:
+        options = {"params": params, "n_jobs": n_jobs, "error_score": "raise", "return_estimator": True}
+        return cross_validate(estimator, X, y, cv=splits, scoring=_no_score, **options)["estimator"]
+
+    fitted = fit_rival(fit, rival, visits, y, converted, splits) if rival else fit(y, splits)
     answers, places = [], []
     for model, test in zip(fitted, tests, strict=True):
         place, given = np.flatnonzero(np.isin(asked, visits.subject[test])), dict(arguments)
@@ -208,8 +222,12 @@ def out_of_fold(
             continue
         if isinstance(given.get("at"), pd.MultiIndex | pd.DataFrame):
             given["at"] = given["at"].take(place)
-        model, rows = last_step(model, _safe_indexing(X, np.sort(test)))
-        answers.append(getattr(model, method)(rows, **given))
+        rows = _safe_indexing(X, np.sort(test))
+        if rival:
+            answers.append(_risk(model, rows, **given))
+        else:
+            model, rows = last_step(model, rows)
+            answers.append(getattr(model, method)(rows, **given))
         draws = np.arange(len(answers[-1]) // len(place))  # `sample` answers once per draw
         places.append(np.add.outer(draws * len(asked), place).ravel())
     order = np.argsort(np.concatenate(places))
@@ -219,6 +237,14 @@ def out_of_fold(
     # Rows of an array or a polars frame are numbered afresh in each fold.
     renumbered = table.index.nlevels == 1 and not isinstance(X, pd.DataFrame)
     return table.reset_index(drop=True) if renumbered else table
+
+
+def _risk(estimator: Any, X: Any, horizon: Any, event: int = 1) -> pd.Series | pd.DataFrame:
+    """Another library's risks, in the form of ours."""
+    visits = as_visits(X)
+    spans = visits.spans(horizon, "horizon")
+    table = visits.table(predicted_risks(estimator, X, spans, event), pd.Index(spans, name="horizon"))
+    return table if pd.api.types.is_list_like(horizon) else table.iloc[:, 0].rename("risk")
 
 
 def _no_score(estimator: Any, X: Any, y: Any = None) -> float:

@@ -8,6 +8,8 @@ from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from skadprog import HistoryFeatures
+
 REGRESSORS = {
     "ridge": make_pipeline(
         SimpleImputer(add_indicator=True), StandardScaler(), RidgeCV(np.logspace(0, 4, 9))
@@ -23,18 +25,9 @@ def history(visits, markers, others):
 
     Among these, "followed" is the time since entry.
     """
-
-    def total(values):
-        return values.fillna(0).groupby("subject").cumsum()
-
-    visits = visits.assign(followed=visits.index.get_level_values("time"))
-    y = visits[markers]
-    t = y.notna().mul(visits["followed"], axis=0)
-    n = total(y.notna())
-    spread = n * total(t * t) - total(t) ** 2
-    slope = (n * total(t * y) - total(t) * total(y)) / spread[spread > 1e-6]
-    summaries = [y.groupby("subject").ffill(), (total(y) / n).add_suffix(" mean"), slope.add_suffix(" slope")]
-    return pd.concat([*summaries, visits[others]], axis=1)
+    X = visits.assign(followed=visits.index.get_level_values("time"))[[*markers, *others]]
+    features = HistoryFeatures(covariates=others, fill=False).fit_transform(X)
+    return features.rename(columns={f"{marker}_last": marker for marker in markers})
 
 
 def pairs(features, later, target):

@@ -11,6 +11,7 @@ from sksurv.util import Surv
 
 from protocols import learners
 from protocols.studies import halves
+from skadprog._numerics.survival import competing_risks
 
 MOST_PAIRS = 20_000
 HAZARDS = {
@@ -58,9 +59,7 @@ def landmark_risks(study, model):
         for cause in causes:
             model.fit(X[~test], Surv.from_arrays(rows["event"][~test] == cause, steps[~test]))
             cumulative.append(model.predict_cumulative_hazard_function(X[test], return_array=True))
-        # Those who leave in a step are shared out by the causes' hazards.
-        leaving, hazards = -np.diff(np.exp(-sum(cumulative)), prepend=1), np.diff(cumulative, prepend=0)
-        onsets = leaving * hazards[0] / np.maximum(hazards.sum(axis=0), 1e-300)
+        onsets = competing_risks(np.exp(-np.array(cumulative)))[0]
         for horizon in study.horizons:
-            risks.loc[test, horizon] = onsets[:, model[-1].unique_times_ <= round(horizon / step)].sum(axis=1)
+            risks.loc[test, horizon] = onsets[:, model[-1].unique_times_ <= round(horizon / step)][:, -1]
     return risks

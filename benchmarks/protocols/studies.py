@@ -1,26 +1,28 @@
 """Four cohorts in one form, and the visits on which each task is scored.
 
-Beside ADNI, DATA/cohorts holds data sets of R packages, written with write.csv:
+`fetch_cohort` keeps its files in DATA/cohorts. Two more are data sets of R packages, as CSV:
 
-    paquid.csv         paquid, of lcmm
-    pbcseq.csv         pbcseq, of survival
     framingham.csv     framingham, of riskCommunicator: the NHLBI's teaching data, not for findings on health
     paquid_deaths.csv  Paquid, of timeROC
-    renal.csv.gz       renal, of joineRML: its three tables of tests joined by `id` and `day`, with `surv`
 
 A table is indexed by subject and years since entry. Beside markers and covariates it has the outcome (`event`
 and `duration`), `converted`, `progress`, the subject's `fold`, and whether the visit is scored `at_risk`.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from protocols import adni as adni_tables
+from skadprog.datasets import fetch_cohort
+from skadprog.datasets._fetch import as_cohort
+from skadprog.datasets._studies import DAYS
+from skadprog.datasets._studies import STUDIES as SOURCES
 
-DAYS = 365.25
+# Where DATA/cohorts has one of these exports from R and not the package's own file, nothing is downloaded.
+EXPORTS = {"paquid": "paquid.csv", "liver": "pbcseq.csv", "transplant": "cav.csv", "kidney": "renal.csv.gz"}
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,22 @@ def _read(data, name):
     return pd.read_csv(Path(data, "cohorts", f"{name}.csv"))
 
 
+def _fetched(data, name, targets, horizons):
+    folder = Path(data, "cohorts")
+    source = SOURCES[name]
+    if (folder / EXPORTS[name]).exists() and not (folder / source.file).exists():
+        cohort = as_cohort(source, pd.read_csv(folder / EXPORTS[name]))
+    else:
+        cohort = fetch_cohort(name, folder)
+    table = _scored(cohort.visits.join(cohort.outcome).reset_index())
+    return Study(table, cohort.markers, cohort.covariates, targets, horizons, cohort.bounds)
+
+
 def _labelled(raw, subject, time, event, end):
-    table = raw.assign(subject=subject, time=time, event=event, duration=end - time)
+    return _scored(raw.assign(subject=subject, time=time, event=event, duration=end - time))
+
+
+def _scored(table):
     table["at_risk"] = table["duration"] > 0
     table["progress"] = -table["duration"][table["event"] == 1]
     table["converted"] = (table["progress"] >= 0).astype(float)
@@ -67,22 +83,19 @@ def adni(data):
 
 def paquid(data):
     """Old people in the population. Onset is dementia; deaths are not given."""
-    raw = _read(data, "paquid")
-    entry = raw["age_init"]
-    table = _labelled(raw, raw["ID"], raw["age"] - entry, raw["dem"], raw["agedem"] - entry)
-    bounds = {name: (0, top) for name, top in dict(MMSE=30, BVRT=15, IST=40, HIER=3, CESD=60).items()}  # noqa: C408
-    return Study(
-        table, list(bounds), ["age", "CEP", "male"], ["MMSE", "IST", "BVRT"], [3.0, 5.0, 10.0], bounds
-    )
+    return _fetched(data, "paquid", ["MMSE", "IST", "BVRT"], [3.0, 5.0, 10.0])
 
 
 def liver(data):
     """Primary biliary cirrhosis. Onset is death, and a transplant competes."""
-    raw = _read(data, "pbcseq")
-    time, event = raw["day"] / DAYS, np.array([0, 2, 1])[raw["status"]]
-    table = _labelled(raw.assign(age=raw["age"] + time), raw["id"], time, event, raw["futime"] / DAYS)
-    markers = ["bili", "albumin", "protime", "ast", "platelet", "alk.phos", "edema", "ascites"]
-    return Study(table, markers, ["age"], ["bili", "albumin", "platelet"], [1.0, 3.0, 5.0])
+    return _fetched(data, "liver", ["bili", "albumin", "platelet"], [1.0, 3.0, 5.0])
+
+
+def transplant(data):
+    """People with a transplanted heart. Onset is death."""
+    study = _fetched(data, "transplant", [], [])
+    table = study.table.fillna({"ihd": 0.0}).reset_index()  # msm takes no gaps
+    return replace(study, table=_scored(table.assign(subject=table.groupby("subject").ngroup())))
 
 
 def framingham(data):
@@ -104,12 +117,8 @@ def paquid_deaths(data):
 
 def kidney(data):
     """Health records of kidney grafts, with about 180 tests each. Onset is the graft's failure."""
-    raw = pd.read_csv(Path(data, "cohorts", "renal.csv.gz"))
-    raw = raw[raw["day"] / DAYS < raw["fuyears"]]
-    time = raw["day"] / DAYS
-    raw = raw.assign(age=raw["age"] + time, male=raw["gender"].eq("male").astype(int))
-    table = _labelled(raw, raw["id"], time, raw["failure"], raw["fuyears"])
-    return Study(table, ["gfr", "haematocrit", "proteinuria"], ["age", "male"], ["gfr"], [1.0, 5.0])
+    study = _fetched(data, "kidney", ["gfr"], [1.0, 5.0])
+    return replace(study, table=study.table.query("at_risk"))
 
 
 STUDIES = {study.__name__: study for study in (adni, paquid, liver, framingham)}

@@ -28,3 +28,9 @@ class History:
         spread = n * stt - st**2
         slope = (n * sty - st * sy) / np.where(spread > 1e-6, spread, np.nan)
         return cls(last, sy / np.where(n > 0, n, np.nan), slope)
+
+    def filled(self, levels: NDArray) -> "History":
+        """Until more is known, each marker stands still at its entry in `levels`."""
+        last = np.where(np.isnan(self.last), levels, self.last)
+        mean = np.where(np.isnan(self.mean), levels, self.mean)
+        return History(last, mean, np.nan_to_num(self.slope))

@@ -3,9 +3,55 @@
 `event` is 0 for censored and 1 or more for a cause; `duration` is the time until then. Neither has gaps.
 """
 
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import CensoredData, ecdf
+
+
+@dataclass(frozen=True)
+class Censoring:
+    """Kaplan-Meier's estimate of leaving before a horizon. An event at the same moment comes first."""
+
+    step: NDArray  # per row, the rank of its duration among the distinct ones, all cut at the horizon
+    lost: NDArray  # per row, whether it left before the horizon, so that its outcome is unknown
+    leaving: NDArray  # per step, the rows that are lost there
+    staying: NDArray  # per step, the rows that are followed beyond it
+
+    @classmethod
+    def of(cls, event: NDArray, duration: NDArray, horizon: float) -> Self:
+        _, step, counts = np.unique(np.minimum(duration, horizon), return_inverse=True, return_counts=True)
+        lost = (event == 0) & (duration < horizon)
+        return cls(step, lost, np.bincount(step, lost), len(step) - np.cumsum(counts))
+
+    @property
+    def reaches_horizon(self) -> bool:
+        """False if the last to be followed were lost, so that nobody stands in for them."""
+        return not self.leaving[-1]
+
+    @cached_property
+    def hazard(self) -> NDArray:
+        return self.leaving / np.maximum(self.leaving + self.staying, 1)
+
+    @cached_property
+    def weights(self) -> NDArray:
+        """The inverse probability that each row's outcome is known; 0 where it is not."""
+        followed = np.cumprod(np.append(1.0, 1 - self.hazard[:-1]))
+        return ~self.lost / followed[self.step]
+
+    def influence(self, direct: NDArray) -> NDArray:
+        """Each row's influence on a weighted estimate, given its `direct` one with the weights held fixed.
+
+        The weights are estimated too: a row that is lost hands its weight to those that stay.
+        """
+        beyond = direct.sum() - np.cumsum(np.bincount(self.step, direct))
+        handed = beyond / np.maximum(self.staying, 1)
+        expected = handed * self.hazard
+        earlier = np.cumsum(expected) - expected
+        # A row with an event at a step was never at risk of leaving there.
+        return direct + self.lost * (handed - expected)[self.step] - earlier[self.step]
 
 
 def longest_horizon(event: NDArray, duration: NDArray) -> float:
@@ -15,19 +61,22 @@ def longest_horizon(event: NDArray, duration: NDArray) -> float:
 
 def censoring_weights(event: NDArray, duration: NDArray, horizon: float) -> NDArray:
     """The inverse probability that each outcome at `horizon` is known; 0 where it is not."""
-    # Kaplan-Meier for leaving the study. An event at the same moment comes first.
-    ended = event > 0
-    stayed = ecdf(CensoredData.right_censored(np.where(ended, _just_before(duration), duration), ended)).sf
-    share = stayed.evaluate(_just_before(np.minimum(duration, horizon)))
-    return np.divide(1, share, out=np.zeros(len(share)), where=ended | (duration >= horizon))
+    return Censoring.of(event, duration, horizon).weights
 
 
 def incidence(event: NDArray, duration: NDArray, horizon: float, cause: int = 1) -> float:
     """The Aalen-Johansen estimate of the share with `cause` by `horizon`; with one cause, Kaplan-Meier's."""
-    return float(
-        censoring_weights(event, duration, horizon) @ ((event == cause) & (duration <= horizon))
-    ) / len(event)
+    case = (event == cause) & (duration <= horizon)
+    return float(np.mean(censoring_weights(event, duration, horizon) * case))
 
 
-def _just_before(time: NDArray) -> NDArray:
-    return np.nextafter(time, -np.inf)
+def competing_risks(free: NDArray) -> NDArray:
+    """Each cause's cumulative incidence, from the chance of being `free` of it if no other cause acted.
+
+    Both are (causes, rows, times). Those who have an event in a step are shared out by the causes' hazards.
+    """
+    tiny = np.finfo(float).tiny
+    hazards = -np.diff(np.log(np.maximum(free, tiny)), prepend=0)
+    ending = -np.diff(free.prod(axis=0), prepend=1)
+    shares = hazards / np.maximum(hazards.sum(axis=0), tiny)
+    return np.cumsum(ending * shares, axis=-1).clip(0, 1)

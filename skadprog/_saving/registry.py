@@ -41,6 +41,7 @@ from skadprog.metrics._scorer import Scorer
 from skadprog.model_selection import SubjectKFold, SubjectShuffleSplit
 from skadprog.normative import AgeCorrection, NormativeModel, NullModelResidualTransformer
 from skadprog.normative._null_model import NullModel
+from skadprog.preprocessing import HistoryFeatures
 from skadprog.progression import (
     BoostedForecaster,
     DiseaseCourseMixture,
@@ -58,6 +59,7 @@ CLASSES: dict[str, type] = {
     "AgeCorrection/1": AgeCorrection,
     "BoostedForecaster/3": BoostedForecaster,
     "DiseaseCourseMixture/2": DiseaseCourseMixture,
+    "HistoryFeatures/1": HistoryFeatures,
     "NormativeModel/1": NormativeModel,
     "NullModelResidualTransformer/1": NullModelResidualTransformer,
     "ProgressClassifier/1": ProgressClassifier,

@@ -1,6 +1,7 @@
 """Simulated cohorts, and readers of study files."""
 
 from skadprog.datasets._cohort import make_cohort
+from skadprog.datasets._fetch import fetch_cohort
 from skadprog.datasets._known_curves import TrueCurves, make_known_curves
 from skadprog.datasets._readers.adni import read_adnimerge, read_ucsf_freesurfer
 from skadprog.datasets._readers.bids import read_bids
@@ -13,6 +14,7 @@ from skadprog.datasets._readers.oasis import read_oasis
 
 __all__ = [
     "TrueCurves",
+    "fetch_cohort",
     "join_visits",
     "make_cohort",
     "make_known_curves",

@@ -3,6 +3,7 @@
 from skadprog.metrics._curves import density_area, mean_curve_error
 from skadprog.metrics._forecasts import forecast_coverage, forecast_error, forecast_pinball_loss
 from skadprog.metrics._lead_time import LeadTime, lead_time
+from skadprog.metrics._report import risk_report
 from skadprog.metrics._risk import risk_auc, risk_brier_score
 from skadprog.metrics._scorer import scorer
 from skadprog.metrics._staging import staging_coverage, staging_error
@@ -18,6 +19,7 @@ __all__ = [
     "mean_curve_error",
     "risk_auc",
     "risk_brier_score",
+    "risk_report",
     "scorer",
     "staging_coverage",
     "staging_error",

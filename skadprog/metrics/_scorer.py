@@ -18,6 +18,7 @@ from skadprog.progression._positions import grades_in
 LOSSES = (staging_error, forecast_error, forecast_pinball_loss, risk_brier_score)
 COVERAGES = (staging_coverage, forecast_coverage)
 FORECASTS = (forecast_error, forecast_pinball_loss, forecast_coverage)
+RISKS = (risk_brier_score, risk_auc)
 METRICS: dict[str, Callable] = {metric.__name__: metric for metric in (*LOSSES, *COVERAGES, risk_auc)}
 
 
@@ -25,7 +26,8 @@ def scorer(metric: Callable, *, markers: Sequence | None = None, **arguments: An
     """A scorer for `GridSearchCV` or `cross_validate`, from one of this module's held-out metrics.
 
     Errors and losses change sign. A coverage scores minus its distance from the nominal one. Forecast
-    errors are divided by each marker's SD among the test visits, then averaged.
+    errors are divided by each marker's SD among the test visits, then averaged. Risk metrics are averaged
+    over their horizons.
 
     Parameters
     ----------
@@ -66,7 +68,9 @@ class Scorer:
         if metric in FORECASTS:  # they are scored on the markers as the last step sees them
             estimator, X = last_step(estimator, X)
         value = metric(estimator, X, y, **self.arguments)
-        if isinstance(value, pd.Series):
+        if metric in RISKS:
+            value = pd.Series(value).mean()
+        elif isinstance(value, pd.Series):
             visits = as_visits(X)
             value = value.loc[visits.find(self.markers, "markers") or value.index]
             if metric in LOSSES:

@@ -5,6 +5,7 @@ from skadprog.plotting._ageing import AgeingDisplay
 from skadprog.plotting._atlas import AtlasDisplay
 from skadprog.plotting._calibration import IntervalCalibrationDisplay, RiskCalibrationDisplay
 from skadprog.plotting._curves import MarkerRankingDisplay, QuantileFanDisplay
+from skadprog.plotting._decision import DecisionCurveDisplay
 from skadprog.plotting._effects import CovariateEffectsDisplay
 from skadprog.plotting._groups import ProgressByGroupDisplay
 from skadprog.plotting._patient import PatientDisplay
@@ -19,6 +20,7 @@ __all__ = [
     "AgeingDisplay",
     "AtlasDisplay",
     "CovariateEffectsDisplay",
+    "DecisionCurveDisplay",
     "EnrichmentDisplay",
     "ForecastDisplay",
     "IntervalCalibrationDisplay",

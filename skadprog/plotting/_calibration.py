@@ -10,13 +10,15 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_consistent_length, check_scalar
 from statsmodels.stats.proportion import proportion_confint
 
-from skadprog._numerics.survival import incidence
+from skadprog._numerics.survival import censoring_weights, incidence
+from skadprog._numerics.validation import Verdicts
 from skadprog._pipelines import last_step
+from skadprog._risks.follow_up import check_follow_up
+from skadprog._risks.judged import Judged
 from skadprog._table.clock import as_number, horizons
 from skadprog._table.grades import measured
 from skadprog._table.outcomes import onset_columns, outcome_columns, time_from_onset
-from skadprog._table.visits import as_visits, check_visits
-from skadprog.metrics._risk import Verdicts, predicted_risk, read_follow_up
+from skadprog._table.visits import check_visits
 from skadprog.metrics._staging import given_onset
 from skadprog.plotting._base import AS_TYPED, BLUE, GREY, Display, label, legend, line_style
 from skadprog.plotting._inputs import best_markers, choose, inner
@@ -120,11 +122,12 @@ class RiskCalibrationDisplay(Display):
     ----------
     bins : DataFrame
         ``predicted`` and ``observed`` risk, the ``lower`` and ``upper`` end of its 95% interval, and ``n``.
-    horizon : float
-        The span of time that the risks are about.
-    slope : float, default=nan
+    horizon : float or list of floats
+        The span of time that the risks are about. With a list, each has a panel, and is the first level of
+        the index of `bins`, `slope` and `brier`.
+    slope : float or Series, default=nan
         The calibration slope: 1 if risks are right, less if they are too extreme, more if too timid.
-    brier : float, default=nan
+    brier : float or Series, default=nan
         The Brier score of these risks, weighted as in `skadprog.metrics.risk_brier_score`.
     event : int, default=1
         The event that the risks are about.
@@ -138,9 +141,9 @@ class RiskCalibrationDisplay(Display):
     """
 
     bins: pd.DataFrame
-    horizon: float
-    slope: float = np.nan
-    brier: float = np.nan
+    horizon: float | list[float]
+    slope: float | pd.Series = np.nan
+    brier: float | pd.Series = np.nan
     event: int = 1
     _panel_size = (3.2, 3.6)
 
@@ -151,7 +154,7 @@ class RiskCalibrationDisplay(Display):
         X: Any,
         y: Any = None,
         *,
-        horizon: float,
+        horizon: ArrayLike,
         converted: Any = None,
         event: int = 1,
         n_bins: int = 5,
@@ -178,13 +181,10 @@ class RiskCalibrationDisplay(Display):
         """
         if converted is None and outcome_columns(y, "y") is None and onset_columns(y) is None:
             y, converted = None, y
-        visits = as_visits(X)
-        (span,), (ended, duration) = visits.spans(horizon, "horizon"), read_follow_up(visits, y, converted)
-        rows = visits.order[duration[visits.order] > 0]
-        rows = rows[np.unique(visits.subject[rows], return_index=True)[1]]
-        risk = predicted_risk(estimator, X, span, event)[rows]
+        judged = Judged.from_estimator(estimator, X, y, horizon, converted, event).first_visits()
+        (risk,) = judged.risks.values()
         return cls.from_predictions(
-            risk, duration[rows], ended[rows], horizon=span, event=event, n_bins=n_bins, **options
+            risk, judged.duration, judged.event, horizon=horizon, event=event, n_bins=n_bins, **options
         )
 
     @classmethod
@@ -194,7 +194,7 @@ class RiskCalibrationDisplay(Display):
         time: ArrayLike,
         onset: ArrayLike,
         *,
-        horizon: float,
+        horizon: ArrayLike,
         event: int = 1,
         n_bins: int = 5,
         **options: Any,
@@ -203,7 +203,7 @@ class RiskCalibrationDisplay(Display):
 
         Parameters
         ----------
-        risk : array-like of shape (n_subjects,)
+        risk : array-like of shape (n_subjects,) or (n_subjects, n_horizons)
             The probability of the event within `horizon`.
         time : array-like of shape (n_subjects,)
             The time until the end of follow-up: an outcome's `duration`.
@@ -219,7 +219,11 @@ class RiskCalibrationDisplay(Display):
         """
         check_scalar(n_bins, "n_bins", Integral, min_val=1)
         check_scalar(event, "event", Integral, min_val=1)
-        (span,), risk = horizons(horizon, "horizon"), np.asarray(risk, dtype=float)
+        spans = horizons(horizon, "horizon")
+        risk = np.asarray(risk, dtype=float)
+        risk = risk[:, None] if risk.ndim == 1 else risk
+        if risk.shape[1:] != spans.shape:
+            raise ValueError(f"`risk` has the shape {risk.shape}, but needs a column for each horizon.")
         ended, duration = np.asarray(onset, dtype=float), as_number(time)
         if duration.ndim != 1 or ended.ndim != 1:
             raise ValueError("`time` and `onset` must be one column each: an outcome's duration and event.")
@@ -235,29 +239,57 @@ class RiskCalibrationDisplay(Display):
                     f"{values[~valid][0]:g}. Leave out visits after an event, and those without an outcome "
                     "or a risk."
                 )
-        verdicts, bins = Verdicts.of(risk, ended, duration, span, event), []
-        group = np.ceil(n_bins * np.sqrt(risk / (risk.max() or 1))).clip(1)
-        for rows in group == np.unique(group)[:, None]:
-            if known := np.count_nonzero(verdicts.weight[rows]):
-                share = min(incidence(ended[rows], duration[rows], span, event), 1)
-                ends = proportion_confint(share * known, known, method="wilson")
-                bins.append([risk[rows].mean(), share, *ends, rows.sum()])
-        table = pd.DataFrame(bins, columns=["predicted", "observed", "lower", "upper", "n"])
-        return cls(table, span, verdicts.slope(), verdicts.brier(), event).plot(**options)
+        check_follow_up(ended, duration, spans.max())
+        bins = {}
+        slopes = {}
+        briers = {}
+        for span, column in zip(spans, risk.T, strict=True):
+            verdicts = Verdicts.of(ended, duration, span, event)
+            bins[span] = _bins(column, ended, duration, span, event, n_bins)
+            slopes[span] = verdicts.slope(column).value
+            briers[span] = verdicts.brier(column).value
+        if not pd.api.types.is_list_like(horizon):
+            return cls(bins[span], span, slopes[span], briers[span], event).plot(**options)
+        table = pd.concat(bins, names=["horizon", "bin"])
+        return cls(table, list(bins), pd.Series(slopes), pd.Series(briers), event).plot(**options)
+
+    @property
+    def _n_panels(self) -> int:
+        return np.size(self.horizon)
 
     def _draw(self) -> None:
-        ax, percent = self.ax_, 100 * self.bins
-        _diagonal(ax)
-        ax.vlines(percent["predicted"], percent["lower"], percent["upper"], color=BLUE, linewidth=1)
-        ax.plot(percent["predicted"], percent["observed"], "o-", color=BLUE)
-        what = "Onset" if self.event == 1 else f"Event {self.event}"
-        title = f"{what} within {self.horizon:g} {self._time_unit or 'units of time'}"
-        scores = {"Slope {:.2f}": self.slope, "Brier score {:.3f}": self.brier}
-        figures = ", ".join(text.format(value) for text, value in scores.items() if np.isfinite(value))
-        ax.set_title(
-            f"{title}, n = {self.bins['n'].sum():,}\n{figures}".strip(), fontsize="medium", **AS_TYPED
-        )
-        label(ax, "Predicted risk (%)", "Observed, with 95% interval (%)")
+        panels = np.broadcast(np.ravel(self.horizon), self.slope, self.brier)
+        for ax, (horizon, slope, brier) in zip(self.axes_, panels, strict=True):
+            bins = self.bins.loc[horizon] if self.bins.index.nlevels > 1 else self.bins
+            percent = 100 * bins
+            _diagonal(ax)
+            ax.vlines(percent["predicted"], percent["lower"], percent["upper"], color=BLUE, linewidth=1)
+            ax.plot(percent["predicted"], percent["observed"], "o-", color=BLUE)
+            title = f"{event_within(self.event, horizon, self._time_unit)}, n = {bins['n'].sum():,}"
+            scores = {"Slope {:.2f}": slope, "Brier score {:.3f}": brier}
+            figures = ", ".join(text.format(value) for text, value in scores.items() if np.isfinite(value))
+            ax.set_title(f"{title}\n{figures}".strip(), fontsize="medium", **AS_TYPED)
+            label(ax, "Predicted risk (%)", "Observed, with 95% interval (%)")
+
+
+def event_within(event: int, horizon: float, time_unit: str | None) -> str:
+    """What a risk is about, for a title."""
+    what = "Onset" if event == 1 else f"Event {event}"
+    return f"{what} within {horizon:g} {time_unit or 'units of time'}"
+
+
+def _bins(
+    risk: np.ndarray, ended: np.ndarray, duration: np.ndarray, horizon: float, event: int, n_bins: int
+) -> pd.DataFrame:
+    group = np.ceil(n_bins * np.sqrt(risk / (risk.max() or 1))).clip(1)
+    seen = censoring_weights(ended, duration, horizon) > 0
+    bins = []
+    for rows in group == np.unique(group)[:, None]:
+        if known := np.count_nonzero(seen[rows]):
+            share = min(incidence(ended[rows], duration[rows], horizon, event), 1)
+            ends = proportion_confint(share * known, known, method="wilson")
+            bins.append([risk[rows].mean(), share, *ends, rows.sum()])
+    return pd.DataFrame(bins, columns=["predicted", "observed", "lower", "upper", "n"])
 
 
 def _covered(truth: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:

@@ -1,0 +1,161 @@
+"""How well risks come true by a horizon, and how surely the subjects show it.
+
+Each measure comes with every row's influence: its derivative by the number of times that the row counts.
+Summed within subjects, which are independent, the influences give the variance (the infinitesimal jackknife).
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import root
+from scipy.special import expit, logit, stdtrit
+
+from skadprog._numerics.survival import Censoring
+
+LEAST_RISK = 1e-6  # a risk of 0 or 1 has no log odds
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    influence: NDArray  # per row; NaN if the rows cannot show the uncertainty
+    is_share: bool = False  # whether it must lie between 0 and 1
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.value - other.value, self.influence - other.influence)
+
+    def interval(self, subject: NDArray, levels: NDArray) -> NDArray:
+        """The ends at the quantiles `levels`. `subject` numbers the rows' subjects from 0, with no gap."""
+        totals = np.bincount(subject, self.influence)
+        n = len(totals)
+        if n < 2:
+            return np.full(len(levels), np.nan)
+        margins = stdtrit(n - 1, levels) * np.sqrt(totals @ totals * n / (n - 1))
+        if not (self.is_share and 0 < self.value < 1):
+            return self.value + margins
+        # A share is surer the nearer it is to 0 or 1. Its log odds are closer to normal.
+        return expit(logit(self.value) + margins / (self.value * (1 - self.value)))
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """What came of each row by the horizon."""
+
+    case: NDArray  # whether the cause came by then, and came first
+    censoring: Censoring
+
+    @classmethod
+    def of(cls, event: NDArray, duration: NDArray, horizon: float, cause: int) -> Self:
+        return cls((event == cause) & (duration <= horizon), Censoring.of(event, duration, horizon))
+
+    @property
+    def weight(self) -> NDArray:
+        return self.censoring.weights
+
+    @property
+    def control(self) -> NDArray:
+        """The rows that are known to be no case."""
+        return ~self.case & ~self.censoring.lost
+
+    @property
+    def differ(self) -> bool:
+        return bool(self.case.any() and self.control.any())
+
+    def observed(self) -> Estimate:
+        """The Aalen-Johansen estimate of the share of cases."""
+        return self._mean(self.case)
+
+    def brier(self, risk: NDArray) -> Estimate:
+        return self._mean((risk - self.case) ** 2)
+
+    def auc(self, risk: NDArray) -> Estimate:
+        """The chance that a case has a higher risk than a control. A tie counts half."""
+        if not self.differ:
+            return self._unknown()
+        cases = self._shares(self.case)
+        controls = self._shares(self.control)
+        rank = np.unique(risk, return_inverse=True)[1]
+        controls_below = _share_below(rank, controls)
+        cases_above = 1 - _share_below(rank, cases)
+        auc = min(float(cases @ controls_below), 1.0)
+        direct = cases * (controls_below - auc) + controls * (cases_above - auc)
+        if self._are_parted(risk) and np.ptp(risk[~self.censoring.lost]):
+            direct[:] = np.nan  # no pair shows how often the order could be the other way
+        return Estimate(auc, self.censoring.influence(direct), is_share=True)
+
+    def slope(self, risk: NDArray) -> Estimate:
+        """Of the outcome's log odds on the risk's: below 1 if risks are too extreme.
+
+        NaN where the risks of cases and controls do not overlap, since no finite slope then fits best.
+        """
+        odds = logit(risk.clip(LEAST_RISK, 1 - LEAST_RISK))
+        if not self.differ or self._are_parted(odds):
+            return self._unknown()
+        spread = odds.std()
+        design = np.stack([np.ones(len(odds)), (odds - odds.mean()) / spread])
+        weight = self.weight / self.weight.sum()
+
+        def score(coefficients: NDArray) -> tuple[NDArray, NDArray]:
+            """The gradient of the logistic regression's loss, and its Hessian."""
+            chance = expit(coefficients @ design)
+            curvature = weight * chance * (1 - chance)
+            return design @ (weight * (chance - self.case)), (design * curvature) @ design.T
+
+        coefficients = root(score, np.zeros(2), jac=True, method="lm").x
+        residual = weight * (self.case - expit(coefficients @ design))
+        direct = np.linalg.inv(score(coefficients)[1])[1] @ design * residual
+        return Estimate(float(coefficients[1] / spread), self.censoring.influence(direct / spread))
+
+    def _mean(self, values: NDArray) -> Estimate:
+        weight = self.weight / self.weight.sum()
+        mean = float(weight @ values)
+        return Estimate(mean, self.censoring.influence(weight * (values - mean)), is_share=True)
+
+    def _shares(self, rows: NDArray) -> NDArray:
+        """The weights of these rows, scaled to add up to 1."""
+        return self.weight * rows / self.weight[rows].sum()
+
+    def _are_parted(self, risk: NDArray) -> bool:
+        cases = risk[self.case]
+        controls = risk[self.control]
+        return bool(cases.min() >= controls.max() or cases.max() <= controls.min())
+
+    def _unknown(self) -> Estimate:
+        return Estimate(np.nan, np.full(len(self.case), np.nan))
+
+
+def expected(risk: NDArray) -> Estimate:
+    """The mean risk. It is known for every row, and so needs no weights."""
+    mean = float(risk.mean())
+    return Estimate(mean, (risk - mean) / len(risk), is_share=True)
+
+
+def net_benefit(
+    risk: NDArray, event: NDArray, duration: NDArray, horizon: float, cause: int, thresholds: NDArray
+) -> NDArray:
+    """Per row, the cases treated less the others treated, who count by the odds of each threshold.
+
+    A row is treated if its risk reaches the threshold. The share of cases is estimated among the treated
+    alone, and is NaN if their follow-up ends before the horizon.
+    """
+    # Sorted once, the durations are quick to rank at each threshold.
+    order = np.argsort(duration)
+    risk = risk[order]
+    event = event[order]
+    duration = duration[order]
+    benefits = np.zeros(len(thresholds))
+    for k, threshold in enumerate(thresholds):
+        treated = risk >= threshold
+        if treated.any():
+            verdicts = Verdicts.of(event[treated], duration[treated], horizon, cause)
+            share = verdicts.observed().value if verdicts.censoring.reaches_horizon else np.nan
+            benefits[k] = treated.mean() * (share - threshold) / (1 - threshold)
+    return benefits
+
+
+def _share_below(rank: NDArray, shares: NDArray) -> NDArray:
+    """For each row, the sum of `shares` over the rows of lower rank, and half of it over those of its own."""
+    totals = np.bincount(rank, shares)
+    return (np.cumsum(totals) - totals / 2)[rank]

@@ -1,0 +1,1 @@
+"""Risks of any model, and the follow-up that they are judged on."""

@@ -1,0 +1,144 @@
+"""Risks and groups that come without `X`, and are matched with the rows of `y`."""
+
+import warnings
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from skadprog._table.lost_keys import FEWEST
+from skadprog._table.outcomes import BUILD_IT, onset_columns, outcome_columns
+from skadprog._table.visits import Visits, as_frame, as_visits
+
+GIVE_KEYS = "Index `y` and the risks by (subject, time)."
+
+
+def outcome_visits(y: Any, risks: Any) -> Visits:
+    """The visits that `y` is about. If it is an array, they have the index of the first model's risks."""
+    if onset_columns(y) is None and outcome_columns(y, "y") is None:
+        raise ValueError(
+            f"`y` must be an outcome, with `event` and `duration`, or the table of label_onset. {BUILD_IT}"
+        )
+    table = as_frame(y)
+    if table is None:
+        index = _index_of(next(iter(_by_model(risks).values())))
+        table = pd.DataFrame(y, index if index is not None and len(index) == len(y) else None)
+    try:
+        visits = as_visits(table)
+    except ValueError as error:
+        raise ValueError(f"`y` needs the rows and the keys of the visit table X. {error}") from None
+    if visits.keys is None and visits.index.has_duplicates:
+        raise ValueError(
+            f"The index of `y` repeats {visits.index[visits.index.duplicated()].tolist()[0]!r}, but has no "
+            f"time. {GIVE_KEYS} If the rows are separate people, reset the index."
+        )
+    return visits
+
+
+def read_risks(visits: Visits, risks: Any, horizon: Any) -> tuple[NDArray, dict[Hashable, NDArray]]:
+    """The horizons, and each model's risks of shape (rows, horizons). Their values are not checked."""
+    models = _by_model(risks)
+    if horizon is None:
+        horizon = _horizons_of(next(iter(models.values())))
+    if horizon is None:
+        raise ValueError("The risks do not say how far they look ahead. Give `horizon`.")
+    horizons = distinct_spans(visits, horizon, "horizon")
+    return horizons, {name: _risk_table(visits, name, risk, horizons) for name, risk in models.items()}
+
+
+def distinct_spans(visits: Visits, values: Any, name: str) -> NDArray:
+    spans = visits.spans(values, name)
+    if len(np.unique(spans)) < len(spans):
+        raise ValueError(f"`{name}` repeats a value: {values!r}. Give each once.")
+    return spans
+
+
+def read_groups(visits: Visits, by: Any, needed: NDArray) -> tuple[NDArray, list]:
+    """Each row's position among the groups, and their labels in order. The `needed` rows must have one."""
+    if np.ndim(by) != 1:
+        raise ValueError('`by` must hold one group for each row of `y`, such as visits["sex"].')
+    _check_rows(visits, by, "`by`")
+    codes, labels = pd.factorize(pd.Series(by), sort=True)
+    missing = needed[codes[needed] < 0]
+    if len(missing):
+        raise ValueError(
+            f"`by` is missing for {visits.describe(missing[0])}. Give such visits a group, such as 'unknown'."
+        )
+    return codes, labels.tolist()
+
+
+def warn_of_lost_subjects(event: NDArray, duration: NDArray) -> None:
+    """For rows without keys. From one visit to the next the time to an event falls; between people, not."""
+    steps = np.diff(duration)
+    if (steps > 0).sum() < FEWEST:  # people who are sorted by their duration
+        return
+    # The censored do not tell: their follow-up also falls down a list in the order of enrolment.
+    signs = np.sign(steps[(event[1:] > 0) & (np.diff(event) == 0)])
+    # Between people the signs are at worst tosses of a coin, and this is four standard deviations.
+    if -signs.sum() > 4 * np.sqrt(len(signs)):
+        warnings.warn(
+            "`y` has no subjects, but its rows look like repeated visits. They count as separate people, so "
+            f"intervals are too narrow. {GIVE_KEYS} If they are separate people, shuffle them.",
+            UserWarning,
+            stacklevel=4,
+        )
+
+
+def _by_model(risks: Any) -> dict[Hashable, Any]:
+    by_column = isinstance(risks, pd.DataFrame) and risks.columns.name != "horizon"
+    if not (isinstance(risks, Mapping) or by_column) or not len(risks):
+        raise ValueError('`risks` must map each model\'s name to its risks, such as {"stager": risk}.')
+    return dict(risks.items())
+
+
+def _index_of(values: Any) -> pd.Index | None:
+    return values.index if isinstance(values, pd.Series | pd.DataFrame) else None
+
+
+def _horizons_of(risk: Any) -> list | None:
+    """The horizons that name the columns of a table, as `risk` and `out_of_fold` give it."""
+    if not isinstance(risk, pd.DataFrame) or risk.columns.dtype.kind not in "iuf":
+        return None
+    return None if risk.columns.tolist() == list(range(risk.shape[1])) else risk.columns.tolist()
+
+
+def _risk_table(visits: Visits, name: Hashable, risk: Any, horizons: NDArray) -> NDArray:
+    what = f"The risk of {name!r}"
+    if np.ndim(risk) not in (1, 2):
+        raise ValueError(f"{what} must have a row for each row of `y`, and a column for each horizon.")
+    _check_rows(visits, risk, what)
+    try:
+        table = pd.DataFrame(np.asarray(risk)).astype("Float64").to_numpy(float, na_value=np.nan)
+    except (TypeError, ValueError):
+        raise ValueError(f"{what} holds text. Give probabilities from 0 to 1.") from None
+    own = _horizons_of(risk)
+    if own is None and table.shape[1] == len(horizons):
+        return table
+    if own is None or not set(horizons) <= set(own):
+        has = f"{table.shape[1]} column(s)" if own is None else f"the horizons {own}"
+        raise ValueError(f"{what} has {has}, but {horizons.tolist()} are asked for. Give a column for each.")
+    return table[:, [own.index(horizon) for horizon in horizons]]
+
+
+def _check_rows(visits: Visits, values: Any, what: str) -> None:
+    """Rows are matched by position, so an index must agree with that of `y`."""
+    if len(values) != len(visits):
+        raise ValueError(
+            f"{what} has {len(values):,} rows, but `y` has {len(visits):,}. Give one for each row of `y`."
+        )
+    index = _index_of(values)
+    if index is None or index.equals(visits.data.index) or index.equals(visits.index):
+        return
+    if visits.keys is None and index.nlevels > 1:
+        raise ValueError(f"{what} is indexed by subject and time, but `y` is not. {GIVE_KEYS}")
+    own = visits.data.index if index.nlevels == visits.data.index.nlevels else visits.index
+    if index.nlevels != own.nlevels:  # row numbers, which say nothing of the keys
+        return
+    for label, wanted in zip(index.tolist(), own.tolist(), strict=True):
+        if label != wanted:
+            raise ValueError(
+                f"{what} has the row {label!r} where `y` has {wanted!r}. Put it in the order of `y` with "
+                ".loc[y.index]. If it is in that order already, pass it with .to_numpy()."
+            )
