@@ -1,7 +1,4 @@
-"""Four cohorts with a graded marker, `stage`, and the task of forecasting it.
-
-DATA/cohorts/cav.csv is `cav` of the R package msm, written with write.csv.
-"""
+"""Four cohorts with a graded marker, `stage`, and the task of forecasting it."""
 
 from dataclasses import replace
 
@@ -39,13 +36,7 @@ def liver(data):
 
 def transplant(data):
     """Disease of a transplanted heart's arteries: none, mild, severe. Onset is death."""
-    raw = studies._read(data, "cav")
-    people = raw.groupby("PTNUM")
-    died = people["state"].transform("max").eq(4).astype(int)
-    raw = raw.assign(ihd=raw["pdiag"].eq("IHD").astype(int))
-    table = studies._labelled(raw, people.ngroup(), raw["years"], died, people["years"].transform("max"))
-    study = studies.Study(table[table["state"] < 4], [], ["age", "dage", "sex", "ihd"], [], [])
-    return _graded(study, "state", [1, 2, 3])
+    return _graded(studies.transplant(data), "stage", ["none", "mild", "severe"])
 
 
 STUDIES = {study.__name__: study for study in (adni, paquid, liver, transplant)}
