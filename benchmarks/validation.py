@@ -28,13 +28,17 @@ from skadprog.plotting import DecisionCurveDisplay
 OUTCOME = ["event", "duration"]
 HORIZON = 3.0
 DEATH_RATE = 0.03
-# name: the subjects of a cohort, and the arguments of the report
+USUAL = (0.06, 1.0)  # the median hazard of onset, and the SD of its logarithm
+RARE = (0.003, 2.5)
+# name: the subjects of a cohort, their hazards, and the landmark
 DESIGNS = {
-    "500 people": (500, {}),
-    "150 people": (150, {}),
-    "60 people": (60, {}),
-    "500, at a landmark": (500, {"landmark": 2.5}),
-    "100, at a landmark": (100, {"landmark": 2.5}),
+    "500 people": (500, USUAL, None),
+    "150 people": (150, USUAL, None),
+    "500, at a landmark": (500, USUAL, 2.5),
+    "60 people": (60, USUAL, None),
+    "250, at entry, with a high AUC": (250, RARE, 0.0),
+    "5,000 people": (5000, USUAL, None),
+    "5,000, at a landmark": (5000, USUAL, 2.5),
 }
 
 
@@ -103,17 +107,19 @@ def agreement(data):
         risks = {
             key: out_of_fold(model, X, y, horizon=horizons).loc[first.index] for key, model in models.items()
         }
-        show(f"{name}, beside Score", beside_score(first, risks), 5)
+        scores = beside_score(first, risks)
+        show(f"{name}, beside Score", scores, 5)
+        print(f"Largest difference: {scores.iloc[:, 1].abs().max():.1e}")
         show(f"{name}, beside dcurves", beside_dcurves(first, risks))
 
 
-def simulate(n, rng):
+def simulate(n, rng, hazards=USUAL):
     """Yearly visits until an onset, a death, a drop-out, or the study's end after 6 to 12 years.
 
     It gives the outcome, the risks of two equally good models, and the outcome had nobody been censored.
     The models see each person's hazard through an error that lasts, and another at each visit.
     """
-    log_hazard = rng.normal(np.log(0.06), 1, n)
+    log_hazard = rng.normal(np.log(hazards[0]), hazards[1], n)
     onset = rng.exponential(np.exp(-log_hazard))
     death = rng.exponential(1 / DEATH_RATE, n)
     leaves = np.minimum(rng.exponential(20, n), rng.uniform(6, 12, n))
@@ -132,9 +138,9 @@ def simulate(n, rng):
     return seen, risks, whole
 
 
-def truth(rng, landmark=None):
+def truth(rng, hazards, landmark):
     """The measures in a million people with no outcome hidden, by scikit-learn."""
-    seen, risks, whole = simulate(1_000_000, rng)
+    seen, risks, whole = simulate(1_000_000, rng, hazards)
     risk = risks["B"][HORIZON].to_numpy()
     left = whole["duration"].to_numpy()
     rows = np.ones(len(left), dtype=bool)
@@ -143,7 +149,7 @@ def truth(rng, landmark=None):
         left = left - landmark % 1
     case = ((whole["event"] == 1) & (left <= HORIZON)).to_numpy()[rows]
     risk = risk[rows]
-    line = LogisticRegression(C=np.inf, tol=1e-8).fit(logit(risk)[:, None], case)
+    line = LogisticRegression(C=np.inf, tol=1e-8).fit(logit(risk.clip(1e-6, 1 - 1e-6))[:, None], case)
     return {
         "brier": np.mean((risk - case) ** 2),
         "auc": roc_auc_score(case, risk),
@@ -157,18 +163,18 @@ def truth(rng, landmark=None):
 
 def coverage(n_cohorts):
     rng = np.random.default_rng(0)
-    truths = {landmark: truth(rng, landmark) for landmark in (None, 2.5)}
     result = {}
-    for design, (n, options) in DESIGNS.items():
+    for design, (n, hazards, landmark) in DESIGNS.items():
         rows = []
         for _ in range(n_cohorts):
-            y, risks, _ = simulate(n, rng)
+            y, risks, _ = simulate(n, rng, hazards)
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".*Fewer than")  # they are counted below
-                rows.append(risk_report(y, risks, **options).loc["B", HORIZON])
+                rows.append(risk_report(y, risks, landmark=landmark).loc["B", HORIZON])
         reports = pd.DataFrame(rows).dropna()
         result[design] = {"cohorts with an answer": len(reports), "events": reports["events"].median()}
-        for name, value in truths[options.get("landmark")].items():
+        result[design]["mean AUC"] = reports["auc"].mean()
+        for name, value in truth(np.random.default_rng(1), hazards, landmark).items():
             covered = (reports[f"{name}_lower"] <= value) & (value <= reports[f"{name}_upper"])
             result[design][name] = covered.mean()
     show(f"What the 95% intervals cover, in {n_cohorts} cohorts", result)

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import root
-from scipy.special import expit, logit, stdtrit
+from scipy.special import expit, logit, ndtr, ndtri, stdtrit
 
 from skadprog._numerics.survival import Censoring
 
@@ -35,8 +35,10 @@ class Estimate:
         margins = stdtrit(n - 1, levels) * np.sqrt(totals @ totals * n / (n - 1))
         if not (self.is_share and 0 < self.value < 1):
             return self.value + margins
-        # A share is surer the nearer it is to 0 or 1. Its log odds are closer to normal.
-        return expit(logit(self.value) + margins / (self.value * (1 - self.value)))
+        # A share is surer the nearer it is to 0 or 1. Its probit is not: that of an AUC is an effect size.
+        probit = ndtri(self.value)
+        density = np.exp(-(probit**2) / 2) / np.sqrt(2 * np.pi)
+        return ndtr(probit + margins / density)
 
 
 @dataclass(frozen=True)
