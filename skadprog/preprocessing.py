@@ -69,8 +69,8 @@ class HistoryFeatures(TransformerMixin, BaseEstimator):
         ----------
         X : visit table
             Markers and covariates, with NaN for gaps.
-        y : None
-            Ignored.
+        y : Series or DataFrame, default=None
+            Only its index is read, which shows whether an earlier step lost the subjects.
 
         Returns
         -------
@@ -79,6 +79,8 @@ class HistoryFeatures(TransformerMixin, BaseEstimator):
         """
         check_choice(self.fill, "fill", [True, False])
         visits = check_visits(self, X, reset=True)
+        if isinstance(y, pd.Series | pd.DataFrame):
+            visits.per_row(pd.Series(0, y.index), "y")
         self._roles = Columns.learn(visits, self.covariates, None, np.ones(len(visits), dtype=bool))
         values = pd.DataFrame(self._values(visits))
         self._medians = values.median().fillna(0).to_numpy()
@@ -111,16 +113,19 @@ class HistoryFeatures(TransformerMixin, BaseEstimator):
         # In typical gaps between visits, so that the unit of time does not decide which slopes are known.
         gap = drift.follow_up[0] if drift.follow_up else 1.0
         rows = visits.order
-        records = Records(
-            self._values(visits)[rows], np.empty((len(rows), 0)), visits.elapsed[rows], visits.counts
-        )
-        history = History.of(records, records.values, gap)
+        values = self._values(visits)[rows]
+        records = Records(values, np.empty((len(rows), 0)), visits.elapsed[rows], visits.counts)
+        history = History.of(records, values, gap)
         if self.fill:
             history = history.filled(self._medians)
         markers = self._roles.markers
         changing = pd.Index(markers).get_indexer(self.changing_)
         last, covariates = np.hsplit(history.last, [len(markers)])
-        features = np.hstack([last, history.mean[:, changing], history.slope[:, changing] / gap, covariates])
+        mean = history.mean[:, changing]
+        slope = history.slope[:, changing]
+        # Trees and ranks would tell level records apart by their rounding errors.
+        slope[np.abs(slope) < 1e-10 * np.abs(mean)] = 0
+        features = np.hstack([last, mean, slope / gap, covariates])
         return visits.like_input(features[np.argsort(rows)], self.get_feature_names_out())
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:

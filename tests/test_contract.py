@@ -22,6 +22,7 @@ from skadprog import (
     AgeCorrection,
     BoostedForecaster,
     DiseaseCourseMixture,
+    HistoryFeatures,
     NormativeModel,
     NullModelResidualTransformer,
     QuantileProgressionModel,
@@ -39,6 +40,7 @@ ESTIMATORS = {
     "null": NullModelResidualTransformer(),
     "age correction": AgeCorrection(),
     "normative": NormativeModel(),
+    "history": HistoryFeatures(covariates=["age"]),
     "curves": CURVES,
     "independent": TimeWarpRegressor(CURVES, method="independent"),
     "joint": TimeWarpRegressor(CURVES),
@@ -94,6 +96,7 @@ def rekeyed(table, subject=None, time=None):
         TimeWarpRegressor(method="independent"),
         BoostedForecaster(),
         DiseaseCourseMixture(),
+        HistoryFeatures(),
     ]
 )
 def test_scikit_learn_checks(estimator, check):
@@ -214,6 +217,8 @@ def test_the_units_of_markers_change_nothing(name, power):
     result = answers(fit(name, other), other)
     if name in ("null", "age correction"):  # these answer in the marker's unit
         result = result / [10**power, 1, 10**-power]
+    if name == "history":
+        result = result / [*[10**power, 1, 10**-power] * 3, 1]
     same(result, answers(fitted(name), X))
 
 
@@ -223,6 +228,8 @@ def test_the_units_of_markers_change_nothing(name, power):
 def test_the_unit_of_time_changes_nothing(name, year):
     other = rekeyed(X, time=X.index.get_level_values(1) * year)
     result = answers(fit(name, other, PROGRESS.to_numpy() * year), other, year)
+    if name == "history":  # its slopes are per unit of time
+        result = result * [*[1] * 6, *[year] * 3, 1]
     same(result / year if name == "curves" else result, answers(fitted(name), X))
 
 

@@ -75,14 +75,15 @@ class Judged:
 
         From the visit itself, the outcome would be biased: that no other visit followed tells of the future.
         """
+        # A visit or an end that falls on the landmark, or on a horizon, must not pass it by a rounding error.
+        rounding = 1e-12 * (landmark + self.horizons.max())
         waited = landmark - self.visits.time[self.rows]
         moved = replace(self, duration=self.duration - waited)
-        past = moved.take(waited >= 0)
+        past = moved.take(waited >= -rounding)
         last = past.take(np.diff(past.subject, append=-1) != 0)
-        # An end that falls on the landmark, or on a horizon, must not pass it by a rounding error.
         duration = last.duration
         for limit in (0.0, *self.horizons):
-            duration = np.where(np.abs(duration - limit) <= 1e-12 * (landmark + limit), limit, duration)
+            duration = np.where(np.abs(duration - limit) <= rounding, limit, duration)
         standing = replace(last, duration=duration).take(duration > 0)
         if not len(standing.rows):
             raise ValueError(

@@ -57,10 +57,15 @@ class CauseSpecific:
         passed = np.searchsorted(times, horizons, side="right")
         risks = []
         for rows in gen_batches(np.shape(X)[0], MOST_CELLS // len(times) + 1):
-            free = [
-                model.predict_survival_function(_safe_indexing(features, rows), return_array=True)
-                for model, features in steps
-            ]
+            free = [_free(model, _safe_indexing(features, rows)) for model, features in steps]
             curves = competing_risks(np.array(free))[list(self.models).index(event)]
             risks.append(np.where(passed > 0, curves[:, passed - 1], 0.0))
         return np.vstack(risks)
+
+
+def _free(model: Any, X: Any) -> NDArray:
+    """The chance of being free of the model's event, of shape (rows, times)."""
+    if hasattr(model, "coef_") and hasattr(model, "predict_cumulative_hazard_function"):
+        # A Cox model's own curve is a power of that for features of 0, which may round to 0 or 1.
+        return np.exp(-model.predict_cumulative_hazard_function(X, return_array=True))
+    return model.predict_survival_function(X, return_array=True)

@@ -40,7 +40,9 @@ def fit_rival(
     splits = [(rows[train][at_risk[train]], test) for train, test in splits]
     event = np.where(at_risk, event, 0).astype(int)
     if method == "predict_cumulative_incidence":
-        return fit(pd.DataFrame({"event": event, "duration": duration}), splits)
+        fitted = fit(pd.DataFrame({"event": event, "duration": duration}), splits)
+        _refuse_lost_keys(visits, fitted[0])
+        return fitted
     duration = _coarsened(duration, at_risk)
     models: list[dict] = [{} for _ in splits]
     for cause in np.unique(event[event > 0]).tolist():
@@ -48,6 +50,7 @@ def fit_rival(
         folds = [k for k, (train, _) in enumerate(splits) if (event[train] == cause).any()]
         target = np.rec.fromarrays([event == cause, duration], dtype=[("event", bool), ("duration", float)])
         for k, model in zip(folds, fit(target, [splits[k] for k in folds]), strict=True):
+            _refuse_lost_keys(visits, model)
             models[k][cause] = model
     return [CauseSpecific(each) for each in models]
 
@@ -61,6 +64,16 @@ def _refuse_gaps(visits: Visits, duration: NDArray) -> None:
             f"`y` has no outcome for {visits.describe(visits.order[np.argmax(gaps)])}, but has one at their "
             "next visit. A survival estimator needs it at each visit before the event: build it with "
             "skadprog.cohort.label_outcome."
+        )
+
+
+def _refuse_lost_keys(visits: Visits, model: Any) -> None:
+    """Our steps tell from the index of `y` that X lost its own, but a rival's `y` has none."""
+    steps = getattr(model, "best_estimator_", model).get_params().values()
+    if visits.n_subjects < len(visits) and not all(getattr(step, "_keyed", True) for step in steps):
+        raise ValueError(
+            "An earlier step dropped the index of X, so repeated visits would pass as separate people. Put "
+            'HistoryFeatures first, or call set_output(transform="pandas") on the pipeline.'
         )
 
 

@@ -275,7 +275,10 @@ class RiskCalibrationDisplay(Display):
 def event_within(event: int, horizon: float, time_unit: str | None) -> str:
     """What a risk is about, for a title."""
     what = "Onset" if event == 1 else f"Event {event}"
-    return f"{what} within {horizon:g} {time_unit or 'units of time'}"
+    unit = time_unit or "units of time"
+    if horizon == 1 and unit in ("years", "months", "weeks", "days"):
+        unit = unit.removesuffix("s")
+    return f"{what} within {horizon:g} {unit}"
 
 
 def _bins(

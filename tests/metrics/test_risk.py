@@ -39,6 +39,11 @@ def test_scores_are_those_without_drop_out_where_events_compete(model, event):
     assert risk_auc(model, X, Y, horizon=3, event=event) == pytest.approx(concordant, abs=0.015)
 
 
+def test_a_scorer_averages_over_horizons():
+    each = [risk_brier_score(Oracle(), X, Y, horizon=horizon) for horizon in (1, 3)]
+    assert scorer(risk_brier_score, horizon=[1, 3])(Oracle(), X, Y) == pytest.approx(-np.mean(each))
+
+
 def test_a_cox_model_in_a_search_scores_as_in_scikit_survival():
     cox = pytest.importorskip("sksurv.linear_model").CoxPHSurvivalAnalysis
     from sksurv.metrics import brier_score, cumulative_dynamic_auc

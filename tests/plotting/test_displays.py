@@ -32,6 +32,7 @@ from skadprog.plotting import (
     AgeingDisplay,
     AtlasDisplay,
     CovariateEffectsDisplay,
+    DecisionCurveDisplay,
     EnrichmentDisplay,
     ForecastDisplay,
     IntervalCalibrationDisplay,
@@ -53,6 +54,7 @@ CALLS = {
     AgeingDisplay: lambda s: ([s.norms, s.X], {"subject": s.who}),
     AtlasDisplay: lambda s: ([s.atlas], {}),
     CovariateEffectsDisplay: lambda s: ([s.adjusted], {}),
+    DecisionCurveDisplay: lambda s: ([s.stager, s.X, s.y], {"horizon": 3, "converted": s.converted}),
     EnrichmentDisplay: lambda s: ([s.stager, s.X[:150], ODD, 2], {}),
     ForecastDisplay: lambda s: ([s.stager, s.X], {"subject": s.who, "n_visits": 3}),
     IntervalCalibrationDisplay: lambda s: ([s.stager, s.X[:150], s.y[:150]], {}),
@@ -117,7 +119,7 @@ def test_displays_draw_where_told_with_labels_as_typed(kind, s):
     assert display.ax_.get_ylabel()
     with plt.rc_context({"svg.fonttype": "none"}):
         figure.savefig(page := io.StringIO(), format="svg")
-    unnamed = kind in (AtlasDisplay, PosteriorDisplay, RiskCalibrationDisplay)
+    unnamed = kind in (AtlasDisplay, DecisionCurveDisplay, PosteriorDisplay, RiskCalibrationDisplay)
     named = f">{ODD} ≥ 6<" if kind is StageDisplay else f">{ODD}<"
     assert ("$^y_$" if unnamed else named) in page.getvalue()
 

@@ -36,6 +36,7 @@ def fit_models(visits):
         "age_correction": (skadprog.AgeCorrection(reference_label="CN").fit(X, dx), transform),
         "null_model": (skadprog.NullModelResidualTransformer(reference_label="CN").fit(X, dx), transform),
         "norms": (skadprog.NormativeModel(reference_label="CN", change=True).fit(X, dx), transform),
+        "history": (skadprog.HistoryFeatures(covariates=["age"]).fit(X), transform),
         "curves": (clone(curves).fit(X, onset["progress"]), transform | {"quantile": [[-2, 2], [0.1, 0.9]]}),
         "stager": (clone(stager).fit(X, onset), transform | forecasts | {"summary": []}),
         "published_stager": (clone(stager).set_params(method="independent").fit(X, onset), forecasts),

@@ -151,7 +151,7 @@ def test_an_old_model_opens_without_running_it_and_can_be_saved_again(stored, pa
 
 
 def test_every_estimator_has_a_stored_model(saved):
-    packages = [skadprog.normative, skadprog.progression, skadprog.atlas]
+    packages = [skadprog.normative, skadprog.preprocessing, skadprog.progression, skadprog.atlas]
     public = [getattr(package, name) for package in packages for name in package.__all__]
     estimators = {kind for kind in public if isinstance(kind, type) and issubclass(kind, BaseEstimator)}
     assert {type(model) for model, *_ in saved.values()} == estimators
