@@ -42,6 +42,7 @@ from skadprog.metrics._scorer import Scorer
 from skadprog.model_selection import SubjectKFold, SubjectShuffleSplit
 from skadprog.normative import AgeCorrection, NormativeModel, NullModelResidualTransformer
 from skadprog.normative._null_model import NullModel
+from skadprog.preprocessing import HistoryFeatures
 from skadprog.progression import (
     BoostedForecaster,
     DiseaseCourseMixture,
@@ -59,6 +60,7 @@ CLASSES: dict[str, type] = {
     "AgeCorrection/1": AgeCorrection,
     "BoostedForecaster/3": BoostedForecaster,
     "DiseaseCourseMixture/2": DiseaseCourseMixture,
+    "HistoryFeatures/1": HistoryFeatures,
     "NormativeModel/1": NormativeModel,
     "NullModelResidualTransformer/1": NullModelResidualTransformer,
     "ProgressClassifier/1": ProgressClassifier,
