@@ -25,7 +25,7 @@ LAB = ["MMSE", "ADAS13", "hippocampus"]
         ("adnimerge", [*ADNI, "ABETA"], 1e-4),
         ("tadpole", [*ADNI, "ST29SV_UCSFFSX_11_02_15_UCSFFSX51_08_01_16"], 1e-4),
         ("bids", LAB, 1e-4),
-        ("oasis", ["MMSE", "nWBV"], 1),
+        ("oasis", ["MMSE", "nWBV", "CDR"], 1),
         ("nacc", ["NACCMMSE", "CDRSUM", "TRAILA"], 1),
         ("long", LAB, 1e-4),
     ],

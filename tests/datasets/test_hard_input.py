@@ -49,6 +49,15 @@ FILES = {
         partial(datasets.read_visits, subject="PATNO", time="EVENT_ID"),
         "PATNO,EVENT_ID,INFODT,NP3GAIT 1,BL,02/2011,1 1,U01,05/2011,101",
     ),
+    "sdtm": (
+        partial(datasets.read_visits, subject="USUBJID", time="VISIT", repeated="last"),
+        "USUBJID,VISIT,LBDY,LBDTC,LBTESTCD,LBSPEC,LBSTRESC,LBSTRESN a,Baseline,1,2010-01-13,x,CSF,1,1 "
+        "a,Unscheduled,9,2010-01-21,x,blood,<2,",
+    ),
+    "states": (
+        partial(datasets.read_visits, subject="PATNO", time="EVENT_ID", repeated="first"),
+        "PATNO,EVENT_ID,INFODT,PDSTATE,NP3GAIT 1,V04,02/2011,ON,1 1,V04,02/2011,OFF,2",
+    ),
     "redcap": (
         partial(datasets.read_visits, subject="id", time="date", end="died", repeated="mean"),
         "id,redcap_event_name,date,died,x a,v1_arm_1,2010-01-13,2015-01-01,1 a,v1_arm_1,,,2",

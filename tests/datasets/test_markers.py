@@ -38,3 +38,11 @@ def test_grades_and_yes_no_columns_are_markers_unless_they_stand_still(cohort):
         }
     )
     pd.testing.assert_frame_equal(select_markers(visits), visits[["severity", "forgets"]])
+
+
+def test_the_number_of_a_visit_is_no_marker():
+    visits = pd.DataFrame(
+        {"subject": "a", "time": [0, 1], "AVISITN": [0, 99], "VISITNUM": [3, 4], "x": [1, 2]}
+    )
+    with pytest.warns(UserWarning, match="'AVISITN', 'VISITNUM'"):
+        assert list(select_markers(visits)) == ["x"]

@@ -376,3 +376,18 @@ def test_the_diagnosis_is_graded_only_where_its_order_is_known(write):
     pytest.importorskip("pyarrow")
     pd.DataFrame({"id": "a", "years": [0, 1], "dx": own}).to_parquet(path := write("", "visits.parquet"))
     assert dx(path).dtype == pd.CategoricalDtype(["CN", "stiff", "falls"], ordered=True)
+
+
+def test_a_sas_file_in_a_windows_encoding(tmp_path):
+    path = tmp_path / "visits.xpt"
+    table = pd.DataFrame({"SUBJECT": ["a"], "MMSE": 28.0, "NOTE": "caf#"}).astype({"SUBJECT": object})
+    pytest.importorskip("pyreadstat").write_xport(table, str(path), file_format_version=5)
+    path.write_bytes(path.read_bytes().replace(b"caf#", b"caf\xe9"))
+    for encoding in ("cp1252", "latin-1"):
+        assert read_visits(path, encoding=encoding)["NOTE"].item() == "café"
+
+
+def test_a_first_column_with_no_name_goes_unmentioned_only_if_it_counts_rows(write):
+    assert list(read_visits(write(",subject,x\n1,a,5\n2,b,6\n"))) == ["x"]
+    with pytest.warns(UserWarning, match="no name.*1.5"):
+        read_visits(write(",subject,x\n1.5,a,5\n2.25,b,6\n"))

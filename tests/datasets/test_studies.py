@@ -142,7 +142,7 @@ def test_oasis_3(write):
     assert times(visits).tolist() == [0, 4, 8, 12, 16]
     assert visits["dx"].tolist() == ["CN", "MCI", "AD", "AD", "other dementia"]
     assert visits[["age", "sex", "education"]].iloc[-1].tolist() == [76, "F", 12]
-    assert list(visits.select_dtypes("number")) == ["age", "education", "CDRSUM"]
+    assert list(visits.select_dtypes("number")) == ["age", "education", "CDRSUM", "CDR"]
 
 
 @pytest.mark.parametrize("name", ["M/F", "Sex", "gender"])
@@ -175,3 +175,124 @@ def test_freesurfer_transposed_with_ages_in_the_third_column(write):
     stats = write("Measure:volume p_1.long.p p_2.long.p\nLeft-Amygdala 1500 0\nCSF 900 950\n")
     scans = read_freesurfer(stats, write("fsid fsid-base age\np_1 p 70\np_2 p 71.5\n", "qdec"))
     assert_array_equal(scans[["age", "Left-Amygdala", "CSF"]], [[70, 1500, 900], [71.5, np.nan, 950]])
+
+
+def test_adni_leaves_out_only_what_its_dictionary_names(write):
+    kept = ["pT217_F", "pT217_AB42_F", "DXA_FAT", "STATUS_SCORE", "KIT_LIGAND", "NFL_bl", "D1", "MMSE"]
+    dropped = ["PTHAND", "DXMPTR1", "BATCH_UPENNBIOMK9_04_19_17", "MMSE.bl", "Month_bl"]
+    path = write(f"RID,VISCODE2,{','.join(kept + dropped)}\n1,bl{',0.25' * len(kept + dropped)}\n")
+    assert select_markers(read_adnimerge(path)).to_dict("list") == {name: [0.25] for name in kept}
+
+
+def test_the_other_readers_keep_or_name_a_column_that_they_do_not_know(write):
+    scans = write("RID,VISCODE,EXAMDATE,OVERALLQC,IMAGEUID,ST29SV,WMH\n1,bl,2010-01-13,Pass,7,3500,4.5\n")
+    assert list(select_markers(read_ucsf_freesurfer(scans))) == ["ST29SV", "WMH"]
+    ratings = write("OASISID,days_to_visit,CDRTOT,memory,dx1_code\na,0,0.5,1,3\n")
+    assert list(select_markers(read_oasis(ratings))) == ["CDR", "memory"]
+    with pytest.warns(UserWarning, match="1 columns.*'BPSYS'.*`extra`"):
+        read_nacc(write("NACCID,NACCFDYS,NACCMMSE,BPSYS,NACCDIED\na,0,29,120,0\n"))
+
+
+@pytest.mark.parametrize("others", ["", "3,bl,17.5,62\n", "".join(f"{k},bl,9,{k}\n" for k in range(3, 30))])
+@pytest.mark.filterwarnings("ignore:.*has no such code")
+def test_adni_codes_do_not_depend_on_the_other_rows(write, others):
+    rows = "1,bl,-4,-4\n1,m12,-5,-1\n2,bl,-1,-5\n2,m12,19,-9\n"
+    visits = read_adnimerge(write("RID,VISCODE2,NfL_Q,CENTILOIDS\n" + rows + others))
+    assert_array_equal(visits[["NfL_Q", "CENTILOIDS"]][:4].T, [[np.nan] * 3 + [19], [-4, -1, -5, -9]])
+
+
+def test_adni_names_an_unknown_column_whose_codes_may_be_values(write):
+    path = write("RID,VISCODE2,own,MMSE\n1,bl,-4,-99\n2,bl,-2,999\n3,bl,-999,28\n")
+    with pytest.warns(UserWarning, match="'own', ADNI's codes -4|-999 in 'own'|'MMSE' holds 999") as caught:
+        visits = read_adnimerge(path)
+    assert len(caught) == 3
+    assert_array_equal(visits[["own", "MMSE"]].T, [[np.nan, -2, np.nan], [np.nan, 999, 28]])
+    assert read_adnimerge(path, missing={"own": [], "MMSE": [999]})["own"].tolist() == [-4, -2, -999]
+
+
+@pytest.mark.parametrize(
+    ("answers", "dx"),
+    [
+        ("2,-4,-4,-4", "MCI"),
+        ("3,-4,1,-4", "other dementia"),
+        ("Dementia,,Yes,", "other dementia"),
+        ("3,-4,-4,3", "other dementia"),
+        ("3,1,1,-4", "AD"),
+        ("3,-4,-4,-4", "AD"),
+    ],
+)
+def test_adni_1_has_its_own_marks_of_another_dementia(write, answers, dx):
+    path = write(f"RID,VISCODE2,DIAGNOSIS,DXAD,DXOTHDEM,DXPCOG\n1,bl,{answers}\n")
+    assert read_adnimerge(path)["dx"].item() == dx
+
+
+def test_adni_pet_is_dated_by_its_scan(write):
+    path = write(
+        "RID,VISCODE,VISCODE2,SCANDATE,SUMMARY_SUVR\n1,bl,bl,2018-05-02,0.9\n1,4_init,,2022-05-02,1\n"
+    )
+    visits = read_adnimerge(path)
+    assert times(visits).tolist() == [0, 4]
+    assert visits["date"].dt.year.tolist() == [2018, 2022]
+
+
+def test_oasis_3_tells_other_dementias_from_mci(write):
+    labels = ["DLBD, primary", "Vascular Demt- primary", "Non AD dem- Other primary", "AD Dementia"]
+    labels += ["uncertain, possible NON AD dem", "Incipient Non-AD dem"]
+    rows = "".join(f'a{k},0,0.5,"{label}"\n' for k, label in enumerate(labels))
+    dx = read_oasis(write("OASISID,days_to_visit,CDRTOT,dx1\n" + rows))["dx"]
+    assert dx.tolist() == ["other dementia"] * 3 + ["AD", "MCI", "MCI"]
+
+
+def test_ppmi_late_and_remote_visits(write):
+    path = write("PATNO,EVENT_ID,MCATOT\n1,BL,28\n1,R01,27\n1,R04,26\n1,R13,25\n1,V21,21\n")
+    assert times(read_visits(path, "PATNO", "EVENT_ID")).tolist() == [0, 0.5, 1.5, 6.5, 14]
+
+
+@pytest.mark.parametrize("event", ["R04", "U01", "V08"])
+def test_ppmi_visits_keep_the_order_of_their_dates(write, event):
+    rows = f"1,BL,03/2021,28\n1,V04,03/2022,27\n1,{event},04/2023,25\n1,V06,08/2023,24\n"
+    visits = read_visits(write("PATNO,EVENT_ID,INFODT,MCATOT\n" + rows), "PATNO", "EVENT_ID")
+    assert visits["MCATOT"].tolist() == [28, 27, 25, 24]
+
+
+@pytest.mark.parametrize(
+    ("name", "days"),
+    [("ADY", [-9, 1, 29, 64]), ("ADT", ["2014-01-01", "2014-01-10", "2014-02-07", "2014-03-14"])],
+)
+def test_adam_places_a_visit_whose_name_gives_no_time(write, name, days):
+    labels = ["Screening 1", "Baseline", "Unscheduled", "Week 8"]
+    rows = "".join(f"a,MEM,{20 - k},{label},{k},{days[k]}\n" for k, label in enumerate(labels))
+    visits = read_visits(write(f"USUBJID,PARAMCD,AVAL,AVISIT,AVISITN,{name}\n{rows}"), "USUBJID", "AVISIT")
+    assert_allclose(times(visits) * 365.25, [-9, 0, 28, 56])
+    assert select_markers(visits).to_dict("list") == {"MEM": [20, 19, 18, 17]}
+
+
+def test_adam_counts_the_results_that_it_cannot_place(write):
+    path = write("USUBJID,PARAMCD,AVAL,AVISIT\na,MEM,21,Screening\na,GAIT,2,Screening\na,MEM,20,Baseline\n")
+    with pytest.warns(UserWarning, match="2 rows with no time.*row 2, 3"):
+        assert read_visits(path, "USUBJID", "AVISIT")["MEM"].tolist() == [20]
+
+
+def test_adam_has_no_codes_among_its_markers_but_keeps_a_further_measurement(write):
+    header = "USUBJID,SUBJID,TRTP,TRTPN,AVISITN,VISITNUM,ADY,PARAMCD,PARAMN,AVAL,WEIGHT\n"
+    path = write(header + "a,7,Drug,54,0,3,1,MEM,1,20,70\nb,8,Drug,54,0,3,1,MEM,1,25,82\n")
+    assert list(select_markers(read_visits(path, "USUBJID", "ADY"))) == ["WEIGHT", "MEM"]
+
+
+def test_sdtm_results_that_are_only_text(write):
+    rows = "a,READ,Positive,,1\na,NFL,12,12,1\nb,NFL,<5,,1\nc,NFL,clotted,,1\n"
+    path = write("USUBJID,LBTESTCD,LBSTRESC,LBSTRESN,LBDY\n" + rows)
+    with pytest.warns(UserWarning, match="limit"), pytest.warns(UserWarning, match="'clotted'.*'NFL'"):
+        visits = read_visits(path, "USUBJID", "LBDY")
+    assert visits["READ"].iloc[0] == "Positive"
+    assert_array_equal(visits["NFL"], [12, 5, np.nan])
+
+
+def test_redcap_labels_that_several_forms_share(write):
+    header = "Record ID,Event Name,Total,Complete?,Total,Complete?\n"
+    path = write(header + "1,Baseline,27,Complete,1.1,Complete\n1,Month 6,25,Complete,1.0,Incomplete\n")
+    with pytest.warns(UserWarning, match=r"numbered: 'Total \(2\)'\.$"):
+        visits = read_visits(path, "Record ID", "Event Name")
+    assert select_markers(visits).to_dict("list") == {"Total": [27, 25], "Total (2)": [1.1, 1.0]}
+    with pytest.raises(ValueError, match="several columns named 'Total'"):
+        read_visits(path, "Record ID", "Total")

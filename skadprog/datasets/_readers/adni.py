@@ -1,6 +1,5 @@
 """ADNI's tables: ADNIMERGE, its TADPOLE extension, the separate tables, and UCSF's FreeSurfer tables."""
 
-import re
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
@@ -11,45 +10,29 @@ from numpy.typing import NDArray
 
 from skadprog._table.clock import YEAR
 from skadprog.datasets._readers import cells
-from skadprog.datasets._readers.cells import announce, key
+from skadprog.datasets._readers.adni_dictionary import (
+    CAUSES,
+    DATES,
+    DERIVED_FROM,
+    DXCHANGE,
+    LABELS,
+    MARKERS,
+    NOT_MEASURED,
+    PERSON,
+    SERIES,
+    SIGNED,
+    STATUS,
+    UCSF_MEASURE,
+    left_out,
+)
+from skadprog.datasets._readers.cells import announce, key, some
 from skadprog.datasets._readers.dates import read_dates
-from skadprog.datasets._readers.files import read_table
+from skadprog.datasets._readers.files import LOW_CODES, load, read_table, tidy
 from skadprog.datasets._readers.labels import shared_spelling
 from skadprog.datasets._readers.layout import Layout, Options
+from skadprog.datasets._readers.series import split_columns
 from skadprog.datasets._readers.table import visit_table, with_columns, with_demographics
 from skadprog.datasets._readers.times import elapsed, labelled_years, set_by
-
-ECOG = ("Mem", "Lang", "Visspat", "Plan", "Organ", "Divatt", "Total")
-MARKERS = (
-    *("FDG", "PIB", "AV45", "FBB", "ABETA", "TAU", "PTAU", "CDRSB", "ADAS11", "ADAS13", "ADASQ4", "MMSE"),
-    *("RAVLT_immediate", "RAVLT_learning", "RAVLT_forgetting", "RAVLT_perc_forgetting", "LDELTOTAL"),
-    *("DIGITSCOR", "TRABSCOR", "FAQ", "MOCA", "mPACCdigit", "mPACCtrailsB"),
-    *(f"Ecog{rater}{domain}" for rater in ("Pt", "SP") for domain in ECOG),
-    *("Ventricles", "Hippocampus", "WholeBrain", "Entorhinal", "Fusiform", "MidTemp", "ICV"),
-)
-LABELS = (
-    *("PTID", "VISCODE", "VISCODE2", "COLPROT", "ORIGPROT", "PTETHCAT", "PTRACCAT", "PTMARRY", "APOE4"),
-    "FLDSTRENG",
-)
-PERSON = ("PTGENDER", "PTEDUCAT", "PTDOB", "PTDOBMM", "PTDOBYY")
-DERIVED_FROM = (
-    *PERSON,
-    *("AGE", "SITE", "SITEID", "EXAMDATE", "VISDATE", "EXAMDATE_bl", "Years_bl"),
-    *("DX", "DX_bl", "DIAGNOSIS", "DXCURREN", "DXCHANGE", "DXDDUE"),
-)
-# Baseline copies, book-keeping, and the coded answers of DXSUM and PTDEMOG. TADPOLE appends the source
-# table's name, as in RUNDATE_UCSFFSX_11_02_15; its BASETP columns say how many scans were to come.
-NOT_MARKERS = re.compile(
-    r".*[_. ]bl|m|month|x|id|dx\w+|pt(?!au)\w+|(rid|viscode2?|examdate|rundate|userdate2?|version|fsversion"
-    r"|status|loni[su]id|imageuid|imagetype|fldstreng|update.stamp|phase|colprot|batch|kit|stds|comment"
-    r"|[a-z]*qc|has.qc|dd.crf|language.code|basetp\d*)([_. ].*)?",
-    re.IGNORECASE,
-)
-NOT_MEASURED = (-4, -1)
-SIGNED = re.compile(r"RAVLT_(learning|forgetting|perc_forgetting)|mPACC.*")
-STATUS = {"1": "CN", "2": "MCI", "3": "AD"}
-DXCHANGE = {1: "CN", 7: "CN", 9: "CN", 2: "MCI", 4: "MCI", 8: "MCI", 3: "AD", 5: "AD", 6: "AD"}
-UCSF_MEASURE = re.compile(r"st\d+[a-z]{2}(ucsffs.*)?")
 
 
 def read_adnimerge(path: Any, *, demographics: Any = None, **options: Any) -> pd.DataFrame:
@@ -69,9 +52,10 @@ def read_adnimerge(path: Any, *, demographics: Any = None, **options: Any) -> pd
     visits : DataFrame
         Indexed by ``RID`` and years from baseline, with ``date``, ``age`` at the visit, ``sex``,
         ``education``, ``site`` and ``dx``. CSF values at the assay's limits (``>1700``) are those limits.
-        −4 and −1 become NaN, except in scores that can be negative.
-        Baseline copies (``_bl``), ``DXCHANGE`` and book-keeping are left out. ``APOE4`` is text, and
-        TADPOLE's ``D1`` and ``D2`` are booleans, so none of them is a marker.
+        −1, −4 and −5 become NaN, except in scores that can be negative, such as centiloids. Each tracer has
+        its own columns of SUVRs. Baseline copies (``_bl``), the coded answers of DXSUM and PTDEMOG, and
+        book-keeping are left out. ``APOE4`` is text, and TADPOLE's ``D1`` and ``D2`` are booleans, so none
+        of them is a marker.
 
     Examples
     --------
@@ -88,32 +72,32 @@ def read_adnimerge(path: Any, *, demographics: Any = None, **options: Any) -> pd
     layout = _layout(
         names=[*MARKERS, *DERIVED_FROM, "D1", "D2"],
         text=[*LABELS, "PTDOB", "PTDOBYY"],
-        use=lambda name: not NOT_MARKERS.fullmatch(name),
         limits=True,
     )
-    table = read_table(path, layout, settings)
-    rid, source = _rid(table), table.reindex(columns=[*DERIVED_FROM, "VISCODE", "VISCODE2"])
+    table = _read(path, layout, settings)
+    rid = _rid(table)
+    source = table.reindex(columns=[*DERIVED_FROM, "VISCODE", "VISCODE2"])
     if demographics is not None:
         layout = _layout(
             ["PTGENDER"], PERSON, ["PTDOB", "PTDOBYY"], use=lambda name: False, whole=False, alone=True
         )
         people = read_table(demographics, layout, settings)
         source = with_demographics(source, rid, people.drop(columns="RID"), _rid(people))
-    date, visited, entered = (
-        read_dates(source[name], settings.dayfirst) for name in ("EXAMDATE", "VISDATE", "EXAMDATE_bl")
-    )
-    date = date.fillna(visited)
+    date = read_dates(source[DATES[0]], settings.dayfirst)
+    for name in DATES[1:]:
+        date = date.fillna(read_dates(source[name], settings.dayfirst))
+    entered = read_dates(source["EXAMDATE_bl"], settings.dayfirst)
     years = _years(
         rid, date, _planned(source), cells.numbers(source["Years_bl"]).fillna((date - entered) / YEAR)
     )
     age = _age(rid, cells.numbers(source["AGE"]), years).fillna((date - _birth(source, settings)) / YEAR)
     dx, years = _diagnosis(source, years), years.fillna(elapsed(rid, date))
     if years.isna().all():
-        raise ValueError("The file has no times. It needs Years_bl, EXAMDATE, VISDATE or VISCODE2.")
+        raise ValueError("The file has no times. It needs Years_bl, EXAMDATE, VISDATE, SCANDATE or VISCODE2.")
     for name in table.columns:
         if name in MARKERS:
             cells.numbers(table[name])  # refuses stray text
-        elif name in ("D1", "D2"):
+        elif name in ("D1", "D2") and cells.text(table[name]).dropna().isin(["0", "1"]).all():
             table[name] = cells.numbers(table[name]) == 1
     described = {
         "date": date,
@@ -127,6 +111,11 @@ def read_adnimerge(path: Any, *, demographics: Any = None, **options: Any) -> pd
         table.drop(columns=["RID", *DERIVED_FROM], errors="ignore"),
         **{name: column for name, column in described.items() if column.notna().any()},
     )
+    for name, pattern in SERIES.items():
+        if name in visits and visits[name].nunique() > 1 and not settings.splits_by(name):
+            names = [column for column in visits if pattern.fullmatch(key(column))]
+            rest = visits.drop(columns=name)
+            visits = split_columns(rest, visits[[name]], names, cells.combinations(rid, years))
     return visit_table(visits, rid, years, settings)
 
 
@@ -147,7 +136,7 @@ def read_ucsf_freesurfer(path: Any, *, qc: Collection[str] = ("Pass", ""), **opt
     -------
     scans : DataFrame
         Indexed by ``RID`` and years from baseline, with ``date`` and the ``ST`` measures; ``ST10CV`` is the
-        intracranial volume. Of a repeated scan, the latest ``RUNDATE`` is kept. −4 and −1 become NaN.
+        intracranial volume. Of a repeated scan, the latest ``RUNDATE`` is kept. −1, −4 and −5 become NaN.
 
     Examples
     --------
@@ -165,9 +154,8 @@ def read_ucsf_freesurfer(path: Any, *, qc: Collection[str] = ("Pass", ""), **opt
     layout = _layout(
         required=["EXAMDATE", "OVERALLQC"],
         text=["VISCODE", "VISCODE2", "RUNDATE", "OVERALLQC"],
-        use=lambda name: UCSF_MEASURE.fullmatch(key(name)),
     )
-    table = read_table(path, layout, settings)
+    table = _read(path, layout, settings)
     source = table.reindex(columns=["VISCODE", "VISCODE2", "RUNDATE"])
     scans = pd.DataFrame(
         {
@@ -192,8 +180,16 @@ def read_ucsf_freesurfer(path: Any, *, qc: Collection[str] = ("Pass", ""), **opt
     years = _years(scans["RID"], scans["date"], scans["planned"], pd.Series(np.nan, scans.index))
     names = [name for name in table.columns if UCSF_MEASURE.fullmatch(key(name))]
     measures = table.loc[scans.index, names].apply(cells.numbers).rename(columns=str.upper)
-    visits = with_columns(measures, date=scans["date"])
+    others = table.loc[scans.index].drop(columns=[*names, *DERIVED_FROM], errors="ignore")
+    others = others.select_dtypes("number").dropna(axis=1, how="all")
+    visits = with_columns(pd.concat([measures, others], axis=1), date=scans["date"])
     return visit_table(visits, scans["RID"], years.fillna(elapsed(scans["RID"], scans["date"])), settings)
+
+
+def _read(source: Any, layout: Layout, options: Options) -> pd.DataFrame:
+    stored = load(source, layout, options)
+    unwanted = left_out(stored.table.columns)
+    return tidy(stored, replace(layout, use=lambda name: name not in unwanted), options)
 
 
 def _rid(table: pd.DataFrame) -> pd.Series:
@@ -207,11 +203,19 @@ def _layout(*columns: Any, **known: Any) -> Layout:
 
 
 def _codes(name: str, values: NDArray) -> Collection[float]:
-    """In a score that can be negative, −4 and −1 are real values."""
-    if name == "Years_bl" or SIGNED.fullmatch(name) or np.fmin.reduce(values, initial=0) == 0:
+    """The column's name alone decides, so that a value means the same whoever else is in the file."""
+    if np.fmin.reduce(values, initial=0) == 0 or SIGNED.fullmatch(name):
         return ()
-    known = name in MARKERS or UCSF_MEASURE.fullmatch(key(name))
-    return NOT_MEASURED if known or np.isin(values[values < 0], NOT_MEASURED).all() else ()
+    if name in MARKERS or UCSF_MEASURE.fullmatch(key(name)):
+        return [*NOT_MEASURED, *LOW_CODES]
+    coded = np.isin(values, NOT_MEASURED)
+    if coded.any() and (values[~coded] < 0).any():
+        found = np.unique(values[coded]).astype(int)
+        announce(
+            f"In {name!r}, ADNI's codes {some(found)} were read as not measured, though it has other "
+            f"negative values. If they are real, pass missing={{{name!r}: []}}."
+        )
+    return NOT_MEASURED
 
 
 def _planned(source: pd.DataFrame) -> pd.Series:
@@ -248,8 +252,12 @@ def _diagnosis(source: pd.DataFrame, years: pd.Series) -> pd.Series:
         source["DX_bl"].where(years == 0),
     ):
         dx = dx.where(dx.notna(), other)
-    dx, cause = shared_spelling(dx, "dx"), cells.each(cells.text(source["DXDDUE"]), key)
-    return dx.mask((dx == "AD") & cause.isin(["2", "dementiaduetootheretiology"]), "other dementia")
+    dx = shared_spelling(dx, "dx")
+    answers = {name: cells.each(cells.text(source[name]), key) for name in CAUSES}
+    says = {name: answers[name].isin(labels) for name, labels in CAUSES.items()}
+    other = (dx == "AD") & (says["DXDDUE"] | (says["DXPCOG"] & ~says["DXAD"]))
+    other |= (dx != "CN") & says["DXOTHDEM"] & ~says["DXAD"]
+    return dx.mask(other, "other dementia")
 
 
 def _birth(source: pd.DataFrame, options: Options) -> pd.Series:

@@ -11,8 +11,9 @@ from skadprog.datasets._readers.ages import capped
 from skadprog.datasets._readers.bids_files import IDS, WHEN, WHO, read_scans, read_tables
 from skadprog.datasets._readers.cells import announce, some
 from skadprog.datasets._readers.dates import read_dates
+from skadprog.datasets._readers.labels import SHARED
 from skadprog.datasets._readers.layout import FilePath, Options
-from skadprog.datasets._readers.table import SHARED, spread_from_entry, visit_table, with_columns
+from skadprog.datasets._readers.table import spread_from_entry, visit_table, with_columns
 from skadprog.datasets._readers.times import elapsed, labelled_years, set_by
 
 SCANNED = "first scan"

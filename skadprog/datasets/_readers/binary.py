@@ -1,5 +1,6 @@
 """Workbooks, and the files of statistics programs."""
 
+import codecs
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -11,9 +12,11 @@ import pandas as pd
 
 from skadprog._extras import require
 from skadprog.datasets._readers.cells import announce, some
-from skadprog.datasets._readers.layout import HEAD, Layout, Options
+from skadprog.datasets._readers.layout import HEAD, UTF_8, Layout, Options
+from skadprog.datasets._readers.value_labels import Labels, with_value_labels
 
 MOST_CELLS = 50_000_000  # of a sheet, from A1 to its last value; TADPOLE's table has 24 million
+STATA_LARGEST = 2_147_483_620  # higher codes stand for the missing values . and .a to .z
 R_UNITS = {"secs": "s", "mins": "min", "hours": "h", "days": "D", "weeks": "W"}
 
 
@@ -75,10 +78,11 @@ def read_r(path: Path, layout: Layout, options: Options) -> pd.DataFrame:
     with _explained(path), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Missing constructor")  # a tibble is read as a plain data frame
         warnings.filterwarnings("ignore", "Unknown encoding")  # then the text is ASCII
+        settings = {"constructor_dict": classes, "default_encoding": _encoding(options)}
         if path.suffix.lower() == ".rds":
-            objects = {path.stem: rdata.read_rds(path, constructor_dict=classes)}
+            objects = {path.stem: rdata.read_rds(path, **settings)}
         else:
-            objects = rdata.read_rda(path, constructor_dict=classes)
+            objects = rdata.read_rda(path, **settings)
         tables = {str(name): table for name, table in objects.items() if isinstance(table, pd.DataFrame)}
         heads = {name: {1: list(map(str, table))} for name, table in _chosen(tables, options.sheet).items()}
         name, _ = _one_header(heads, layout)
@@ -116,16 +120,53 @@ def _one_header(heads: Mapping[str, Mapping[int, list[str]]], layout: Layout) ->
     return found[0], headers[found[0]][0]
 
 
-def _single(module: str, read: Callable[[Any, str], pd.DataFrame]) -> Callable:
-    """The reader of a format that holds one table, from its library's call."""
+def read_parquet(path: Path, layout: Layout, options: Options) -> pd.DataFrame:
+    require("pyarrow", "files")
+    with _explained(path):
+        table = pd.read_parquet(path)
+    return from_frame(table, path.name, layout)
 
-    def reader(path: Path, layout: Layout, options: Options) -> pd.DataFrame:
-        library = require(module, "files")
-        with _explained(path):
-            table = read(library, str(path))
-        return from_frame(table, path.name, layout)
 
-    return reader
+def read_sas(path: Path, layout: Layout, options: Options) -> pd.DataFrame:
+    """pandas.read_sas gives 5e-79 for the zeros of a transport file, and leaves its dates as numbers."""
+    library = require("pyreadstat", "files")
+    read = library.read_xport if path.suffix.lower() == ".xpt" else library.read_sas7bdat
+    with _explained(path):
+        table, _ = read(str(path), encoding=_encoding(options))
+    return from_frame(table, path.name, layout)
+
+
+def read_spss(path: Path, layout: Layout, options: Options) -> pd.DataFrame:
+    read = require("pyreadstat", "files").read_sav
+    with _explained(path):
+        table, about = read(str(path), encoding=_encoding(options))
+        _, declared = read(str(path), encoding=_encoding(options), metadataonly=True, user_missing=True)
+    labels = []
+    for name in table.columns:
+        spans = declared.missing_ranges.get(name, [])
+        own = about.variable_value_labels.get(name, {})
+        valid = {
+            code: own[code] for code in own if not any(span["lo"] <= code <= span["hi"] for span in spans)
+        }
+        labels.append(Labels(valid, about.variable_measure.get(name)))
+    return with_value_labels(from_frame(table, path.name, layout), labels, layout, options)
+
+
+def read_stata(path: Path, layout: Layout, options: Options) -> pd.DataFrame:
+    with _explained(path), pd.read_stata(path, convert_categoricals=False, iterator=True) as reader:
+        table = reader.read()
+        sets = reader.value_labels()
+        used = reader._lbllist  # pandas has no public name for each column's set of labels
+    labels = [
+        Labels({code: label for code, label in sets.get(name, {}).items() if code <= STATA_LARGEST})
+        for name in used
+    ]
+    return with_value_labels(from_frame(table, path.name, layout), labels, layout, options)
+
+
+def _encoding(options: Options) -> str | None:
+    """The user's encoding, which overrides the file's own, by a name that ReadStat knows too."""
+    return None if options.encoding == UTF_8 else codecs.lookup(options.encoding).name
 
 
 @contextmanager
@@ -134,16 +175,16 @@ def _explained(path: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # each layer (zip, XML, Arrow, ReadStat) has errors of its own
-        raise ValueError(f"{path.name} cannot be read: {error}") from error
+        of_text = isinstance(error, UnicodeError) or "encoding" in str(error)
+        advice = '. Pass its `encoding`, such as "cp1252" for a file from Windows.' if of_text else ""
+        raise ValueError(f"{path.name} cannot be read: {error}{advice}") from error
 
 
 READERS: dict[str, Callable[[Path, Layout, Options], pd.DataFrame]] = {
     **dict.fromkeys([".xlsx", ".xlsm"], read_workbook),
     **dict.fromkeys([".rda", ".rdata", ".rds"], read_r),
-    **dict.fromkeys([".parquet", ".pq"], _single("pyarrow", lambda _, path: pd.read_parquet(path))),
-    **dict.fromkeys([".sav", ".zsav"], _single("pyreadstat", lambda _, path: pd.read_spss(path))),
-    ".dta": _single("pandas", lambda _, path: pd.read_stata(path, order_categoricals=False)),
-    # pandas.read_sas gives 5e-79 for the zeros of a transport file, and leaves its dates as numbers.
-    ".xpt": _single("pyreadstat", lambda library, path: library.read_xport(path)[0]),
-    ".sas7bdat": _single("pyreadstat", lambda library, path: library.read_sas7bdat(path)[0]),
+    **dict.fromkeys([".parquet", ".pq"], read_parquet),
+    **dict.fromkeys([".sav", ".zsav"], read_spss),
+    **dict.fromkeys([".xpt", ".sas7bdat"], read_sas),
+    ".dta": read_stata,
 }

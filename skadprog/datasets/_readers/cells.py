@@ -69,6 +69,24 @@ def text(column: pd.Series, missing: Collection = MISSING) -> pd.Series:
     return each(column, label)
 
 
+def in_one_case(labels: pd.Series) -> pd.Series:
+    """Labels that differ only in letter case take the spelling of the first."""
+    typed: dict[str, str] = {}
+    return each(labels, lambda label: typed.setdefault(label.casefold(), label))
+
+
+def combinations(*columns: pd.Series) -> pd.Series:
+    """A number for each combination of the columns' cells."""
+    codes = [
+        pd.factorize(column if column.dtype.kind in "iufmM" else text(column, {""}))[0] for column in columns
+    ]
+    return pd.Series(0, columns[0].index).groupby(codes).ngroup()
+
+
+def varies(column: pd.Series, within: pd.Series) -> bool:
+    return bool(text(column).groupby(within).nunique().max() > 1)
+
+
 def decoded(column: pd.Series, labels: dict[str, str]) -> pd.Series:
     """For a column that has codes in one export of a study, and labels in another."""
     return each(text(column), lambda cell: labels.get(cell, cell))

@@ -22,6 +22,7 @@ SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average", "median
 HIGH_CODES = frozenset({999, 9999, 99999})
 LOW_CODES = frozenset({-9, -77, -88, -98, -99, -777, -888, -997, -998, -999, -7777, -8888, -9999, -99999})
 USUAL_CODES = list(HIGH_CODES | LOW_CODES)
+SURE_CODES = frozenset(code for code in LOW_CODES if code <= -777)  # even where a dictionary names others
 ENOUGH = 20  # values, none of them negative, to show that a small negative number is a code
 
 
@@ -102,12 +103,23 @@ def _typed(column: pd.Series, layout: Layout, options: Options, decimal: str | N
 
 def _without_codes(values: NDArray, name: str, layout: Layout, options: Options) -> tuple[NDArray, list]:
     """The values with NaN for every code, and those codes that neither the format nor the user named."""
-    codes = list(layout.codes(name, values)) if layout.codes else []
-    if named := options.codes(name):
-        codes += list(pd.to_numeric(named, errors="coerce"))
+    named = options.codes(name)
+    codes = list(pd.to_numeric(named, errors="coerce")) if named else []
+    if layout.codes and not options.keeps_all(name):
+        codes += layout.codes(name, values)
     if codes and (coded := np.isin(values, codes)).any():
         values = np.where(coded, np.nan, values)
-    usual = [] if name in layout.clocks or options.names(name) else _usual_codes(values)
+    if name in layout.clocks or options.names(name):
+        return values, []
+    usual = _usual_codes(values)
+    if layout.codes:  # with a dictionary, a value's meaning does not depend on the other rows
+        if doubtful := [code for code in usual if code not in SURE_CODES]:
+            announce(
+                f"Column {name!r} holds {some(doubtful)}, far from its other values. The study has no such "
+                "code, so it was kept. Name it in `missing` if it means not measured."
+            )
+        has_any = np.fmin.reduce(values, initial=0) <= max(SURE_CODES)
+        usual = sorted(SURE_CODES.intersection(values)) if has_any else []
     return (np.where(np.isin(values, usual), np.nan, values) if usual else values), usual
 
 
@@ -149,7 +161,8 @@ def _without_unnamed(table: pd.DataFrame) -> pd.DataFrame:
     unnamed = [name for name in table.columns if name.startswith("Unnamed: ")]
     for name in unnamed:
         column = table[name]
-        row_numbers = name == table.columns[0] and column.dtype.kind == "f" and column.dropna().is_unique
+        whole = column.dtype.kind == "f" and (column.dropna() % 1 == 0).all()
+        row_numbers = name == table.columns[0] and whole and column.dropna().is_unique
         if column.notna().any() and not row_numbers:
             announce(
                 f"A column with no name was left out; it holds {some(column.dropna())}. Name it to keep it."

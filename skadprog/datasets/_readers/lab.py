@@ -1,18 +1,20 @@
 """Any table of visits: long, wide, or with a row per test."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 from typing import Any
 
 import pandas as pd
 
-from skadprog.datasets._readers import per_test
+from skadprog.datasets._readers import cdisc, per_test, ppmi
 from skadprog.datasets._readers.cells import key, some
-from skadprog.datasets._readers.events import from_ppmi, from_redcap
-from skadprog.datasets._readers.files import load, tidy
+from skadprog.datasets._readers.files import Cells, load, tidy
 from skadprog.datasets._readers.layout import Layout, Options
+from skadprog.datasets._readers.redcap import from_redcap
+from skadprog.datasets._readers.repeats import PerTest
+from skadprog.datasets._readers.series import named_in_split
 from skadprog.datasets._readers.table import renamed, spread_from_entry, timed, visit_table, with_columns
-from skadprog.datasets._readers.times import PER_YEAR
+from skadprog.datasets._readers.times import PER_YEAR, unit_in
 from skadprog.datasets._readers.wide import lengthen
 
 
@@ -63,11 +65,13 @@ def read_visits(
         decimal : {".", ","}
             The decimal mark, where no number in the file tells.
         encoding : str
-            For text that is not UTF-8.
+            For text that is not UTF-8, also within a SAS, SPSS or R file.
         sheet : str or int
             The Excel sheet or R object, where several have the columns.
         repeated : {"first", "last", "mean"}
-            Which value holds where rows of one subject and time disagree. By default that is an error.
+            Which row holds where rows of one subject and time disagree. By default that is an error.
+        split : str or list of str
+            Columns that tell series apart, such as the eye. Each series gets a column, as in ``IOP (left)``.
 
     Returns
     -------
@@ -94,16 +98,26 @@ def read_visits(
     settings, when, rename = Options(**options), time or "time", dict(rename or {})
     ends, results = [end] if isinstance(end, str) else list(end), [test, value] if test and value else []
     layout = Layout(subject, [*ends, *results], text=["site"], clocks=[when, *ends])
-    table, is_cdisc = _read(path, layout, time, results, settings)
+    stored = load(path, layout, settings)
+    standard = cdisc.result_columns(stored.table)
+    is_cdisc = standard is not None
+    tests = None
+    if pair := results or standard:
+        if time and time not in stored.table:
+            raise ValueError(f"`time` names {time!r}, but the file has the columns {some(stored.table)}.")
+        keys = per_test.Keys(subject, when, *pair)
+        table, tests = _from_tests(stored, keys, is_cdisc, unit, layout, settings)
+    else:
+        table = tidy(stored, layout, settings)
     once = ["age"] if is_cdisc else []  # the standard's AGE is that at the start
     if when not in table:
         table, once = lengthen(table, subject, time, unit)
-    table = from_ppmi(from_redcap(table, subject, when), subject, when, settings)
-    if (key(subject), key(when)) == ("patno", "eventid"):
+    table = ppmi.from_ppmi(from_redcap(table, subject, when), subject, when, settings)
+    if ppmi.is_ppmi(subject) and key(when) in ppmi.EVENT:
         unit = "years"
-    elif is_cdisc and per_test.STUDY_DAY.fullmatch(key(when)):
+    elif is_cdisc and cdisc.STUDY_DAY.fullmatch(key(when)):
         unit = "days"
-        table = table.assign(**{name: per_test.from_day_one(table[name]) for name in layout.clocks})
+        table = table.assign(**{name: cdisc.from_day_one(table[name]) for name in layout.clocks})
     if absent := [name for name in rename if key(name) not in map(key, table.columns)]:
         raise ValueError(f"`rename` names {some(absent)}, but the file has {some(table.columns)}.")
 
@@ -114,21 +128,26 @@ def read_visits(
     shared = renamed(pd.DataFrame(columns=once), rename).columns.intersection(visits.columns)
     shared = shared if clock.dates is None else shared.difference(["date"])
     visits = spread_from_entry(visits, table[subject], clock.times if clock.in_years else None, shared)
-    return visit_table(visits, table[subject], clock.times, settings, clock.in_years)
+    return visit_table(visits, table[subject], clock.times, settings, clock.in_years, tests)
 
 
-def _read(
-    source: Any, layout: Layout, time: str | None, results: Sequence[str], options: Options
-) -> tuple[pd.DataFrame, bool]:
-    """The table with a column per measure, and whether it came from one of CDISC's."""
-    stored = load(source, layout, options)
-    table, cdisc, when = stored.table, per_test.cdisc_columns(stored.table), time or "time"
-    if not (results or cdisc):
-        return tidy(stored, layout, options), False
-    if time and time not in table:
-        raise ValueError(f"`time` names {time!r}, but the file has the columns {some(table.columns)}.")
-    table = table if when in table else with_columns(table, time="baseline")
-    test, value = results or cdisc or ()
-    keys = layout.subject, when, test, value
-    table = per_test.widen(per_test.measurements(table, *keys) if cdisc else table, *keys)
-    return tidy(replace(stored, table=table), layout, options), bool(cdisc)
+def _from_tests(
+    stored: Cells, keys: per_test.Keys, is_cdisc: bool, unit: str | None, layout: Layout, options: Options
+) -> tuple[pd.DataFrame, PerTest]:
+    """A table with a row per test, as one with a column per series."""
+    table = stored.table if keys.time in stored.table else with_columns(stored.table, time="baseline")
+    chosen = named_in_split(table.drop(columns=list(astuple(keys))), options.splits())
+    known = [*per_test.QUALIFIERS, *(ppmi.QUALIFIERS if ppmi.is_ppmi(keys.subject) else ())]
+    qualifiers = [name for name in table.columns if key(name) in known and name not in astuple(keys)]
+    if is_cdisc:
+        table = cdisc.measured_rows(table, keys)
+        table = cdisc.with_visit_times(table, keys, unit_in(unit), options)
+        qualifiers += cdisc.qualifiers(table)
+    table = per_test.with_series(table, keys, list(dict.fromkeys([*chosen, *qualifiers])))
+    unwanted: set[str] = set()
+    if is_cdisc:
+        table, unwanted = cdisc.with_descriptions(cdisc.chosen_rows(table, keys), keys)
+        ids = [name for name in table.columns if key(name) in cdisc.IDS]
+        layout = replace(layout, text=[*layout.text, *ids], codes=lambda name, values: ())
+    table, tests = per_test.widen(table, keys, unwanted.difference(layout.clocks))
+    return tidy(replace(stored, table=table), layout, options), tests

@@ -1,4 +1,4 @@
-"""Sex and diagnosis in one spelling. A label is known as a whole, or stays as it was typed."""
+"""The shared columns, with sex and diagnosis in one spelling. A label that is not known stays as typed."""
 
 import re
 
@@ -7,6 +7,17 @@ import pandas as pd
 from skadprog._table.visits import ordered_labels
 from skadprog.cohort._stages import ALZHEIMER
 from skadprog.datasets._readers import cells
+
+# The columns that describe a visit and are not markers, with the other names that people give them.
+SHARED = {
+    "date": ("visitdate", "examdate"),
+    "age": ("ageatvisit", "ageyears"),
+    "sex": ("gender",),
+    "education": ("educ", "educationyears", "yearsofeducation"),
+    "site": ("center", "centre"),
+    "dx": ("diagnosis",),
+}
+SHARED_KEYS = frozenset(SHARED).union(*SHARED.values())
 
 _AD = r"(ad|alzheimers?(disease)?)"
 _MCI = r"([el]?mci|mildcognitiveimpairment)"

@@ -1,6 +1,7 @@
 """What the user says of a file, and what its reader knows of it."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -9,10 +10,12 @@ from typing import Any
 import pandas as pd
 from numpy.typing import NDArray
 
-from skadprog.datasets._readers.cells import MISSING, key, some
+from skadprog.datasets._readers.cells import MISSING, announce, key, some
 
 FilePath = str | PathLike[str]
 HEAD = 100  # rows searched for the header, and for the decimal mark
+UTF_8 = "utf-8-sig"  # with or without a byte-order mark
+FORM_STATUS = "Complete?"  # REDCap's label for the last field of every form
 
 
 @dataclass(frozen=True)
@@ -22,9 +25,10 @@ class Options:
     missing: Any = ()
     dayfirst: bool | None = None
     decimal: str | None = None
-    encoding: str = "utf-8-sig"
+    encoding: str = UTF_8
     sheet: str | int | None = None
     repeated: str | None = None
+    split: str | Sequence[str] = ()
 
     def __post_init__(self) -> None:
         choices: dict[str, tuple] = {
@@ -40,9 +44,19 @@ class Options:
                 '0 is also the time of a visit. Name its columns, as in missing={"volume": [0]}.'
             )
 
+    def splits(self) -> list[str]:
+        return [self.split] if isinstance(self.split, str) else list(self.split or ())
+
+    def splits_by(self, column: str) -> bool:
+        return key(column) in map(key, self.splits())
+
     def names(self, column: str) -> bool:
         """Whether `missing` has an entry for this column."""
         return isinstance(self.missing, Mapping) and key(column) in map(key, self.missing)
+
+    def keeps_all(self, column: str) -> bool:
+        """Whether that entry is empty, which says that no number in the column is a code."""
+        return self.names(column) and not self.codes(column)
 
     def codes(self, column: str | None = None) -> list:
         """The user's codes for "missing" in a column, or those that hold in every column."""
@@ -66,8 +80,9 @@ class Layout:
     text: Collection[str] = ()  # never numbers
     clocks: Collection[str] = ()  # times, where 999 is as likely as any number
     use: Callable[[str], Any] | None = None  # whether any other column is wanted
-    codes: Callable[[str, NDArray], Collection[float]] | None = None  # the codes for "missing" among numbers
+    codes: Callable[[str, NDArray], Collection[float]] | None = None  # the dictionary's codes for "missing"
     blanks: frozenset[str] = frozenset()  # and those among text
+    labelled: bool = True  # whether the labels that SPSS and Stata give to numbers are wanted
     limits: bool = False  # whether the format has values such as >1700
     subject_pattern: str | None = None  # for a subject column whose name varies
     comment: str | None = None
@@ -88,6 +103,8 @@ class Layout:
         known = {key(name): name for name in spellings}
         names = [known.get(key(cell)) or " ".join(str(cell).split()) for cell in header]
         names = [name or f"Unnamed: {k}" for k, name in enumerate(names)]
+        if FORM_STATUS in names:
+            names = _numbered(names, keys=known.values())
         if len(set(names)) < len(names):
             index = pd.Index(names)
             raise ValueError(
@@ -102,3 +119,17 @@ class Layout:
             f"{HEAD} rows; its fullest row has {some(cell[:40] for cell in widest) or 'nothing'}. "
             "Check the file, the column names and the `encoding`."
         )
+
+
+def _numbered(labels: list[str], keys: Collection[str]) -> list[str]:
+    """REDCap's export of labels repeats those that several forms have. Only a key must be unique."""
+    seen: Counter[str] = Counter()
+    names = []
+    for label in labels:
+        seen[label] += 1
+        names.append(label if seen[label] == 1 or label in keys else f"{label} ({seen[label]})")
+    if fields := [
+        name for name, label in zip(names, labels, strict=True) if label not in (name, FORM_STATUS)
+    ]:
+        announce(f"Fields that share their label with an earlier one were numbered: {some(fields)}.")
+    return names

@@ -9,14 +9,15 @@ from numpy.typing import NDArray
 
 from skadprog._table.grades import grade_codes, grades_of
 from skadprog._table.visits import Visits, as_visits
-from skadprog.datasets._readers.cells import announce, some
-from skadprog.datasets._readers.table import SHARED
+from skadprog.datasets._readers.cells import announce, key, some
+from skadprog.datasets._readers.labels import SHARED
 
 OUTCOME = re.compile(
     r"(?<![a-z])(conver(t|s)|progress(ed|or)|onset|death|died|deceased|surviv|censor|drop.?out|future|outcome"
     r"|(final|last|next).?(dx|diag|visit)|(time|years|months|days).?(to|until)(?![a-z]))",
     re.IGNORECASE,
 )
+VISIT_NUMBER = re.compile(r"a?visit(n|no|nr|num|number|dy)?")  # also as SDTM and ADaM name it
 MIN_SUBJECTS = 5  # with fewer seen twice, a real marker may stand still by chance
 
 
@@ -26,7 +27,7 @@ def select_markers(visits: pd.DataFrame, keep: str | Sequence[Hashable] = ()) ->
     Markers are the numeric and ordered categorical columns with any value, and the yes/no columns that change
     within someone, other than ``age``, ``sex``, ``education``, ``site`` and ``dx``. Columns that may tell the
     future are left out with a warning: those named like an outcome (``converted``, ``years_to_onset``), and
-    those that within subjects stand still or only follow the clock.
+    those that within subjects stand still or only follow the clock. So are the numbers of the visits.
 
     Parameters
     ----------
@@ -51,6 +52,9 @@ def select_markers(visits: pd.DataFrame, keep: str | Sequence[Hashable] = ()) ->
     table = as_visits(visits)
     kept = table.find(keep, "keep")
     names = [name for name in table.columns if name not in (*SHARED, *kept) and _is_measured(table, name)]
+    if counts := [name for name in names if VISIT_NUMBER.fullmatch(key(name))]:
+        announce(f"The numbers of the visits are no markers, and were left out: {some(counts)}.")
+        names = [name for name in names if name not in counts]
     doubtful = {name: OUTCOME.search(str(name)) or _follows_clock(table, name) for name in names}
     if left_out := [name for name in names if doubtful[name]]:
         announce(

@@ -1,4 +1,9 @@
-"""The Uniform Data Set of the National Alzheimer's Coordinating Center."""
+"""The Uniform Data Set of the National Alzheimer's Coordinating Center.
+
+The codes are those of NACC's forms A1, B4, B6 and C2 (github.com/naccdata/uniform-data-set), and for the
+names that begin with NACC, of its rules for derived variables (github.com/naccdata/nacc-attribute-deriver).
+The older battery, form C1, is taken to have the codes of C2.
+"""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -7,8 +12,9 @@ import numpy as np
 import pandas as pd
 
 from skadprog.datasets._readers import cells
+from skadprog.datasets._readers.cells import announce, some
 from skadprog.datasets._readers.dates import read_dates
-from skadprog.datasets._readers.files import read_table
+from skadprog.datasets._readers.files import load, tidy
 from skadprog.datasets._readers.layout import Layout, Options
 from skadprog.datasets._readers.table import visit_table, with_columns
 from skadprog.datasets._readers.times import PER_YEAR, elapsed
@@ -35,6 +41,11 @@ DESCRIPTIONS = {
     "EDUC": (99,),
     "NACCNE4S": (9,),
 }
+# Death, autopsy and the length of follow-up tell the future; the rest is book-keeping.
+LEFT_OUT = (
+    *("NACCDIED", "NACCYOD", "NACCMOD", "NACCDAGE", "NACCAUTP", "NACCAVST", "NACCNVST", "NACCDAYS"),
+    *("NACCVNUM", "PACKET", "FORMVER"),
+)
 
 
 def read_nacc(
@@ -43,8 +54,8 @@ def read_nacc(
     """Read a NACC Uniform Data Set (UDS) file.
 
     Only the columns whose codes for "missing" are known are read: the summary scores of the test
-    batteries, the CDR and the depression scale. The others include death, autopsy and the number of
-    visits, which tell the future.
+    batteries, the CDR and the depression scale. A warning counts the others. Death, autopsy and the number
+    of visits tell the future, and are left out.
 
     Parameters
     ----------
@@ -86,8 +97,16 @@ def read_nacc(
         clocks=["NACCFDYS"],
         use=lambda name: False,
         codes=lambda name, values: [NOT_ON_FORM, *codes[name]],
+        labelled=False,
     )
-    table = read_table(path, layout, settings)
+    stored = load(path, layout, settings)
+    table = tidy(stored, layout, settings)
+    unread = [name for name in stored.table if name not in table and name.upper() not in LEFT_OUT]
+    if unread := [name for name in unread if not name.startswith("Unnamed: ")]:
+        announce(
+            f"{len(unread)} columns were not read, as their codes for a gap are not known: {some(unread)}. "
+            "Name those that you need in `extra`."
+        )
     values = pd.DataFrame({name: cells.numbers(table[name]) for name in codes if name in table}, table.index)
     source = values.reindex(columns=list(DESCRIPTIONS))
 

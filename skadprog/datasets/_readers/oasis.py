@@ -1,4 +1,7 @@
-"""The Open Access Series of Imaging Studies: the table of OASIS-2, and the CDR table of OASIS-3."""
+"""The Open Access Series of Imaging Studies: the table of OASIS-2, and the CDR table of OASIS-3.
+
+Names and labels are those in the tables themselves: oasis_longitudinal, and OASIS3_UDSb4_cdr.
+"""
 
 import re
 from dataclasses import replace
@@ -8,25 +11,30 @@ import numpy as np
 import pandas as pd
 
 from skadprog.datasets._readers import cells
-from skadprog.datasets._readers.cells import some
+from skadprog.datasets._readers.cells import key, some
 from skadprog.datasets._readers.files import read_table
 from skadprog.datasets._readers.layout import Layout, Options
 from skadprog.datasets._readers.table import visit_table, with_columns, with_demographics, with_shared_names
 from skadprog.datasets._readers.times import PER_YEAR
 
-MARKERS = ("MMSE", "eTIV", "nWBV", "ASF", "CDRSUM")
+MARKERS = ("MMSE", "eTIV", "nWBV", "ASF", "CDRSUM", "CDR")
 DAYS = ("MR Delay", "days_to_visit")
 OTHER_NAMES = {"M/F": "Sex", "Gender": "Sex", "CDRTOT": "CDR"}
+LEFT_OUT = re.compile(r"group|ageatdeath|visit|dx\dcode")  # the future, and the numbers of labels
 LAYOUT = Layout(
     "Subject ID",
-    names=[*MARKERS, *OTHER_NAMES, "Age", "age at visit", "Sex", "EDUC", "CDR", "SES"],
+    names=[*MARKERS, *OTHER_NAMES, "Age", "age at visit", "Sex", "EDUC", "SES"],
     text=["MRI ID", "Hand", "OASIS_session_label", "dx1", "APOE"],
     clocks=DAYS,
-    use=lambda name: False,
+    use=lambda name: not LEFT_OUT.fullmatch(key(name)),
     subject_pattern="subjectid|oasisid",
 )
 # OASIS-3's diagnoses of AD go on with what comes with it, as in "AD dem w/depresss, not contribut".
 ALZHEIMERS = re.compile(r"(ad dem|dat\b)(?!.*cannot be primary)", re.IGNORECASE)
+# Not those that begin with "uncertain" or "incipient".
+OTHER_DEMENTIA = re.compile(
+    r"dlbd|vascular dem|frontotemporal dem|dementia/pd|non.ad dem|ad dem cannot be primary", re.IGNORECASE
+)
 
 
 def read_oasis(path: Any, *, demographics: Any = None, **options: Any) -> pd.DataFrame:
@@ -46,8 +54,8 @@ def read_oasis(path: Any, *, demographics: Any = None, **options: Any) -> pd.Dat
     visits : DataFrame
         Indexed by subject and years from entry, with ``age``, ``sex``, ``education`` and ``dx``: CN at a
         ``CDR`` of 0, MCI at 0.5 and AD above. In OASIS-3 the clinician's ``dx1`` tells AD, also at 0.5,
-        from ``other dementia``. ``CDR`` is kept as text, since as a marker it would give the diagnosis
-        away. ``Group`` tells the future, and is left out.
+        from ``other dementia``. ``CDR`` is a marker: drop it to classify ``dx``, which is made from it.
+        ``Group`` tells the future, and is left out.
 
     Examples
     --------
@@ -57,8 +65,8 @@ def read_oasis(path: Any, *, demographics: Any = None, **options: Any) -> pd.Dat
     >>> path = Path(mkdtemp()) / "oasis_longitudinal.csv"
     >>> _ = path.write_text("Subject ID,Group,MR Delay,CDR,MMSE\\nOAS2_9001,Converted,1461,0.5,27\\n")
     >>> read_oasis(path).reset_index()
-         subject  time   dx  CDR  MMSE
-    0  OAS2_9001   4.0  MCI  0.5  27.0
+         subject  time   dx  MMSE  CDR
+    0  OAS2_9001   4.0  MCI  27.0  0.5
     """
     settings = Options(**options)
     table, subject = _read(path, LAYOUT, settings)
@@ -69,15 +77,14 @@ def read_oasis(path: Any, *, demographics: Any = None, **options: Any) -> pd.Dat
             "Read other tables with read_visits."
         )
     if demographics is not None:
-        table = with_demographics(
-            table, subject, *_read(demographics, replace(LAYOUT, whole=False), settings)
-        )
+        layout = replace(LAYOUT, whole=False, use=lambda name: False)
+        table = with_demographics(table, subject, *_read(demographics, layout, settings))
     years, sex = cells.numbers(table.pop(days)) / PER_YEAR["day"], table.get("Sex")
     visits = with_columns(
         table,
         dx=_diagnosis(table),
         Sex=None if sex is None else cells.decoded(sex, {"1": "M", "2": "F"}),
-        **{name: cells.text(table[name]) for name in ("CDR", "SES") if name in table},
+        SES=cells.text(table["SES"]) if "SES" in table else None,
         **{name: cells.numbers(table[name]) for name in MARKERS if name in table},
     )
     return visit_table(with_shared_names(visits), subject, years, settings)
@@ -96,6 +103,7 @@ def _diagnosis(table: pd.DataFrame) -> pd.Series:
     if "dx1" not in table:
         return dx
     alzheimers = cells.each(table["dx1"], lambda label: bool(ALZHEIMERS.match(label)))
-    return dx.mask(alzheimers.isin([True]) & (cdr > 0), "AD").mask(
-        alzheimers.isin([False]) & (cdr >= 1), "other dementia"
-    )
+    other = cells.each(table["dx1"], lambda label: bool(OTHER_DEMENTIA.match(label)))
+    dx = dx.mask(alzheimers.isin([True]) & (cdr > 0), "AD")
+    dx = dx.mask(other.isin([True]) & (cdr > 0), "other dementia")
+    return dx.mask(alzheimers.isin([False]) & (cdr >= 1), "other dementia")

@@ -1,109 +1,63 @@
-"""A row per test, as in CDISC's tables, becomes a row per visit."""
+"""A row per test becomes a row per visit."""
 
-import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 import pandas as pd
 
 from skadprog.datasets._readers import cells
 from skadprog.datasets._readers.cells import announce, key, some
-from skadprog.datasets._readers.times import PER_YEAR, unit_in
+from skadprog.datasets._readers.repeats import PerTest
+from skadprog.datasets._readers.series import split_tests
 
-STUDY_DAY = re.compile(r"(a|[a-z]{2})dy")
-DATE = re.compile(r"adt|[a-z]{2}dtc")
-# These describe a test or a row, even where a visit has only one.
-OF_A_TEST = re.compile(
-    r"param.*|parcat.*|aval.*|base.*|p?chg.*|dtype|ablfl|anl\d\dfl|aseq|ageu"
-    r"|[a-z]{2}(test|s?cat|orres|orresu|stresc|stresu|seq|stat|blfl|drvfl)"
-)
+# What people call a column that tells the series of one test apart.
+QUALIFIERS = ("specimen", "tracer", "assay", "method", "unit", "units")
 
 
-def cdisc_columns(table: pd.DataFrame) -> tuple[str, str] | None:
-    """The columns with the name and the result of a test: ADaM's, or those of an SDTM domain."""
-    names = {key(name): name for name in table.columns}
-    pairs = [
-        ("paramcd", "aval"),
-        ("param", "aval"),
-        *((k, f"{k[:2]}stresn") for k in names if k[2:] == "testcd"),
-    ]
-    return next(((names[test], names[value]) for test, value in pairs if {test, value} <= set(names)), None)
+@dataclass(frozen=True)
+class Keys:
+    """The columns that say whose result a row holds, when, and of what."""
+
+    subject: str
+    time: str
+    test: str
+    value: str
 
 
-def widen(table: pd.DataFrame, subject: str, time: str, test: str, value: str) -> pd.DataFrame:
+def with_series(table: pd.DataFrame, keys: Keys, qualifiers: Sequence[str]) -> pd.DataFrame:
+    """The table with a name in the column of tests for each series."""
+    names = cells.in_one_case(cells.text(table[keys.test], {""}))
+    measured = cells.text(table[keys.value]).notna()
+    cells.refuse(table[keys.value], names.isna() & measured, f"but {keys.test!r} is empty. Name the test.")
+    return split_tests(table.assign(**{keys.test: names}), keys.test, qualifiers, measured)
+
+
+def widen(table: pd.DataFrame, keys: Keys, unwanted: Collection[str]) -> tuple[pd.DataFrame, PerTest]:
     """A column per test. A test that a visit has twice makes a second row, for `repeated` to settle."""
-    typed: dict[str, str] = {}
-    names = cells.each(cells.text(table[test], {""}), lambda name: typed.setdefault(name.casefold(), name))
-    cells.refuse(
-        table[value],
-        names.isna() & cells.text(table[value]).notna(),
-        f"but {test!r} is empty. Name the test.",
-    )
-    if clash := [name for name in names.dropna().unique() if key(name) in (key(subject), key(time))]:
+    names = table[keys.test]
+    tests = names.dropna().unique()
+    if clash := [name for name in tests if key(name) in (key(keys.subject), key(keys.time))]:
         raise ValueError(
-            f"Column {test!r} has a test named {clash[0]!r}, like a key of the table. Rename it."
+            f"Column {keys.test!r} has a test named {clash[0]!r}, like a key of the table. Rename it."
         )
-    visit = _codes(table[subject]) * (len(table) + 1) + _codes(table[time])
-    turn = names.groupby([visit, names], dropna=False).cumcount()
+    visit = cells.combinations(table[keys.subject], table[keys.time])
+    untimed = cells.text(table[keys.time]).isna()
+    visit = visit.mask(
+        untimed, -untimed.cumsum()
+    )  # such rows stay apart, to be counted when they are left out
+    record = cells.combinations(visit, names)
+    turn = record.groupby(record).cumcount().where(names.notna(), 0)
     row = table.index.to_series().groupby([visit, turn]).transform("first")
-    results = pd.DataFrame({"row": row, "test": names, "value": table[value]})[names.notna()]
-    results = results.pivot(index="row", columns="test", values="value")[names.dropna().unique()]
-    others = table.columns.difference([subject, time, test, value], sort=False)
-    varying = [name for name in others if _varies(table[name], row) or name in results]
+    results = pd.DataFrame({"row": row, "test": names, "value": table[keys.value]})[names.notna()]
+    results = results.pivot(index="row", columns="test", values="value")[tests]
+
+    others = table.columns.difference([keys.subject, keys.time, keys.test, keys.value], sort=False)
+    twice = record.duplicated(keep=False) & names.notna()
+    differences = [name for name in others if cells.varies(table[name][twice], record[twice])]
+    wanted = others.difference(list(unwanted), sort=False)
+    varying = [name for name in wanted if cells.varies(table[name], row) or name in results]
     if varying:
         announce(f"Columns that differ between the tests of a visit were left out: {some(varying)}.")
-    described = table.drop(columns=[test, value, *varying])
+    described = table.drop(columns=[keys.test, keys.value, *unwanted, *varying])
     described = described.mask(described.isin([""])).groupby(row).first()
-    return described.join(results.rename_axis(columns=None))
-
-
-def measurements(table: pd.DataFrame, subject: str, time: str, test: str, value: str) -> pd.DataFrame:
-    """The rows of a CDISC table that were measured, and the columns that describe a visit or a subject."""
-    names = {key(name): name for name in table.columns}
-    if "dtype" in names and (derived := cells.text(table[names["dtype"]]).dropna()).size:
-        announce(
-            f"{len(derived)} rows were left out, as their DTYPE ({some(derived.unique())}) says that they "
-            "were carried forward or derived, and not measured."
-        )
-        table = table.drop(index=derived.index)
-    if "anl01fl" in names:  # the trial's own choice among the results in one window
-        chosen = cells.text(table[names["anl01fl"]]).isin(["Y", "y"])
-        spare = ~chosen & chosen.groupby([table[subject], table[time], table[test]]).transform("any").eq(True)
-        if spare.any():
-            announce(f"{spare.sum()} repeated results were left out, keeping those that ANL01FL marks.")
-            table = table[~spare]
-    # Tests are taken at different hours of one visit.
-    new = {
-        name: cells.each(table[name], lambda cell: re.sub(r"T\d.*", "", str(cell)))
-        for name in table.columns
-        if DATE.fullmatch(key(name)) and table[name].dtype.kind == "O"
-    }
-    unwanted = [
-        name
-        for name in table.columns.difference([subject, time, test, value], sort=False)
-        if OF_A_TEST.fullmatch(key(name))
-        or (_is_numeric(table[name]) and _varies(table[name], table[subject]))
-    ]
-    if {"age", "ageu"} <= set(names) and _is_numeric(table[names["age"]]):
-        per_year = table[names["ageu"]].astype(object).map(lambda unit: PER_YEAR[unit_in(unit) or "year"])
-        new[names["age"]] = cells.numbers(table[names["age"]]) / per_year
-    date = next(filter(DATE.fullmatch, names), key(time))
-    shared = {"siteid": "site"} | ({} if date == key(time) else {date: "date"})
-    renamed = {names[old]: name for old, name in shared.items() if old in names and name not in names}
-    return table.assign(**new).drop(columns=unwanted).rename(columns=renamed)
-
-
-def from_day_one(days: pd.Series) -> pd.Series:
-    """Study days have no 0: day 1 is the start, and day -1 the day before."""
-    days = cells.numbers(days)
-    return days - (days > 0)
-
-
-def _is_numeric(column: pd.Series) -> bool:
-    return bool(pd.to_numeric(cells.text(column).dropna().drop_duplicates(), errors="coerce").notna().all())
-
-
-def _codes(column: pd.Series) -> pd.Series:
-    return pd.Series(pd.factorize(cells.text(column, {""}))[0], column.index)
-
-
-def _varies(column: pd.Series, within: pd.Series) -> bool:
-    return bool(cells.text(column).groupby(within).nunique().max() > 1)
+    return described.join(results.rename_axis(columns=None)), PerTest(set(tests), differences)

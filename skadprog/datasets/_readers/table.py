@@ -12,19 +12,12 @@ from skadprog.datasets._readers import cells
 from skadprog.datasets._readers.ages import with_age_at_visit
 from skadprog.datasets._readers.cells import announce, key, some
 from skadprog.datasets._readers.dates import read_dates
-from skadprog.datasets._readers.labels import graded_diagnosis, shared_spelling
+from skadprog.datasets._readers.labels import SHARED, graded_diagnosis, shared_spelling
 from skadprog.datasets._readers.layout import Options
+from skadprog.datasets._readers.repeats import PerTest, is_measured, merge_repeats
+from skadprog.datasets._readers.series import named_in_split, split_columns
 from skadprog.datasets._readers.times import Clock, elapsed, read_clock, unit_in
 
-# The columns that describe a visit and are not markers, with the other names that people give them.
-SHARED = {
-    "date": ("visitdate", "examdate"),
-    "age": ("ageatvisit", "ageyears"),
-    "sex": ("gender",),
-    "education": ("educ", "educationyears", "yearsofeducation"),
-    "site": ("center", "centre"),
-    "dx": ("diagnosis",),
-}
 AGE = re.compile(r"age(atvisit)?(in)?(years|yrs|months|weeks|days)?")
 LIFELONG = ("sex", "education")  # often typed at one visit only
 
@@ -107,9 +100,19 @@ def spread_from_entry(
 
 
 def visit_table(
-    table: pd.DataFrame, subject: pd.Series, time: pd.Series, options: Options, in_years: bool = True
+    table: pd.DataFrame,
+    subject: pd.Series,
+    time: pd.Series,
+    options: Options,
+    in_years: bool = True,
+    tests: PerTest | None = None,
 ) -> pd.DataFrame:
     """Index a table by subject and time, with the shared columns first and in one spelling."""
+    if options.split and tests is None:
+        by = table[named_in_split(table, options.splits())]
+        table = table.drop(columns=by.columns)
+        measures = [name for name, column in table.items() if is_measured(column)]
+        table = split_columns(table, by, measures, cells.combinations(subject, time))
     shared = {}
     for name in filter(table.columns.__contains__, SHARED):
         column = table[name]
@@ -138,7 +141,7 @@ def visit_table(
     keys = [subject[~undated].tolist(), time[~undated].to_numpy(dtype=float)]
     table = table.set_axis(pd.MultiIndex.from_arrays(keys, names=KEYS))
     _check_ids(table.index.levels[0])
-    return with_age_at_visit(_sorted(_merge_repeats(table, options.repeated)), in_years)
+    return with_age_at_visit(_sorted(merge_repeats(table, options.repeated, tests)), in_years)
 
 
 def _carried(column: pd.Series, subject: pd.Series) -> pd.Series:
@@ -178,33 +181,3 @@ def _check_ids(subjects: pd.Index) -> None:
             f"The ids {some(sorted(alike, key=loose_id))} differ only in letter case or leading zeros. "
             "Spell each person's id in one way, and give different people different ids."
         )
-
-
-def _merge_repeats(table: pd.DataFrame, repeated: str | None) -> pd.DataFrame:
-    twice = table.index.duplicated(keep=False)
-    if not twice.any():
-        return table
-    groups = table[twice].groupby(level=list(KEYS))
-    numbers = [name for name, dtype in table.dtypes.items() if dtype.kind == "f"]
-    graded = [name for name, dtype in table.dtypes.items() if dtype.name in ("boolean", "category")]
-    # Other labels, such as a visit's code, may differ.
-    measured, averaged = {*SHARED, *numbers, *graded}, {"date", *numbers} if repeated == "mean" else set()
-    must_agree = [name for name in table.columns if name in measured and name not in averaged]
-    differ = groups.nunique()[must_agree] > 1
-    if repeated in (None, "mean") and differ.to_numpy().any():
-        row, column = np.argwhere(differ.to_numpy())[0]
-        raise ValueError(
-            "Subject {} has several rows at time {:g}".format(*differ.index[row])
-            + f", which differ in {differ.columns[column]!r}. Check the time column, correct the file, or "
-            'say which value holds: repeated="first", "last" or, for numbers, "mean".'
-        )
-    merged = groups.last() if repeated == "last" else groups.first()
-    if repeated == "mean":
-        merged[numbers] = groups[numbers].mean()
-    announce(
-        f"{twice.sum()} rows that repeat a subject and time were merged into {len(merged)} visit(s), "
-        f"for subject {some(merged.index.unique(0))}."
-    )
-    table = table[~table.index.duplicated()].copy()
-    table.loc[merged.index] = merged
-    return table

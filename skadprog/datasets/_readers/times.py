@@ -74,6 +74,31 @@ def set_by(subject: pd.Series, years: pd.Series, other: pd.Series) -> pd.Series:
     return years + subject.map(offsets).astype(float)
 
 
+def on_schedule(subject: pd.Series, planned: pd.Series, actual: pd.Series) -> pd.Series:
+    """The planned times, and times for the other visits that keep the order of the `actual` clock.
+
+    A visit off the schedule counts from the planned visit before it. Where that would pass the next one, the
+    visits between the two are drawn together.
+    """
+    visits = pd.DataFrame({"subject": subject, "planned": planned, "actual": actual}).dropna(subset="subject")
+    first_day = visits.groupby(["subject", "planned"])["actual"].transform("min")
+    visits = visits.assign(actual=first_day.fillna(visits["actual"])).dropna(subset="actual")
+    visits = visits.sort_values(["subject", "actual", "planned"])
+    own = visits["subject"]
+    in_order = visits["planned"] == visits["planned"].groupby(own).cummax()
+    fixed = visits[["planned", "actual"]].where(in_order)
+    before = fixed.groupby(own).ffill()
+    after = fixed.groupby(own).bfill()
+
+    since = visits["actual"] - before["actual"]
+    room = after["planned"] - before["planned"]
+    crowded = (since >= room).where(~in_order, False).groupby([own, before["planned"]]).transform("any")
+    pace = (room / (after["actual"] - before["actual"])).where(crowded.isin([True]), 1.0)
+    years = before["planned"] + since * pace
+    years = years.fillna(after["planned"] - (after["actual"] - visits["actual"]))  # before the first
+    return years.reindex(planned.index).fillna(planned)
+
+
 @dataclass(frozen=True)
 class Clock:
     """The times in a column, and how they were given."""
