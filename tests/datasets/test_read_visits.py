@@ -56,6 +56,7 @@ def expected():
         with_dates("3 Apr 2011", '"April 23, 2015"', "05-Jan-12"),
         with_dates("03apr2011", "23APR2015:00:00:00", "05jan2012"),
         CLEAN.replace("AD,", "AD,.a"),
+        CLEAN.replace("007", "００７", 1),
         '"id" "date" "sex" "dx" "volume"\n"1" "007" 2011-04-03 "F" "MCI" 1234.5\n'
         '"2" "007" 2015-04-23 "F" "AD" NA\n"3" "NA" 2012-01-05 "M" "CN" -0.25\n',
         with_dates("20110403", "20150423", "20120105"),

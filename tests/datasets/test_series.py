@@ -106,3 +106,9 @@ def test_of_rows_that_disagree_one_holds_as_a_whole(write, repeated, row):
     path = write("subject,time,x,y,other_form,z\na,0,1,,,\na,0,,,7,\na,0,2,5,,9\n")
     with pytest.warns(UserWarning, match=f"1 of the rows disagree with the {repeated}"):
         assert_array_equal(read_visits(path, repeated=repeated), [row])
+
+
+def test_two_ppmi_events_at_one_time_are_named(write):
+    path = write("PATNO,EVENT_ID,INFODT,NP3TOT\n1,SC,03/2021,18\n1,BL,03/2021,20\n")
+    with pytest.raises(ValueError, match="apart by 'EVENT_ID code'"):
+        read_visits(path, "PATNO", "EVENT_ID")

@@ -1,4 +1,7 @@
-"""The participants, sessions, scans and phenotype tables of a BIDS data set."""
+"""The participants, sessions, scans and phenotype tables of a BIDS data set.
+
+Names and codes are those of the BIDS specification, under "Data summary files".
+"""
 
 from pathlib import Path
 from typing import Any

@@ -44,6 +44,7 @@ OF_A_TEST = re.compile(
     r"|aw(range|target|tdiff|lo|hi|u)|a(st|en)?(dy|tm|dtm)"
     r"|--(test|testcd|nam|(en)?dy|tptnum|repnum|(grp|ref|sp|lnk)id|lnkgrp)"
 )
+LIFETIME = 150  # years
 IDS = ("studyid", "subjid", "siteid")
 
 
@@ -125,6 +126,7 @@ def with_visit_times(table: pd.DataFrame, keys: Keys, unit: str | None, options:
     if (date := names.get("adt") or names.get("--dtc")) and years.isna().any():
         dates = read_dates(cells.text(table[date], options.blanks(date)), options.dayfirst)
         years = years.fillna(on_schedule(subject, planned, elapsed(subject, dates)))
+    cells.refuse(labels, years.abs() > LIFETIME, "whose name or study day is beyond a lifetime. Correct it.")
     return table if years.isna().all() else table.assign(**{keys.time: (years * YEAR).dt.round("s")})
 
 

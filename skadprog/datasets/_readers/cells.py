@@ -26,6 +26,7 @@ NUMBER = {
     for mark, other in [(".", ","), (",", ".")]
 }
 INVISIBLE = re.compile("[\0\x1a\u200b\u200e\u200f\u2060\ufeff]")
+WIDE_DIGITS = str.maketrans("０１２３４５６７８９．", "0123456789.")
 TIDY = re.compile(r"[0-9A-Za-z_:/-]+")  # most ids, labels and dates
 LIMIT = re.compile(r"^[<>≤≥]=? ?|(?<=\d)\+$")
 
@@ -63,7 +64,8 @@ def text(column: pd.Series, missing: Collection = MISSING) -> pd.Series:
     def label(value: Any) -> Any:
         if isinstance(value, str) and TIDY.fullmatch(value):
             return np.nan if value in missing else value
-        value = " ".join(unicodedata.normalize("NFC", INVISIBLE.sub("", str(value))).split())
+        value = INVISIBLE.sub("", str(value)).translate(WIDE_DIGITS)
+        value = " ".join(unicodedata.normalize("NFC", value).split())
         return np.nan if value in missing else re.sub(r"^(\d+)\.0$", r"\1", value)
 
     return each(column, label)

@@ -1,4 +1,7 @@
-"""The tables that FreeSurfer's asegstats2table and aparcstats2table write."""
+"""The tables that FreeSurfer's asegstats2table and aparcstats2table write.
+
+The structures' names are those of the page MorphometryStats in FreeSurfer's wiki.
+"""
 
 import re
 from collections.abc import Sequence

@@ -15,7 +15,7 @@ from skadprog.datasets._readers.cells import MISSING, announce, key, some
 FilePath = str | PathLike[str]
 HEAD = 100  # rows searched for the header, and for the decimal mark
 UTF_8 = "utf-8-sig"  # with or without a byte-order mark
-FORM_STATUS = "Complete?"  # REDCap's label for the last field of every form
+FORM_STATUS = "complete?"  # REDCap's label for the last field of every form
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class Layout:
         known = {key(name): name for name in spellings}
         names = [known.get(key(cell)) or " ".join(str(cell).split()) for cell in header]
         names = [name or f"Unnamed: {k}" for k, name in enumerate(names)]
-        if FORM_STATUS in names:
+        if FORM_STATUS in map(str.lower, names):
             names = _numbered(names, keys=known.values())
         if len(set(names)) < len(names):
             index = pd.Index(names)
@@ -128,8 +128,6 @@ def _numbered(labels: list[str], keys: Collection[str]) -> list[str]:
     for label in labels:
         seen[label] += 1
         names.append(label if seen[label] == 1 or label in keys else f"{label} ({seen[label]})")
-    if fields := [
-        name for name, label in zip(names, labels, strict=True) if label not in (name, FORM_STATUS)
-    ]:
+    if fields := [name for name in names if name not in seen and not name.lower().startswith(FORM_STATUS)]:
         announce(f"Fields that share their label with an earlier one were numbered: {some(fields)}.")
     return names

@@ -1,6 +1,6 @@
 """The Open Access Series of Imaging Studies: the table of OASIS-2, and the CDR table of OASIS-3.
 
-Names and labels are those in the tables themselves: oasis_longitudinal, and OASIS3_UDSb4_cdr.
+Names and labels are those that the tables themselves use.
 """
 
 import re

@@ -59,5 +59,6 @@ def widen(table: pd.DataFrame, keys: Keys, unwanted: Collection[str]) -> tuple[p
     if varying:
         announce(f"Columns that differ between the tests of a visit were left out: {some(varying)}.")
     described = table.drop(columns=[keys.test, keys.value, *unwanted, *varying])
-    described = described.mask(described.isin([""])).groupby(row).first()
+    text = described.select_dtypes(exclude=["datetime", "datetimetz", "timedelta"])
+    described = described.assign(**text.mask(text.isin([""]))).groupby(row).first()
     return described.join(results.rename_axis(columns=None)), PerTest(set(tests), differences)

@@ -59,15 +59,18 @@ def _with_times(
     event = cells.each(cells.text(table[time]), str.upper)
     planned = event.map(MONTHS).astype(float) / 12
     screening = planned.mask(event == "SC", 0.0)  # for those who have no planned visit with a date
-    if day is None:
-        return table.assign(**{time: screening})
-    date = read_dates(table[day], options.dayfirst)
-    first_day = date.groupby([table[subject], event]).transform("min")
-    date = date.mask(planned.notna(), first_day)  # the exams of one visit may fall in two months
-    actual = elapsed(table[subject], date)
-    years = on_schedule(table[subject], planned, actual)
-    years = years.fillna(on_schedule(table[subject], screening, actual))
-    return with_columns(table.drop(columns=day).assign(**{time: years}), date=date)
+    years = screening
+    if day is not None:
+        date = read_dates(table[day], options.dayfirst)
+        first_day = date.groupby([table[subject], event]).transform("min")
+        date = date.mask(planned.notna(), first_day)  # the exams of one visit may fall in two months
+        actual = elapsed(table[subject], date)
+        years = on_schedule(table[subject], planned, actual)
+        years = years.fillna(on_schedule(table[subject], screening, actual))
+        table = with_columns(table.drop(columns=day), date=date)
+    if cells.varies(event, cells.combinations(table[subject], years).where(years.notna())):
+        table = table.assign(**{f"{time} code": event})  # such as SC and BL, for a message to name
+    return table.assign(**{time: years})
 
 
 def _by_state(table: pd.DataFrame, subject: str, time: str) -> pd.DataFrame:
