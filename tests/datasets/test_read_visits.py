@@ -384,6 +384,8 @@ def test_a_sas_file_in_a_windows_encoding(tmp_path):
     table = pd.DataFrame({"SUBJECT": ["a"], "MMSE": 28.0, "NOTE": "caf#"}).astype({"SUBJECT": object})
     pytest.importorskip("pyreadstat").write_xport(table, str(path), file_format_version=5)
     path.write_bytes(path.read_bytes().replace(b"caf#", b"caf\xe9"))
+    with pytest.raises(ValueError, match="`encoding`"):
+        read_visits(path)
     for encoding in ("cp1252", "latin-1"):
         assert read_visits(path, encoding=encoding)["NOTE"].item() == "café"
 

@@ -138,12 +138,13 @@ def _from_tests(
     table = stored.table if keys.time in stored.table else with_columns(stored.table, time="baseline")
     chosen = named_in_split(table.drop(columns=list(astuple(keys))), options.splits())
     known = [*per_test.QUALIFIERS, *(ppmi.QUALIFIERS if ppmi.is_ppmi(keys.subject) else ())]
-    qualifiers = [name for name in table.columns if key(name) in known and name not in astuple(keys)]
+    qualifiers = [name for name in table.columns if key(name) in known]
     if is_cdisc:
         table = cdisc.measured_rows(table, keys)
         table = cdisc.with_visit_times(table, keys, unit_in(unit), options)
         qualifiers += cdisc.qualifiers(table)
-    table = per_test.with_series(table, keys, list(dict.fromkeys([*chosen, *qualifiers])))
+    by = [name for name in dict.fromkeys([*chosen, *qualifiers]) if name not in astuple(keys)]
+    table = per_test.with_series(table, keys, by)
     unwanted: set[str] = set()
     if is_cdisc:
         table, unwanted = cdisc.with_descriptions(cdisc.chosen_rows(table, keys), keys)
