@@ -118,8 +118,7 @@ def _without_codes(values: NDArray, name: str, layout: Layout, options: Options)
                 f"Column {name!r} holds {some(doubtful)}, far from its other values. The study has no such "
                 "code, so it was kept. Name it in `missing` if it means not measured."
             )
-        has_any = np.fmin.reduce(values, initial=0) <= max(SURE_CODES)
-        usual = sorted(SURE_CODES.intersection(values)) if has_any else []
+        usual = sorted(SURE_CODES.intersection(values[values < 0]))
     return (np.where(np.isin(values, usual), np.nan, values) if usual else values), usual
 
 

@@ -98,17 +98,7 @@ def read_visits(
     settings, when, rename = Options(**options), time or "time", dict(rename or {})
     ends, results = [end] if isinstance(end, str) else list(end), [test, value] if test and value else []
     layout = Layout(subject, [*ends, *results], text=["site"], clocks=[when, *ends])
-    stored = load(path, layout, settings)
-    standard = cdisc.result_columns(stored.table)
-    is_cdisc = standard is not None
-    tests = None
-    if pair := results or standard:
-        if time and time not in stored.table:
-            raise ValueError(f"`time` names {time!r}, but the file has the columns {some(stored.table)}.")
-        keys = per_test.Keys(subject, when, *pair)
-        table, tests = _from_tests(stored, keys, is_cdisc, unit, layout, settings)
-    else:
-        table = tidy(stored, layout, settings)
+    table, is_cdisc, tests = _read(path, layout, time, results, unit, settings)
     once = ["age"] if is_cdisc else []  # the standard's AGE is that at the start
     if when not in table:
         table, once = lengthen(table, subject, time, unit)
@@ -129,6 +119,23 @@ def read_visits(
     shared = shared if clock.dates is None else shared.difference(["date"])
     visits = spread_from_entry(visits, table[subject], clock.times if clock.in_years else None, shared)
     return visit_table(visits, table[subject], clock.times, settings, clock.in_years, tests)
+
+
+def _read(
+    source: Any, layout: Layout, time: str | None, results: Sequence[str], unit: str | None, options: Options
+) -> tuple[pd.DataFrame, bool, PerTest | None]:
+    """The table with a column per measure, whether it is one of CDISC's, and its tests if they were rows."""
+    stored = load(source, layout, options)
+    standard = cdisc.result_columns(stored.table)
+    is_cdisc = standard is not None
+    pair = results or standard
+    if not pair:
+        return tidy(stored, layout, options), False, None
+    if time and time not in stored.table:
+        raise ValueError(f"`time` names {time!r}, but the file has the columns {some(stored.table)}.")
+    keys = per_test.Keys(layout.subject, time or "time", *pair)
+    table, tests = _from_tests(stored, keys, is_cdisc, unit, layout, options)
+    return table, is_cdisc, tests
 
 
 def _from_tests(
