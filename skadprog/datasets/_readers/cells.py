@@ -26,6 +26,7 @@ NUMBER = {
     for mark, other in [(".", ","), (",", ".")]
 }
 INVISIBLE = re.compile("[\0\x1a\u200b\u200e\u200f\u2060\ufeff]")
+WIDE_DIGITS = str.maketrans("０１２３４５６７８９．", "0123456789.")
 TIDY = re.compile(r"[0-9A-Za-z_:/-]+")  # most ids, labels and dates
 LIMIT = re.compile(r"^[<>≤≥]=? ?|(?<=\d)\+$")
 
@@ -63,10 +64,29 @@ def text(column: pd.Series, missing: Collection = MISSING) -> pd.Series:
     def label(value: Any) -> Any:
         if isinstance(value, str) and TIDY.fullmatch(value):
             return np.nan if value in missing else value
-        value = " ".join(unicodedata.normalize("NFC", INVISIBLE.sub("", str(value))).split())
+        value = INVISIBLE.sub("", str(value)).translate(WIDE_DIGITS)
+        value = " ".join(unicodedata.normalize("NFC", value).split())
         return np.nan if value in missing else re.sub(r"^(\d+)\.0$", r"\1", value)
 
     return each(column, label)
+
+
+def in_one_case(labels: pd.Series) -> pd.Series:
+    """Labels that differ only in letter case take the spelling of the first."""
+    typed: dict[str, str] = {}
+    return each(labels, lambda label: typed.setdefault(label.casefold(), label))
+
+
+def combinations(*columns: pd.Series) -> pd.Series:
+    """A number for each combination of the columns' cells."""
+    codes = [
+        pd.factorize(column if column.dtype.kind in "iufmM" else text(column, {""}))[0] for column in columns
+    ]
+    return pd.Series(0, columns[0].index).groupby(codes).ngroup()
+
+
+def varies(column: pd.Series, within: pd.Series) -> bool:
+    return bool(text(column).groupby(within).nunique().max() > 1)
 
 
 def decoded(column: pd.Series, labels: dict[str, str]) -> pd.Series:
