@@ -1,6 +1,7 @@
 """The one routine that fits a course, with onsets or without."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from skadprog._numerics.calibration.calibrated import Calibrated
 from skadprog._numerics.calibration.held_out import HeldOut
 from skadprog._numerics.calibration.stager import Stager
+from skadprog._numerics.course.counting import Candidate, blurred_pairs, most_subtypes
 from skadprog._numerics.course.effects import Estimates, course_effects, decide_who_progresses, marker_effects
 from skadprog._numerics.course.em import Fit, refit
 from skadprog._numerics.course.information import Information
@@ -22,11 +24,13 @@ from skadprog._numerics.records import Records
 from skadprog._numerics.workers import Workers
 
 MEMORY = 0.2  # of the spacing in training: weeks, where people are followed for years
+MOVING_TOL = 1e-3  # of a course that only gives the effects
+MOST_SUBTYPES = 12
 
 
 @dataclass(frozen=True)
 class Settings:
-    n_subtypes: int
+    n_subtypes: int | None  # None to count them
     affine: bool
     smoothness: float
     tol: float
@@ -43,6 +47,7 @@ class Findings:
     draws: NDArray | None  # of the curves' coefficients
     effects: Estimates | None
     shifts: Estimates | None
+    blurred: list[list[int]] = field(default_factory=list)  # the pairs of subtypes that are not distinct
 
 
 def fit_course(
@@ -57,26 +62,28 @@ def fit_course(
         course = start_without_onsets(thinned, onsets, markers, settings.smoothness)
     if len(course.states.rates) > 1:
         course = _driven(course, thinned, onsets)
-    if settings.n_subtypes > 1:
-        course = find_subtypes(course, thinned, onsets, settings.n_subtypes, settings.seeds[1:], workers)
-    learning = Learning.begin(course, records, onsets, settings.tol, settings.max_iter, workers)
-    fit = learning.finish(learning.best, settings.tol)
-    order = np.argsort(-course.states.subtypes(fit.sums.weights[0]), kind="stable")
-    history = () if (np.diff(order) < 0).any() else fit.history
-    folded = refit(_reordered(fit.course, order), records, onsets, workers)
-    fit = replace(fit, course=folded.course, folds=folded.folds, history=history)
-    course = replace(_on_users_scale(fit, dated), memory=MEMORY * records.spacing)
-    fit = replace(fit, course=course)
+    learn = partial(_candidate, course, records, onsets, settings, workers)
+    if settings.n_subtypes is None:
+        chosen = most_subtypes(learn, min(MOST_SUBTYPES, (onsets.healthy <= 0).sum()))
+        blurred = []
+    else:
+        chosen = learn(settings.n_subtypes)
+        blurred = blurred_pairs(chosen, learn)
+    order = np.argsort(-chosen.fit.course.states.subtypes(chosen.fit.sums.weights[0]), kind="stable")
+    chosen = _reordered(chosen, order, workers)
+    course = replace(_on_users_scale(chosen.fit, dated), memory=MEMORY * records.spacing)
+    fit = replace(chosen.fit, course=course)
 
     held = HeldOut.of(fit, records, onsets, workers)
     progress = course.warp(held.posterior.weights, held.records)[:, 0]
     low, high = np.quantile(progress, [0.005, 0.995]) if dated or records.time.any() else (0, 1)
     patients = fit.sums.weights[0]
-    information = of_effects = Information.of(course, learning.chunks)
+    information = of_effects = chosen.information
     if decide_who_progresses(information):
         # No shift among the others would then be true of everyone. So the stable count as far from onset.
+        learning = chosen.learning
         of_effects = Information.of(
-            learning.finish(learning.moving, 10 * settings.tol).course, learning.chunks
+            learning.finish(learning.moving, max(settings.tol, MOVING_TOL)).course, learning.chunks
         )
     findings = Findings(
         shares=course.states.subtypes(patients) / patients.sum(),
@@ -84,6 +91,7 @@ def fit_course(
         draws=information.draw_curves(np.random.default_rng(settings.seeds[0])),
         effects=course_effects(of_effects, records, onsets),
         shifts=marker_effects(information, thinned),
+        blurred=sorted(sorted(np.argsort(order)[list(pair)].tolist()) for pair in blurred),
     )
     calibrated = Calibrated.learn(course, held)
     return Stager.of(calibrated, held) if dated else calibrated, findings, fit
@@ -103,9 +111,27 @@ def _driven(course: Course, records: Records, onsets: Onsets) -> Course:
     return replace(course, prior=replace(course.prior, pinned_x=pinned), driving=driving)
 
 
-def _reordered(course: Course, order: NDArray) -> Course:
+def _candidate(
+    course: Course, records: Records, onsets: Onsets, settings: Settings, workers: Workers, n_subtypes: int
+) -> Candidate:
+    if n_subtypes > 1:
+        course = find_subtypes(course, records.thinned(), onsets, n_subtypes, settings.seeds[1:], workers)
+    learning = Learning.begin(course, records, onsets, settings.tol, settings.max_iter, workers)
+    fit = learning.finish(learning.best, settings.tol)
+    folds = refit(fit.course, records, onsets, workers).folds
+    return Candidate(learning, replace(fit, folds=folds), records, onsets)
+
+
+def _reordered(candidate: Candidate, order: NDArray, workers: Workers) -> Candidate:
+    """With the subtypes in this order."""
+    if (np.diff(order) > 0).all():
+        return candidate
+    course = candidate.fit.course
     coef = course.prior.terms.subtypes.reshape(-1, len(order))[:, order]
-    return replace(course, prior=course.prior.with_subtypes(coef), dynamics=course.dynamics.reordered(order))
+    dynamics = course.dynamics.with_curves(course.dynamics.curve_coef[order])
+    course = replace(course, prior=course.prior.with_subtypes(coef), dynamics=dynamics)
+    folds = refit(course, candidate.records, candidate.onsets, workers).folds
+    return replace(candidate, fit=replace(candidate.fit, course=course, folds=folds, history=()))
 
 
 def _on_users_scale(fit: Fit, dated: bool) -> Course:

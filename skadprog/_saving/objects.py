@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 from collections.abc import Callable, Iterable
+from datetime import date, datetime
 from typing import Any
 
 import pandas as pd
@@ -12,10 +13,15 @@ from skadprog._saving.migrations import migrate
 from skadprog._saving.plain import Saved, is_from, replace_parts
 from skadprog._saving.registry import CLASSES
 
+# Dates may be labels, as of a batch. They are saved as text.
+MOMENTS: dict[str, Any] = {"Timestamp/1": pd.Timestamp, "Date/1": date, "DateTime/1": datetime}
+
 
 def take_apart(model: Any) -> Any:
     """With a `Saved` for each object of ours. It uses up `model`."""
-    return replace_parts(model, lambda part: is_from("skadprog", part), _describe)
+    return replace_parts(
+        model, lambda part: is_from("skadprog", part) or type(part) in MOMENTS.values(), _describe
+    )
 
 
 def build(plain: Any) -> Any:
@@ -24,6 +30,9 @@ def build(plain: Any) -> Any:
 
 
 def _describe(part: Any, descend: Callable) -> Saved:
+    for tag, moment in MOMENTS.items():
+        if type(part) is moment:
+            return Saved(tag, {"text": part.isoformat()})
     tags = [tag for tag, cls in CLASSES.items() if cls is type(part)]
     if not tags:
         raise ValueError(f"{type(part).__name__} is not in skadprog's registry of saved classes")
@@ -35,6 +44,8 @@ def _describe(part: Any, descend: Callable) -> Saved:
 
 
 def _build(saved: Saved, descend: Callable) -> Any:
+    if saved.tag in MOMENTS:
+        return MOMENTS[saved.tag].fromisoformat(saved.fields["text"])
     saved = migrate(saved)
     if saved.tag not in CLASSES:
         raise ValueError(f"it holds a {saved.tag!r}, which this release does not know (upgrade skadprog)")

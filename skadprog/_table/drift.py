@@ -33,7 +33,7 @@ class Drift:
         paces, clocks = {}, []
         for name in names:
             column = visits.data[name]
-            if is_category(column):
+            if is_category(column) or pd.api.types.infer_dtype(column).startswith("date"):  # as of a batch
                 codes = pd.factorize(column)[0]
                 paces[name] = (
                     0.0 if _is_constant(_given(visits, np.where(codes < 0, np.nan, codes))) else np.nan

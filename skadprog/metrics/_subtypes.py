@@ -69,9 +69,10 @@ def subtype_replication(
     """
     check_scalar(n_splits, "n_splits", Integral, min_val=1)
     mixture, visits = last_step(estimator)[0], as_visits(X)
-    if not isinstance(mixture, DiseaseCourseMixture) or mixture.n_subtypes == 1:
+    if not isinstance(mixture, DiseaseCourseMixture) or mixture.n_subtypes in (1, "auto"):
         raise ValueError(
-            f"`estimator` must be a DiseaseCourseMixture of 2 or more subtypes; got {mixture!r}."
+            f"`estimator` must be a DiseaseCourseMixture of 2 or more subtypes; got {mixture!r}. "
+            'After "auto", set `n_subtypes` to the `n_subtypes_` that it found.'
         )
     if reference is not None and mixture is not estimator:
         raise ValueError(

@@ -58,6 +58,11 @@ class CourseEstimator(BaseEstimator):
         return self._fitted.columns.markers
 
     @property
+    def n_subtypes_(self) -> int:
+        """The number of subtypes."""
+        return len(self.weights_)
+
+    @property
     def weights_(self) -> NDArray:
         """Each subtype's share of the patients. Subtype 0 was the commonest in `fit`."""
         return self._fitted.found.shares

@@ -14,7 +14,7 @@ from skadprog._numerics.calibration.stager import Stager
 from skadprog._numerics.course.adapt import adapt_course
 from skadprog._numerics.course.em import Fit
 from skadprog._numerics.course.markers import Markers
-from skadprog._numerics.fitting import Settings, fit_course
+from skadprog._numerics.fitting import MOST_SUBTYPES, Settings, fit_course
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
 from skadprog._numerics.runner import Runner
@@ -25,21 +25,29 @@ from skadprog._table.visits import Visits
 from skadprog.progression._fitted import FittedCourse, FollowUp
 
 MOST_MARKERS = 2000
-MOST_SUBTYPES = 12
 
 
 class Learner(Protocol):
     """The arguments that both estimators have."""
 
-    n_subtypes: int
+    n_subtypes: int | str
     n_init: int
     max_iter: int
     tol: float
     random_state: Any
 
 
+def fixed_subtypes(learner: Learner) -> int | None:
+    """Their number, or None if `fit` is to count them."""
+    if not isinstance(learner.n_subtypes, str):
+        return check_scalar(learner.n_subtypes, "n_subtypes", Integral, min_val=1, max_val=MOST_SUBTYPES)
+    if learner.n_subtypes != "auto":
+        raise ValueError(f'`n_subtypes` must be a whole number or "auto"; got {learner.n_subtypes!r}.')
+    return None
+
+
 def check_learning(learner: Learner, visits: Visits) -> None:
-    check_scalar(learner.n_subtypes, "n_subtypes", Integral, min_val=1, max_val=MOST_SUBTYPES)
+    fixed_subtypes(learner)
     check_scalar(learner.n_init, "n_init", Integral, min_val=1)
     check_scalar(learner.max_iter, "max_iter", Integral, min_val=1)
     check_scalar(learner.tol, "tol", Real, min_val=0)
@@ -69,9 +77,17 @@ def learn_course(
         records.thinned().values, columns.bounds[:, runner.modelled], graded[runner.modelled]
     )
     seeds = check_random_state(learner.random_state).randint(2**31, size=learner.n_init + 1)
-    settings = Settings(learner.n_subtypes, affine, smoothness, learner.tol, learner.max_iter, seeds)
+    settings = Settings(fixed_subtypes(learner), affine, smoothness, learner.tol, learner.max_iter, seeds)
     engine, findings, fit = fit_course(records, onsets, markers, settings, workers)
     _warn_unless_converged(fit)
+    if findings.blurred:
+        warnings.warn(
+            f"The subtypes {', '.join(f'{a} and {b}' for a, b in findings.blurred)} are not distinct: the cohort shows "
+            "no gap between them, so they may be parts of one continuum. Do not report them as kinds of the "
+            'disease. n_subtypes="auto" finds the number that is distinct.',
+            UserWarning,
+            stacklevel=2,
+        )
     follow_up = FollowUp.of(records, onsets)
     return FittedCourse(columns, runner, records.covariate_pace(), engine, findings, follow_up), fit
 

@@ -19,7 +19,7 @@ from skadprog._table.names import only_numbered
 from skadprog._table.roles import reference_rows
 from skadprog._table.visits import Visits, check_visits
 from skadprog.progression._inputs import canonical_order
-from skadprog.progression._learning import adapt_to, check_learning, learn_course
+from skadprog.progression._learning import adapt_to, check_learning, fixed_subtypes, learn_course
 from skadprog.progression._staging import CourseTransformer
 
 FEWEST_REPEATS = 0.1  # the share of patients who must be seen again for a clock to be learned
@@ -37,8 +37,9 @@ class DiseaseCourseMixture(DensityMixin, CourseTransformer):
 
     Parameters
     ----------
-    n_subtypes : int, default=1
-        Choose it with `GridSearchCV`.
+    n_subtypes : int or "auto", default=1
+        "auto" takes the most that both fit held-out subjects better and are distinct. For a number, `fit`
+        warns if they are not distinct.
     covariates : list of column names, default=None
         Columns that act on the markers, the stage, the rate and the subtype, such as age. Every other one
         is a marker.
@@ -64,6 +65,8 @@ class DiseaseCourseMixture(DensityMixin, CourseTransformer):
 
     Attributes
     ----------
+    n_subtypes_ : int
+        The number of subtypes.
     weights_ : ndarray of shape (n_subtypes,)
         Each subtype's share of the patients. Subtype 0 is the commonest.
     markers_ : list
@@ -90,7 +93,7 @@ class DiseaseCourseMixture(DensityMixin, CourseTransformer):
 
     def __init__(
         self,
-        n_subtypes: int = 1,
+        n_subtypes: int | str = 1,
         *,
         covariates: Any = None,
         bounds: Mapping | None = None,
@@ -197,10 +200,11 @@ class DiseaseCourseMixture(DensityMixin, CourseTransformer):
 
     def _has_clock(self, records: Records, healthy: NDArray, bounds: NDArray) -> bool:
         patients = ~healthy[records.first]
-        if patients.sum() < max(2, self.n_subtypes):
+        n_subtypes = fixed_subtypes(self) or 1
+        if patients.sum() < max(2, n_subtypes):
             raise ValueError(
                 f"Of {len(patients)} sample(s) of subjects in X, {patients.sum()} are patients, who are not "
-                f"the reference at their first visit. That is too few for {self.n_subtypes} subtype(s). "
+                f"the reference at their first visit. That is too few for {n_subtypes} subtype(s). "
                 "Add patients."
             )
         repeats = (records.counts[patients] > 1).mean()
@@ -254,7 +258,7 @@ class DiseaseCourseMixture(DensityMixin, CourseTransformer):
         return self.predict_proba(X).argmax(axis=1)
 
     def score(self, X: Any, y: Any = None) -> float:
-        """The mean of `score_samples`. On held-out subjects it chooses `n_subtypes`.
+        """The mean of `score_samples`, by which a search compares settings on held-out subjects.
 
         Parameters
         ----------

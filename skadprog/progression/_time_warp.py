@@ -51,8 +51,9 @@ class TimeWarpRegressor(Forecaster, CourseTransformer):
         Columns that act on onset, on the rate and on the markers, such as age. Every other one is a marker.
     bounds : dict, default=None
         ``{marker: (floor, ceiling)}``, with None for an open end.
-    n_subtypes : int, default=1
-        Subtypes have curves of their own, and share the covariates' effects.
+    n_subtypes : int or "auto", default=1
+        Subtypes have curves of their own, and share the covariates' effects. "auto" takes the most that both
+        fit held-out subjects better and are distinct. For a number, `fit` warns if they are not distinct.
     n_init : int, default=10
         Starts of the search for subtypes.
     max_iter : int, default=200
@@ -69,6 +70,8 @@ class TimeWarpRegressor(Forecaster, CourseTransformer):
         markers. For the curves that the joint method stages with, call `curves`.
     markers_ : list
         The marker columns.
+    n_subtypes_ : int
+        The number of subtypes.
     weights_ : ndarray of shape (n_subtypes,)
         Each subtype's share of the cohort. Subtype 0 is the commonest.
     events_ : list of int
@@ -106,7 +109,7 @@ class TimeWarpRegressor(Forecaster, CourseTransformer):
         *,
         covariates: Any = None,
         bounds: Mapping | None = None,
-        n_subtypes: int = 1,
+        n_subtypes: int | str = 1,
         n_init: int = 10,
         max_iter: int = 200,
         tol: float = 3e-4,
@@ -131,7 +134,7 @@ class TimeWarpRegressor(Forecaster, CourseTransformer):
         check_choice(self.method, "method", ["joint", "independent"])
         check_choice(self.history, "history", ["past", "all"])
         check_learning(self, visits)
-        if self.method == "independent" and self.n_subtypes > 1:
+        if self.method == "independent" and self.n_subtypes != 1:
             raise ValueError('Only method="joint" has subtypes. Use it, or leave `n_subtypes` at 1.')
         curves = published_curves(self)
         labels = Labels.read(visits, y, converted, name)

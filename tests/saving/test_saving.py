@@ -43,7 +43,10 @@ HERE = Path(__file__).parent
 SCRIPT = runpy.run_path(str(HERE / "make_models.py"))
 STORED = sorted(HERE.glob("models/*/*.skops"))
 COURSES = ("stager", "wide_stager", "boosted", "classifier", "mixture")
-MIGRATED = [path for path in STORED if path.stem in COURSES and path.parent.name in ("format_1", "format_2")]
+# How far the answers of a course may move: in probabilities, in SDs of the forecasts, and in years. Format 3
+# read the curves at the nearest of some 30 points a year, where today's code goes between them.
+MOVES = {"format_1": (0.02, 0.05, 0.15), "format_2": (0.01, 0.03, 0.15), "format_3": (0.001, 0.003, 0.015)}
+MIGRATED = [path for path in STORED if path.stem in COURSES and path.parent.name in MOVES]
 
 
 @pytest.fixture(scope="module")
@@ -107,18 +110,17 @@ def test_models_of_every_release_open_and_answer_as_they_did(stored):
 
 @pytest.mark.parametrize("stored", MIGRATED, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_course_models_of_earlier_formats_answer_nearly_as_they_did(stored):
-    """On average, in probabilities, in SDs of the forecasts, and in years."""
     model, X, calls = opened(stored)
     first = stored.parent.name == "format_1"
-    chances, sds = (0.02, 0.05) if first else (0.01, 0.03)
+    chances, sds, years = MOVES[stored.parent.name]
     for method, arguments, expected in calls:
         seen = {"onset_seen": True} if first and method in ("predict", "predict_interval") else {}
         found = getattr(model, method)(*(X if each == "X" else each for each in arguments), **seen)
-        allowed = chances if method in ("risk", "predict_proba") else 0.15
+        allowed = chances if method in ("risk", "predict_proba") else years
         if method == "forecast":
             allowed = sds * X.std()[found.columns.get_level_values("marker")].to_numpy()
-        if method == "predict_interval":  # whose far end used to stop at the longest horizon
-            found = found if first else found.clip(lower=-model.longest_horizon_)
+        if method == "predict_interval" and stored.parent.name == "format_2":
+            found = found.clip(lower=-model.longest_horizon_)  # where its far end used to stop
         assert np.shape(found) == np.shape(expected)
         found, expected = (np.nan_to_num(np.asarray(each), posinf=1e3) for each in (found, expected))
         assert np.mean(np.abs(found - expected) / allowed) < 1, method
@@ -466,3 +468,12 @@ def test_a_search_whose_scorer_names_subjects_is_refused(X, tmp_path):
     scoring = scorer(risk_auc, horizon=2, converted=X["age"] > 80)
     with pytest.raises(ValueError, match="best_estimator_"):
         save(GridSearchCV(skadprog.TimeWarpRegressor(), {}, scoring=scoring), tmp_path / "search")
+
+
+@pytest.mark.parametrize("as_label", [pd.Timestamp, lambda text: pd.Timestamp(text).date()])
+def test_dates_as_sites(cohort, tmp_path, as_label):
+    X = cohort.visits[["age", "hippocampus"]].iloc[:300]
+    X = X.assign(batch=[as_label("2020-01-01"), as_label("2021-01-01")] * 150)
+    model = skadprog.NormativeModel(site="batch").fit(X)
+    skadprog.save(model, tmp_path / "norms.skops")
+    pd.testing.assert_frame_equal(skadprog.load(tmp_path / "norms.skops").transform(X), model.transform(X))

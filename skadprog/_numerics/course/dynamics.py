@@ -53,9 +53,10 @@ class Dynamics:
         """(rows, markers)."""
         return (self.spline(progress) @ self.curve_coef)[subtype, np.arange(len(progress))]
 
-    def reordered(self, subtypes: NDArray) -> "Dynamics":
-        curves = self.curve_coef[subtypes].reshape(self.n_curve_terms, -1)
-        return replace(self, coef=np.vstack([curves, self.coef[self.n_curve_terms :]]))
+    def with_curves(self, curve_coef: NDArray) -> "Dynamics":
+        """Of any number of subtypes."""
+        coef = np.vstack([*curve_coef, self.coef[self.n_curve_terms :]])
+        return replace(self, coef=coef, n_subtypes=len(curve_coef))
 
     def effects(self, x: NDArray) -> NDArray:
         return x @ self.coef[self.n_curve_terms : -1]

@@ -43,13 +43,18 @@ class Information:
         return np.linalg.inv(self.scatter + penalty)
 
     @cached_property
+    def effective_parameters(self) -> float:
+        """Their number, less what the penalties hold."""
+        return float((self.covariance() * self.scatter).sum())
+
+    @property
     def independent_share(self) -> float:
         """Of the subjects' degrees of freedom, those that the parameters leave.
 
         One parameter's information is what is left of its scores after a regression on all the others'. Like
         any residual sum of squares, that is too small by this share.
         """
-        return max(1 - (self.covariance() * self.scatter).sum() / self.n_subjects, 0.5)
+        return max(1 - self.effective_parameters / self.n_subjects, 0.5)
 
     def roughness(self, place: int, error: float) -> float:
         """The factor by which a parameter of the prior is less sure than the scatter says: Huber's sandwich.

@@ -203,11 +203,12 @@ class Course:
         origin: NDArray,
         ahead: NDArray,
         levels: NDArray | None = None,
+        prior: NDArray | None = None,
     ) -> tuple[NDArray, ...]:
-        """What `run_filter` gives."""
+        """What `run_filter` gives. `prior` (subjects, states) may stand in for the course's own."""
         from skadprog._numerics.course.filter import run_filter  # numba is slow to import
 
-        prior = self.prior.weights(records.x[records.first])
+        prior = self.prior.weights(records.x[records.first]) if prior is None else prior
         cells = self.cells(records, reduced, self.clock(records))
         levels = np.empty((0, 0, 0)) if levels is None else levels
         return run_filter(self.tables, cells, prior, origin.astype(np.int64), ahead.astype(float), levels)
