@@ -1,7 +1,7 @@
 """The one routine that fits a course, with onsets or without."""
 
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from skadprog._numerics.calibration.calibrated import Calibrated
 from skadprog._numerics.calibration.held_out import HeldOut
 from skadprog._numerics.calibration.stager import Stager
-from skadprog._numerics.course.counting import Candidate, blurred_pairs, most_subtypes
+from skadprog._numerics.course.counting import Candidate, most_subtypes
 from skadprog._numerics.course.effects import Estimates, course_effects, decide_who_progresses, marker_effects
 from skadprog._numerics.course.em import Fit, refit
 from skadprog._numerics.course.information import Information
@@ -62,13 +62,12 @@ def fit_course(
         course = start_without_onsets(thinned, onsets, markers, settings.smoothness)
     if len(course.states.rates) > 1:
         course = _driven(course, thinned, onsets)
-    learn = partial(_candidate, course, records, onsets, settings, workers)
+    learn = cache(partial(_candidate, course, records, onsets, settings, workers))
     if settings.n_subtypes is None:
         chosen = most_subtypes(learn, min(MOST_SUBTYPES, (onsets.healthy <= 0).sum()))
-        blurred = []
     else:
         chosen = learn(settings.n_subtypes)
-        blurred = blurred_pairs(chosen, learn)
+    blurred = chosen.blurred_pairs(learn)
     order = np.argsort(-chosen.fit.course.states.subtypes(chosen.fit.sums.weights[0]), kind="stable")
     chosen = _reordered(chosen, order, workers)
     course = replace(_on_users_scale(chosen.fit, dated), memory=MEMORY * records.spacing)

@@ -80,14 +80,7 @@ def learn_course(
     settings = Settings(fixed_subtypes(learner), affine, smoothness, learner.tol, learner.max_iter, seeds)
     engine, findings, fit = fit_course(records, onsets, markers, settings, workers)
     _warn_unless_converged(fit)
-    if findings.blurred:
-        warnings.warn(
-            f"The subtypes {', '.join(f'{a} and {b}' for a, b in findings.blurred)} are not distinct: the cohort shows "
-            "no gap between them, so they may be parts of one continuum. Do not report them as kinds of the "
-            'disease. n_subtypes="auto" finds the number that is distinct.',
-            UserWarning,
-            stacklevel=2,
-        )
+    _warn_unless_distinct(findings.blurred)
     follow_up = FollowUp.of(records, onsets)
     return FittedCourse(columns, runner, records.covariate_pace(), engine, findings, follow_up), fit
 
@@ -122,3 +115,13 @@ def _warn_unless_converged(fit: Fit) -> None:
             f"The course of the disease did not converge in {fit.n_iter} rounds. Raise `max_iter` or `tol`."
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
+
+
+def _warn_unless_distinct(blurred: list[list[int]]) -> None:
+    if blurred:
+        pairs = "; ".join(f"{first} and {second}" for first, second in blurred)
+        message = (
+            f"These subtypes are not distinct: {pairs}. The cohort shows no gap between them, so they may be "
+            'parts of one continuum, and not kinds of the disease. Use n_subtypes="auto".'
+        )
+        warnings.warn(message, UserWarning, stacklevel=2)

@@ -11,7 +11,11 @@ from skadprog._numerics.course.learning import Learning
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
 
-LEAST_GAIN = 2.0  # in held-out log-likelihood: 4 in Akaike's criterion, the usual mark of a real difference
+# Gains in held-out log-likelihood. Twice these are Burnham and Anderson's marks of a difference in Akaike's
+# criterion that is real, and of one that leaves no doubt. The second is doubled, since the best of many
+# starts is judged.
+LEAST_GAIN = 2.0
+SURE_GAIN = 10.0
 MOST_MISSES = 2  # numbers running whose subtypes are not distinct; two may blur what three tell apart
 
 
@@ -32,8 +36,20 @@ class Candidate:
     def gaps(self) -> Gaps:
         return Gaps.of(self.fit, self.records, self.onsets)
 
-    def beats(self, other: "Candidate") -> bool:
-        return self._held_out_loglik > other._held_out_loglik + LEAST_GAIN
+    def gain(self, other: "Candidate") -> float:
+        return self._held_out_loglik - other._held_out_loglik
+
+    def blurred_pairs(self, learn: "Learner") -> list[Pair]:
+        """The subtypes that are not distinct.
+
+        Real ones may be too alike for a cohort to show the gap. They pass if it otherwise falls into groups,
+        and surely fits worse with one fewer.
+        """
+        if self.gaps.blurred and self.gaps.suggest_groups:
+            fewer = learn(self.fit.course.states.n_subtypes - 1)
+            if self.gain(fewer) > SURE_GAIN and not fewer.gaps.show_a_continuum:
+                return []
+        return self.gaps.blurred
 
     @property
     def _held_out_loglik(self) -> float:
@@ -41,27 +57,15 @@ class Candidate:
         return self.fit.sums.loglik - self.information.effective_parameters
 
 
-def most_subtypes(learn: Callable[[int], Candidate], limit: int) -> Candidate:
-    best = last = learn(1)
-    misses = 0
+Learner = Callable[[int], Candidate]
+
+
+def most_subtypes(learn: Learner, limit: int) -> Candidate:
+    """`learn` should keep what it has learned."""
+    best = 1
     for n_subtypes in range(2, limit + 1):
-        candidate = learn(n_subtypes)
-        if not candidate.beats(last):
+        if n_subtypes > best + MOST_MISSES or learn(n_subtypes).gain(learn(n_subtypes - 1)) <= LEAST_GAIN:
             break
-        last = candidate
-        if candidate.gaps.blurred and not candidate.gaps.nearly_all:
-            misses += 1
-        else:
-            best = candidate
-            misses = 0
-        if misses == MOST_MISSES:
-            break
-    return best
-
-
-def blurred_pairs(candidate: Candidate, learn: Callable[[int], Candidate]) -> list[Pair]:
-    """The subtypes that are not distinct, by the rule of `most_subtypes`."""
-    n_subtypes = candidate.fit.course.states.n_subtypes
-    if n_subtypes == 1 or (candidate.gaps.nearly_all and candidate.beats(learn(n_subtypes - 1))):
-        return []
-    return candidate.gaps.blurred
+        if not learn(n_subtypes).blurred_pairs(learn):
+            best = n_subtypes
+    return learn(best)

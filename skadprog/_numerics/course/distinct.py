@@ -2,7 +2,7 @@
 
 Curves are drawn along the line through the two subtypes' own, which lie at −1 and 1. Each patient has a
 likelihood at each position on it. Two points there are then compared with the best single hill or plateau.
-The curves come from a model that was moved away from the patient, since it chose them to look like two groups.
+The curves are moved away from each patient first, since they were chosen to look like two groups.
 """
 
 from collections.abc import Callable
@@ -57,6 +57,8 @@ class Gaps:
 
     @classmethod
     def of(cls, fit: Fit, records: Records, onsets: Onsets) -> "Gaps":
+        if fit.course.states.n_subtypes == 1:
+            return cls({}, False)
         stride = len(records.counts) // SAMPLE + 1
         patients = onsets.healthy <= 0
         folds = [fold[::stride] for fold in folds_of(len(patients))]
@@ -77,13 +79,13 @@ class Gaps:
         return [pair for pair, gap in self.evidence.items() if gap <= CLEAR]
 
     @property
-    def nearly_all(self) -> bool:
-        """Whether all pairs have a gap but one, and nothing speaks for a continuum.
+    def show_a_continuum(self) -> bool:
+        return any(gap < -CLEAR for gap in self.evidence.values())
 
-        In a cohort that otherwise falls into groups, those two are likely real, and too alike to show a gap.
-        """
-        only_one = len(self.blurred) == 1 and len(self.evidence) > 1
-        return only_one and min(self.evidence.values()) > -CLEAR and not self.spreading
+    @property
+    def suggest_groups(self) -> bool:
+        """Whether some pairs have a gap, and nothing speaks against one between the others."""
+        return len(self.blurred) < len(self.evidence) and not (self.show_a_continuum or self.spreading)
 
 
 def _survey(course: Course, records: Records) -> tuple[list[Pair], bool]:
