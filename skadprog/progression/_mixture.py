@@ -146,8 +146,9 @@ class DiseaseCourseMixture(DensityMixin, CourseTransformer):
         order = canonical_order(visits, records, 1.0 * healthy[:, None])
         healthy = healthy[records.rows_of(order)]
         records = records.take(order) if timed else records.take(order).apart()
-        # With a clock, a patient may have entered as healthy as the reference. Without one, none did.
-        onsets = replace(Onsets.unknown(records), healthy=np.where(healthy[records.first], 1, timed - 1))
+        # Beside controls, patients must not share their place, or the early course would be left empty.
+        patient = -1 if healthy.any() else 0
+        onsets = replace(Onsets.unknown(records), healthy=np.where(healthy[records.first], 1, patient))
         fitted, fit = learn_course(self, columns, records, onsets, self._workers, self.smoothness)
         self._course = replace(fitted, timed=timed)
         self.n_iter_ = fit.n_iter

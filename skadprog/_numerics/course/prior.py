@@ -83,6 +83,7 @@ class Layout:
     log_rates: NDArray  # of those who move
     past: NDArray  # per start, whether it lies past an onset
     stable: bool  # whether the grid has a rate for the stable, before the others
+    spreads_with_rate: bool = True  # if not, the regression is of the start itself
 
     @property
     def rate_edges(self) -> NDArray:
@@ -91,7 +92,7 @@ class Layout:
     @property
     def time_edges(self) -> NDArray:
         """(rates, starts − 1): the times since onset between the cells."""
-        return self.edges / np.exp(self.log_rates)[:, None]
+        return self.edges / np.exp(self.spreads_with_rate * self.log_rates)[:, None]
 
 
 class _Normal(NamedTuple):

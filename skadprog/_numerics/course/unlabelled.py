@@ -1,5 +1,6 @@
 """Where learning starts in a cohort with no onsets: a course that fits a guess at each visit's progress."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -71,9 +72,10 @@ def _in_time(records: Records, index: NDArray, healthy: NDArray) -> Frame:
     timescale = unit / 2
     grid = Grid(-2.5 * unit - longest, 2.5 * unit, 0.0, 0.75 * unit, True)
     entries = progress[records.first] / timescale
-    prior = Prior.around(
-        grid.layout(timescale, onset=False), records.x[records.first], entries, ~healthy, healthy
-    )
+    # Patients alone were mostly enrolled around one stage, from which the fast have moved further. Beside
+    # controls they span the whole course, and that form would bend time to fit how they are spread.
+    layout = replace(grid.layout(timescale, onset=False), spreads_with_rate=not healthy.any())
+    prior = Prior.around(layout, records.x[records.first], entries, ~healthy, healthy)
     return Frame(grid.states(0.0), grid.spline(5 * unit), prior, progress, timescale)
 
 
