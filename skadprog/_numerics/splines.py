@@ -32,6 +32,10 @@ class Spline:
         )
         return curves(np.clip(x, self.breaks[0], self.breaks[-1]), nu=derivative)
 
+    def halved(self) -> "Spline":
+        """With a break between each two."""
+        return Spline(np.sort(np.append(self.breaks, (self.breaks[1:] + self.breaks[:-1]) / 2)))
+
     def penalty(self, derivative: int, unit: float) -> NDArray:
         """The matrix of ∫ (dᵏf/dxᵏ)² dx, with x measured in `unit`."""
         nodes, weights = np.polynomial.legendre.leggauss(4)

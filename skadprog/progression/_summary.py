@@ -11,12 +11,11 @@ from scipy.special import ndtri
 
 from skadprog._arguments import central
 from skadprog._numerics.calibration.stager import Stager
-from skadprog._numerics.course.abnormality import turning_points
+from skadprog._numerics.course.abnormality import other_turning_points, turning_points
 from skadprog._numerics.course.effects import ONSET, RATE, Doubt, Estimates
 from skadprog.progression._fitted import FittedCourse
 
 Part = TypeVar("Part")
-RESOLUTION = 0.05  # of the curves, as a share of the course: about a third of a spline's segment
 REASONS = {
     Doubt.CONSTANT: "it is the same for everyone at {visits}",
     Doubt.COLLINEAR: "it follows from the other covariates at {visits}. Drop one of them",
@@ -50,19 +49,28 @@ def marker_summary(fitted: FittedCourse, coverage: float) -> pd.DataFrame:
 
 def marker_ordering(fitted: FittedCourse, coverage: float) -> pd.DataFrame:
     course, findings = fitted.joint.course, fitted.found
-    turns = np.array([turning_points(course, coef) for coef in (None, *_saved(findings.draws, "ordering"))])
-    turns = fitted.runner.widen(turns, np.inf).reshape(len(turns), -1)
-    turn, drawn = turns[0], turns[1:]
-    lower, upper = np.quantile(drawn, central(coverage), axis=0, method="inverted_cdf")
-    # The draws are all smooth curves. The truth may turn a corner that none of them can follow.
-    blur = ndtri(central(coverage)[1]) * RESOLUTION * np.ptp(findings.progress_range)
-    centre = np.where(np.isinf(turn), np.where(np.isinf(lower), 0, lower), turn)
-    below, above = (np.hypot(np.maximum(away, 0), blur) for away in (centre - lower, upper - centre))
-    lower = np.where(np.isinf(lower), lower, np.maximum(centre - below, -np.inf if fitted.timed else 0))
-    ends = {"lower": np.minimum(lower, turn), "upper": np.maximum(centre + above, turn)}
+    _saved(findings.draws, "ordering")
+    turn = fitted.runner.widen(turning_points(course), np.inf).ravel()
+    others = other_turning_points(course, findings.drawn(course), findings.progress_range)
+    others = fitted.runner.widen(others, np.inf).reshape(len(others), -1)
+    lower, upper = np.quantile(others, central(coverage), axis=0, method="inverted_cdf")
+    if findings.drawn_spline is None:
+        lower, upper = _with_corners(fitted, turn, lower, upper, coverage)
+    ends = {"lower": np.minimum(lower, turn), "upper": np.maximum(upper, turn)}
     subtypes = range(len(findings.shares))
     keys = pd.MultiIndex.from_product([subtypes, fitted.columns.markers], names=["subtype", "marker"])
     return pd.DataFrame({"progress": turn, **ends}, keys).sort_values(["subtype", "progress"], kind="stable")
+
+
+def _with_corners(
+    fitted: FittedCourse, turn: NDArray, lower: NDArray, upper: NDArray, coverage: float
+) -> tuple[NDArray, NDArray]:
+    """Models saved in formats 2 and 3 drew only smooth curves, and allowed a twentieth of the course more."""
+    blur = ndtri(central(coverage)[1]) * np.ptp(fitted.found.progress_range) / 20
+    centre = np.where(np.isinf(turn), np.where(np.isinf(lower), 0, lower), turn)
+    below, above = (np.hypot(np.maximum(away, 0), blur) for away in (centre - lower, upper - centre))
+    earliest = -np.inf if fitted.timed else 0
+    return np.where(np.isinf(lower), lower, np.maximum(centre - below, earliest)), centre + above
 
 
 def _per_unit(fitted: FittedCourse, estimates: Estimates, coverage: float) -> NDArray:

@@ -79,9 +79,9 @@ class CourseView:
     ) -> NDArray:
         """(curves, progress, markers): by the fitted curves, then by `drawn` ones that the data allow."""
         x = points_of(self.columns, 0, covariates)[1]
-        subtype, draws = self._fitted.subtype(subtype), self._fitted.found.draws
-        coefs = [None, *(draws if drawn and draws is not None else ())]
-        shares = [abnormal_shares(self._course, progress, x, subtype, coef) for coef in coefs]
+        subtype = self._fitted.subtype(subtype)
+        others = self._fitted.found.drawn(self._course) if drawn else []
+        shares = [abnormal_shares(self._course, progress, x, subtype, other) for other in (None, *others)]
         return self._fitted.runner.widen(np.array(shares), 0.0)
 
     def shares_below(self, visits: Visits, progress: NDArray) -> NDArray:

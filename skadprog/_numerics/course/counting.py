@@ -11,11 +11,9 @@ from skadprog._numerics.course.learning import Learning
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
 
-# Gains in held-out log-likelihood. Twice these are Burnham and Anderson's marks of a difference in Akaike's
-# criterion that is real, and of one that leaves no doubt. The second is doubled, since the best of many
+# In held-out log-likelihood. Half of it is Burnham and Anderson's mark of no doubt, but here the best of many
 # starts is judged.
-LEAST_GAIN = 2.0
-SURE_GAIN = 10.0
+LEAST_GAIN = 10.0
 MOST_MISSES = 2  # numbers running whose subtypes are not distinct; two may blur what three tell apart
 
 
@@ -47,7 +45,7 @@ class Candidate:
         """
         if self.gaps.blurred and self.gaps.suggest_groups:
             fewer = learn(self.fit.course.states.n_subtypes - 1)
-            if self.gain(fewer) > SURE_GAIN and not fewer.gaps.show_a_continuum:
+            if self.gain(fewer) > LEAST_GAIN and not fewer.gaps.show_a_continuum:
                 return []
         return self.gaps.blurred
 

@@ -43,8 +43,9 @@ class _Line:
         first = np.linspace(0.01, 0.99, 99)
         points = np.equal.outer(POSITIONS, [-1, 1]) @ np.array([first, 1 - first])
         hills = [self._best(_hill, start) for start in ([-1, 0.4, 1], [1, 0.4, -1])]
+        tails = [self._best(_tailed, start) for start in ([-1.0, -1, 0], [1.0, 0, -1])]
         plateau = self._best(_plateau, [-1.5, 1.5])
-        return float(self.loglik(points).max() - max(*hills, plateau))
+        return float(self.loglik(points).max() - max(*hills, *tails, plateau))
 
     def _best(self, shares: Callable[[NDArray], NDArray], start: list[float]) -> float:
         return -minimize(lambda shape: -self.loglik(shares(shape)), start, method="L-BFGS-B").fun
@@ -130,6 +131,13 @@ def _hill(shape: NDArray) -> NDArray:
     away = POSITIONS - centre
     spread = LEAST_SPREAD + np.exp(min(log_spread, 5))
     return softmax(log_ndtr(skew * away) - (away / spread) ** 2 / 2)
+
+
+def _tailed(shape: NDArray) -> NDArray:
+    """A peak with an exponential tail on each side, as skewed noise gives."""
+    away = POSITIONS - shape[0]
+    left, right = LEAST_SPREAD + np.exp(shape[1:].clip(max=5))
+    return softmax(np.minimum(away / left, -away / right))
 
 
 def _plateau(ends: NDArray) -> NDArray:

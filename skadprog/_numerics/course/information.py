@@ -7,12 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
-from skadprog._numerics.course.covariances import spectral
 from skadprog._numerics.course.em import Chunk, smooth
 from skadprog._numerics.course.model import Course
 
-DRAWS = 200
-KEPT = 0.03  # the share of their penalty that the curves keep in their intervals
 PROBES = np.array([-8, -4, 4, 8])  # standard errors away, to see past the likelihood's ripples
 HELD = 1e9  # the precision of a parameter that is not learned
 
@@ -21,24 +18,28 @@ HELD = 1e9  # the precision of a parameter that is not learned
 class Information:
     course: Course
     scatter: NDArray  # over the prior's parameters, then the coefficients
-    n_subjects: int
+    gradient: NDArray  # of the log-likelihood, by the same
     chunks: list[Chunk]
 
     @classmethod
     def of(cls, course: Course, chunks: list[Chunk]) -> "Information":
-        scatter, n_subjects = np.zeros(1), 0
+        scatter = np.zeros(1)
+        gradient = np.zeros(1)
         for chunk in chunks:
             found = smooth(course, chunk)
             scores = np.hstack([found.prior_scores, found.gradient.reshape(len(found.loglik), -1)])
             scatter = scatter + scores.T @ scores
-            n_subjects += len(scores)
-        return cls(course, scatter, n_subjects, chunks)
+            gradient = gradient + scores.sum(axis=0)
+        return cls(course, scatter, gradient, chunks)
+
+    @property
+    def prior_penalty(self) -> NDArray:
+        prior = self.course.prior
+        return np.diag(prior.precision + HELD * (prior.leeway == 0))
 
     def covariance(self, belief: float = 1.0, released: NDArray | float = 0.0) -> NDArray:
         """With that `belief` in the curves' penalty, and so much of each parameter's own taken off."""
-        prior = self.course.prior
-        precision = np.diag(prior.precision + HELD * (prior.leeway == 0))
-        penalty = block_diag(precision, belief * self.course.dynamics.curve_penalty())
+        penalty = block_diag(self.prior_penalty, belief * self.course.dynamics.curve_penalty())
         penalty[np.diag_indices(len(penalty))] -= released
         return np.linalg.inv(self.scatter + penalty)
 
@@ -54,7 +55,8 @@ class Information:
         One parameter's information is what is left of its scores after a regression on all the others'. Like
         any residual sum of squares, that is too small by this share.
         """
-        return max(1 - self.effective_parameters / self.n_subjects, 0.5)
+        n_subjects = sum(len(chunk.records.counts) for chunk in self.chunks)
+        return max(1 - self.effective_parameters / n_subjects, 0.5)
 
     def roughness(self, place: int, error: float) -> float:
         """The factor by which a parameter of the prior is less sure than the scatter says: Huber's sandwich.
@@ -70,16 +72,3 @@ class Information:
             totals.append(sum(smooth(course, chunk).prior_scores[:, place].sum() for chunk in self.chunks))
         steepness = -steps @ totals / (steps @ steps)
         return float(max(self.scatter[place, place] / max(steepness, 1e-9), 1))
-
-    def draw_curves(self, rng: np.random.Generator) -> NDArray:
-        """(draws, *coef.shape): other curves that the cohort allows, on the same scale of progress.
-
-        The penalty draws subtypes together and rounds corners. That helps to assign people, but intervals
-        must allow for what it hides. So they lie around the curves that a far weaker one would give.
-        """
-        course, coef = self.course, self.course.dynamics.coef
-        scaled = replace(course, prior=course.prior.holding("centre", "log_scale", "log_spread"))
-        covariance = replace(self, course=scaled).covariance(KEPT)[-coef.size :, -coef.size :]
-        released = (1 - KEPT) * covariance @ course.dynamics.curve_penalty() @ coef.ravel()
-        root = spectral(covariance * self.independent_share, lambda values: np.sqrt(values.clip(0)))
-        return coef + (released + rng.standard_normal((DRAWS, coef.size)) @ root).reshape(DRAWS, *coef.shape)
