@@ -10,9 +10,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+MOST_STRATA = 20  # of the visits' times; the bias within one falls with the square of its width
+
 
 @dataclass(frozen=True)
-class Censoring:
+class Leaving:
     """Kaplan-Meier's estimate of leaving before a horizon. An event at the same moment comes first."""
 
     step: NDArray  # per row, the rank of its duration among the distinct ones, all cut at the horizon
@@ -54,6 +56,67 @@ class Censoring:
         return direct + self.lost * (handed - expected)[self.step] - earlier[self.step]
 
 
+@dataclass(frozen=True)
+class Censoring:
+    """The weights of all rows. Those who stay stand in for those who leave from the same stratum."""
+
+    members: list[NDArray]  # per stratum, its rows
+    strata: list[Leaving]
+
+    @classmethod
+    def of(cls, event: NDArray, duration: NDArray, horizon: float, stratum: NDArray) -> Self:
+        members = [np.flatnonzero(stratum == label) for label in np.unique(stratum)]
+        return cls(members, [Leaving.of(event[rows], duration[rows], horizon) for rows in members])
+
+    @property
+    def reaches_horizon(self) -> bool:
+        return all(stratum.reaches_horizon for stratum in self.strata)
+
+    @cached_property
+    def weights(self) -> NDArray:
+        return self._by_row([stratum.weights for stratum in self.strata])
+
+    def influence(self, direct: NDArray) -> NDArray:
+        """As `Leaving.influence`: a row changes the weights of its own stratum alone."""
+        pairs = zip(self.strata, self.members, strict=True)
+        return self._by_row([stratum.influence(direct[rows]) for stratum, rows in pairs])
+
+    def _by_row(self, parts: list[NDArray]) -> NDArray:
+        rows = np.concatenate(self.members)
+        values = np.empty(len(rows))
+        values[rows] = np.concatenate(parts)
+        return values
+
+
+def visit_strata(subject: NDArray, elapsed: NDArray, followed: NDArray) -> NDArray:
+    """A stratum for each row, by the time `elapsed` since its subject's first row. Subjects come in runs.
+
+    A study's end cuts late visits shortest, and their risk differs too, so early ones cannot stand in for
+    them. Spans of time are merged from the late end, until each has enough subjects who are `followed` to the
+    horizon: the root of the number of subjects, so that strata grow both finer and surer with the cohort.
+    """
+    last = elapsed[followed].max(initial=0)
+    stratum = np.zeros(len(subject), dtype=int)
+    if not last:
+        return stratum
+    # Rounded, so that the unit of time cannot move a visit across an edge.
+    span = np.ceil(np.round(MOST_STRATA * elapsed / last, 6))
+    enough = np.sqrt(_count_runs(subject))
+    witnesses = subject[followed]
+    their_span = span[followed]
+    edges = [np.inf]
+    for start in range(MOST_STRATA, -1, -1):
+        within = (start <= their_span) & (their_span < edges[-1])
+        if _count_runs(witnesses[within]) >= enough:
+            edges.append(start)
+    # What is left at the early end joins the stratum after it.
+    return np.digitize(span, edges[1:-1])
+
+
+def _count_runs(subject: NDArray) -> int:
+    return np.count_nonzero(np.diff(subject, prepend=-1))
+
+
 def longest_horizon(event: NDArray, duration: NDArray) -> float:
     """How far the outcomes can be seen. If nobody was censored, they are known for ever."""
     return float(duration.max()) if (event == 0).any() else np.inf
@@ -61,7 +124,7 @@ def longest_horizon(event: NDArray, duration: NDArray) -> float:
 
 def censoring_weights(event: NDArray, duration: NDArray, horizon: float) -> NDArray:
     """The inverse probability that each outcome at `horizon` is known; 0 where it is not."""
-    return Censoring.of(event, duration, horizon).weights
+    return Leaving.of(event, duration, horizon).weights
 
 
 def incidence(event: NDArray, duration: NDArray, horizon: float, cause: int = 1) -> float:

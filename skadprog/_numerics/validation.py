@@ -49,8 +49,14 @@ class Verdicts:
     censoring: Censoring
 
     @classmethod
-    def of(cls, event: NDArray, duration: NDArray, horizon: float, cause: int) -> Self:
-        return cls((event == cause) & (duration <= horizon), Censoring.of(event, duration, horizon))
+    def of(
+        cls, event: NDArray, duration: NDArray, horizon: float, cause: int, stratum: NDArray | None = None
+    ) -> Self:
+        """Without a `stratum` for each row, any row may stand in for any other."""
+        if stratum is None:
+            stratum = np.zeros(len(event), dtype=int)
+        case = (event == cause) & (duration <= horizon)
+        return cls(case, Censoring.of(event, duration, horizon, stratum))
 
     @property
     def weight(self) -> NDArray:
@@ -59,7 +65,7 @@ class Verdicts:
     @property
     def control(self) -> NDArray:
         """The rows that are known to be no case."""
-        return ~self.case & ~self.censoring.lost
+        return ~self.case & (self.weight > 0)
 
     @property
     def differ(self) -> bool:
@@ -83,7 +89,7 @@ class Verdicts:
         cases_above = 1 - _share_below(rank, cases)
         auc = min(float(cases @ controls_below), 1.0)
         direct = cases * (controls_below - auc) + controls * (cases_above - auc)
-        if self._are_parted(risk) and np.ptp(risk[~self.censoring.lost]):
+        if self._are_parted(risk) and np.ptp(risk[self.weight > 0]):
             direct[:] = np.nan  # no pair shows how often the order could be the other way
         return Estimate(auc, self.censoring.influence(direct), is_share=True)
 

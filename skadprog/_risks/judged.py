@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_scalar
 
+from skadprog._numerics.survival import visit_strata
 from skadprog._numerics.validation import Verdicts
 from skadprog._pipelines import last_step
 from skadprog._risks.follow_up import check_follow_up, read_follow_up
@@ -60,6 +61,14 @@ class Judged:
         codes = self.visits.subject[self.rows]
         return np.cumsum(np.diff(codes, prepend=codes[:1]) != 0)
 
+    @property
+    def elapsed(self) -> NDArray:
+        """The time since the subject's first row that is judged; so with one row each, 0."""
+        subject = self.subject
+        time = self.visits.time[self.rows]
+        first = np.flatnonzero(np.diff(subject, prepend=-1))
+        return time - time[first][subject]
+
     def take(self, kept: NDArray) -> Self:
         """The rows that a mask, or a rising list of positions, selects."""
         risks = {name: table[kept] for name, table in self.risks.items()}
@@ -108,4 +117,5 @@ class Judged:
         return replace(self, risks=risks)
 
     def verdicts(self, horizon: float) -> Verdicts:
-        return Verdicts.of(self.event, self.duration, horizon, self.cause)
+        stratum = visit_strata(self.subject, self.elapsed, self.duration >= horizon)
+        return Verdicts.of(self.event, self.duration, horizon, self.cause, stratum)
