@@ -28,17 +28,17 @@ from skadprog.plotting import DecisionCurveDisplay
 OUTCOME = ["event", "duration"]
 HORIZON = 3.0
 DEATH_RATE = 0.03
-USUAL = (0.06, 1.0)  # the median hazard of onset, and the SD of its logarithm
-RARE = (0.003, 2.5)
-# name: the subjects of a cohort, their hazards, and the landmark
+USUAL = (0.06, 1.0, 0.0)  # the median hazard of onset at entry, the SD of its logarithm, and its yearly rise
+RARE = (0.003, 2.5, 0.0)
+RISING = (0.02, 1.0, 0.2)
+SIZES = (60, 150, 500, 5000)
+# name: the subjects of a cohort, their hazards, whether visits are yearly, and the landmark
 DESIGNS = {
-    "500 people": (500, USUAL, None),
-    "150 people": (150, USUAL, None),
-    "500, at a landmark": (500, USUAL, 2.5),
-    "60 people": (60, USUAL, None),
-    "250, at entry, with a high AUC": (250, RARE, 0.0),
-    "5,000 people": (5000, USUAL, None),
-    "5,000, at a landmark": (5000, USUAL, 2.5),
+    **{f"{n:,}, yearly": (n, USUAL, True, None) for n in SIZES},
+    **{f"{n:,}, irregular and rising": (n, RISING, False, None) for n in SIZES},
+    "500, at a landmark": (500, USUAL, True, 2.5),
+    "5,000, at a landmark": (5000, USUAL, True, 2.5),
+    "250, at entry, with a high AUC": (250, RARE, True, 0.0),
 }
 
 
@@ -113,18 +113,25 @@ def agreement(data):
         show(f"{name}, beside dcurves", beside_dcurves(first, risks))
 
 
-def simulate(n, rng, hazards=USUAL):
-    """Yearly visits until an onset, a death, a drop-out, or the study's end after 6 to 12 years.
+def simulate(n, rng, hazards=USUAL, yearly=True):
+    """About yearly visits until an onset, a death, a drop-out, or the study's end after 6 to 12 years.
 
     It gives the outcome, the risks of two equally good models, and the outcome had nobody been censored.
     The models see each person's hazard through an error that lasts, and another at each visit.
     """
-    log_hazard = rng.normal(np.log(hazards[0]), hazards[1], n)
+    median, spread, rise = hazards
+    log_hazard = rng.normal(np.log(median), spread, n)
     onset = rng.exponential(np.exp(-log_hazard))
+    if rise:
+        onset = np.log1p(rise * onset) / rise  # Gompertz's law
     death = rng.exponential(1 / DEATH_RATE, n)
     leaves = np.minimum(rng.exponential(20, n), rng.uniform(6, 12, n))
     end = np.minimum(onset, death)
-    subject, year = np.nonzero(np.arange(12) < np.minimum(end, leaves)[:, None])
+    gaps = np.ones((n, 12)) if yearly else rng.gamma(3, 1 / 3, (n, 24))
+    gaps[:, 0] = 0
+    times = gaps.cumsum(axis=1)
+    subject, visit = np.nonzero(times < np.minimum(end, leaves)[:, None])
+    year = times[subject, visit]
     index = pd.MultiIndex.from_arrays([subject, year], names=["subject", "time"])
     event = np.where(onset < death, 1, 2)
     whole = pd.DataFrame({"event": event[subject], "duration": end[subject] - year}, index)
@@ -133,14 +140,15 @@ def simulate(n, rng, hazards=USUAL):
     risks = {}
     for name in "AB":
         hazard = np.exp((log_hazard + rng.normal(0, 0.5, n))[subject] + rng.normal(0, 0.3, len(subject)))
+        hazard *= np.exp(rise * (year + HORIZON / 2))
         total = hazard + DEATH_RATE
         risks[name] = pd.DataFrame({HORIZON: hazard / total * -np.expm1(-total * HORIZON)}, index)
     return seen, risks, whole
 
 
-def truth(rng, hazards, landmark):
+def truth(rng, hazards, yearly, landmark):
     """The measures in a million people with no outcome hidden, by scikit-learn."""
-    seen, risks, whole = simulate(1_000_000, rng, hazards)
+    seen, risks, whole = simulate(1_000_000, rng, hazards, yearly)
     risk = risks["B"][HORIZON].to_numpy()
     left = whole["duration"].to_numpy()
     rows = np.ones(len(left), dtype=bool)
@@ -164,17 +172,17 @@ def truth(rng, hazards, landmark):
 def coverage(n_cohorts):
     rng = np.random.default_rng(0)
     result = {}
-    for design, (n, hazards, landmark) in DESIGNS.items():
+    for design, (n, hazards, yearly, landmark) in DESIGNS.items():
         rows = []
         for _ in range(n_cohorts):
-            y, risks, _ = simulate(n, rng, hazards)
+            y, risks, _ = simulate(n, rng, hazards, yearly)
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".*Fewer than")  # they are counted below
                 rows.append(risk_report(y, risks, landmark=landmark).loc["B", HORIZON])
         reports = pd.DataFrame(rows).dropna()
         result[design] = {"cohorts with an answer": len(reports), "events": reports["events"].median()}
         result[design]["mean AUC"] = reports["auc"].mean()
-        for name, value in truth(np.random.default_rng(1), hazards, landmark).items():
+        for name, value in truth(np.random.default_rng(1), hazards, yearly, landmark).items():
             covered = (reports[f"{name}_lower"] <= value) & (value <= reports[f"{name}_upper"])
             result[design][name] = covered.mean()
     show(f"What the 95% intervals cover, in {n_cohorts} cohorts", result)
@@ -200,7 +208,7 @@ def main():
     arguments = parser(__doc__)
     parts = ["agreement", "coverage", "speed"]
     arguments.add_argument("--parts", nargs="*", choices=parts, default=parts)
-    arguments.add_argument("--cohorts", type=int, default=300, help="to simulate for each design")
+    arguments.add_argument("--cohorts", type=int, default=1000, help="to simulate for each design")
     options = arguments.parse_args()
     if "agreement" in options.parts:
         agreement(options.data)

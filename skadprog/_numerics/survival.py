@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-MOST_STRATA = 20  # of the visits' times; the bias within one falls with the square of its width
+SPANS = 20  # the visits' times are cut into so many; the bias within one falls with the square of its width
 
 
 @dataclass(frozen=True)
@@ -89,32 +89,32 @@ class Censoring:
 
 
 def visit_strata(subject: NDArray, elapsed: NDArray, followed: NDArray) -> NDArray:
-    """A stratum for each row, by the time `elapsed` since its subject's first row. Subjects come in runs.
+    """A stratum for each row, by the time `elapsed` since the subject's first visit. `subject` is sorted.
 
     A study's end cuts late visits shortest, and their risk differs too, so early ones cannot stand in for
     them. Spans of time are merged from the late end, until each has enough subjects who are `followed` to the
     horizon: the root of the number of subjects, so that strata grow both finer and surer with the cohort.
+    With one row a subject there is one stratum, as in other software.
     """
-    last = elapsed[followed].max(initial=0)
-    stratum = np.zeros(len(subject), dtype=int)
-    if not last:
-        return stratum
+    n_subjects = _count_subjects(subject)
+    latest = elapsed[followed].max(initial=0)
+    if n_subjects == len(subject) or not latest:
+        return np.zeros(len(subject), dtype=int)
     # Rounded, so that the unit of time cannot move a visit across an edge.
-    span = np.ceil(np.round(MOST_STRATA * elapsed / last, 6))
-    enough = np.sqrt(_count_runs(subject))
-    witnesses = subject[followed]
-    their_span = span[followed]
-    edges = [np.inf]
-    for start in range(MOST_STRATA, -1, -1):
-        within = (start <= their_span) & (their_span < edges[-1])
-        if _count_runs(witnesses[within]) >= enough:
-            edges.append(start)
-    # What is left at the early end joins the stratum after it.
-    return np.digitize(span, edges[1:-1])
+    span = np.ceil(np.round(SPANS * elapsed / latest, 6))
+    starts = []
+    unplaced = followed
+    for start in range(SPANS, -1, -1):
+        late = span >= start
+        if _count_subjects(subject[unplaced & late]) >= np.sqrt(n_subjects):
+            starts.append(start)
+            unplaced = followed & ~late
+    # Without the earliest start, the rows before it join its stratum.
+    return np.digitize(span, starts[:-1])
 
 
-def _count_runs(subject: NDArray) -> int:
-    return np.count_nonzero(np.diff(subject, prepend=-1))
+def _count_subjects(subject: NDArray) -> int:
+    return int(np.count_nonzero(np.diff(subject, prepend=-1)))
 
 
 def longest_horizon(event: NDArray, duration: NDArray) -> float:

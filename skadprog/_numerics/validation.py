@@ -4,12 +4,13 @@ Each measure comes with every row's influence: its derivative by the number of t
 Summed within subjects, which are independent, the influences give the variance (the infinitesimal jackknife).
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import root
+from scipy.optimize import brentq, root
 from scipy.special import expit, logit, ndtr, ndtri, stdtrit
 
 from skadprog._numerics.survival import Censoring
@@ -32,13 +33,48 @@ class Estimate:
         n = len(totals)
         if n < 2:
             return np.full(len(levels), np.nan)
-        margins = stdtrit(n - 1, levels) * np.sqrt(totals @ totals * n / (n - 1))
+        error = np.sqrt(totals @ totals * n / (n - 1))
+        return self._ends(subject, stdtrit(n - 1, levels), error)
+
+    def _ends(self, subject: NDArray, quantiles: NDArray, error: float) -> NDArray:
+        margins = quantiles * error
         if not (self.is_share and 0 < self.value < 1):
             return self.value + margins
-        # A share is surer the nearer it is to 0 or 1. Its probit is not: that of an AUC is an effect size.
+        # A share is surer the nearer it is to 0 or 1. Its probit is not.
         probit = ndtri(self.value)
         density = np.exp(-(probit**2) / 2) / np.sqrt(2 * np.pi)
         return ndtr(probit + margins / density)
+
+
+@dataclass(frozen=True)
+class Area(Estimate):
+    """An AUC. Its interval is Wilson's kind: each end is judged by the error that would hold at that end.
+
+    The error of a high AUC comes from the rare cases with a low risk. A small sample often has none, and
+    then shows both too high an area and too small an error. So the error is measured at the estimate, but
+    how it changes from there is taken from Hanley and McNeil's formula.
+    """
+
+    sides: tuple[NDArray, NDArray] = field(kw_only=True)  # each row's share of the cases, and of the controls
+
+    def _ends(self, subject: NDArray, quantiles: NDArray, error: float) -> NDArray:
+        if np.isnan(error):
+            return np.full(len(quantiles), np.nan)
+        # 1 / cases + 1 / controls, in effective numbers of subjects
+        scarcity = sum(np.sum(np.bincount(subject, shares) ** 2) for shares in self.sides)
+
+        def excess(area: float, quantile: float) -> float:
+            """Above 0 where `area` lies outside the interval."""
+            change = _area_error(area, scarcity) - _area_error(self.value, scarcity)
+            return abs(area - self.value) - abs(quantile) * (error + change)
+
+        ends = []
+        for quantile in quantiles:
+            end = float(quantile > 0)
+            if excess(end, quantile) > 0:
+                end = brentq(excess, self.value, end, args=(quantile,))
+            ends.append(end)
+        return np.array(ends)
 
 
 @dataclass(frozen=True)
@@ -87,11 +123,11 @@ class Verdicts:
         rank = np.unique(risk, return_inverse=True)[1]
         controls_below = _share_below(rank, controls)
         cases_above = 1 - _share_below(rank, cases)
-        auc = min(float(cases @ controls_below), 1.0)
+        auc = float(np.clip(cases @ controls_below, 0, 1))
         direct = cases * (controls_below - auc) + controls * (cases_above - auc)
         if self._are_parted(risk) and np.ptp(risk[self.weight > 0]):
             direct[:] = np.nan  # no pair shows how often the order could be the other way
-        return Estimate(auc, self.censoring.influence(direct), is_share=True)
+        return Area(auc, self.censoring.influence(direct), sides=(cases, controls))
 
     def slope(self, risk: NDArray) -> Estimate:
         """Of the outcome's log odds on the risk's: below 1 if risks are too extreme.
@@ -140,27 +176,27 @@ def expected(risk: NDArray) -> Estimate:
     return Estimate(mean, (risk - mean) / len(risk), is_share=True)
 
 
-def net_benefit(
-    risk: NDArray, event: NDArray, duration: NDArray, horizon: float, cause: int, thresholds: NDArray
-) -> NDArray:
+def net_benefit(risk: NDArray, thresholds: NDArray, verdicts_of: Callable[[NDArray], Verdicts]) -> NDArray:
     """Per row, the cases treated less the others treated, who count by the odds of each threshold.
 
     A row is treated if its risk reaches the threshold. The share of cases is estimated among the treated
-    alone, and is NaN if their follow-up ends before the horizon.
+    alone, by `verdicts_of` their mask, and is NaN if their follow-up ends before the horizon.
     """
-    # Sorted once, the durations are quick to rank at each threshold.
-    order = np.argsort(duration)
-    risk = risk[order]
-    event = event[order]
-    duration = duration[order]
-    benefits = np.zeros(len(thresholds))
-    for k, threshold in enumerate(thresholds):
-        treated = risk >= threshold
-        if treated.any():
-            verdicts = Verdicts.of(event[treated], duration[treated], horizon, cause)
-            share = verdicts.observed().value if verdicts.censoring.reaches_horizon else np.nan
-            benefits[k] = treated.mean() * (share - threshold) / (1 - threshold)
-    return benefits
+    counts = np.array([np.count_nonzero(risk >= threshold) for threshold in thresholds])
+    shares = np.zeros(len(thresholds))
+    # Thresholds that treat as many rows treat the same ones.
+    for count in np.unique(counts[counts > 0]):
+        alike = counts == count
+        verdicts = verdicts_of(risk >= thresholds[alike][0])
+        shares[alike] = verdicts.observed().value if verdicts.censoring.reaches_horizon else np.nan
+    return np.where(counts, counts / len(risk) * (shares - thresholds) / (1 - thresholds), 0.0)
+
+
+def _area_error(area: float, scarcity: float) -> float:
+    """Hanley and McNeil's standard error, with the mean of their terms for cases and for controls."""
+    of_cases = area * (1 - area) ** 2 / (2 - area)
+    of_controls = area**2 * (1 - area) / (1 + area)
+    return np.sqrt(scarcity * (of_cases + of_controls) / 2)
 
 
 def _share_below(rank: NDArray, shares: NDArray) -> NDArray:

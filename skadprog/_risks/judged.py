@@ -61,14 +61,6 @@ class Judged:
         codes = self.visits.subject[self.rows]
         return np.cumsum(np.diff(codes, prepend=codes[:1]) != 0)
 
-    @property
-    def elapsed(self) -> NDArray:
-        """The time since the subject's first row that is judged; so with one row each, 0."""
-        subject = self.subject
-        time = self.visits.time[self.rows]
-        first = np.flatnonzero(np.diff(subject, prepend=-1))
-        return time - time[first][subject]
-
     def take(self, kept: NDArray) -> Self:
         """The rows that a mask, or a rising list of positions, selects."""
         risks = {name: table[kept] for name, table in self.risks.items()}
@@ -116,6 +108,9 @@ class Judged:
                 )
         return replace(self, risks=risks)
 
-    def verdicts(self, horizon: float) -> Verdicts:
-        stratum = visit_strata(self.subject, self.elapsed, self.duration >= horizon)
-        return Verdicts.of(self.event, self.duration, horizon, self.cause, stratum)
+    def verdicts(self, horizon: float, kept: NDArray | slice = slice(None)) -> Verdicts:
+        """What came of all rows, or of those in the mask `kept`, which then stand in for each other alone."""
+        rows = self.rows[kept]
+        duration = self.duration[kept]
+        stratum = visit_strata(self.subject[kept], self.visits.elapsed[rows], duration >= horizon)
+        return Verdicts.of(self.event[kept], duration, horizon, self.cause, stratum)

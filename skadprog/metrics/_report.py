@@ -86,7 +86,7 @@ def risk_report(
     >>> risk = np.tile([0.75, 0.75, 0.75, 0.25, 0.75, 0.25, 0.25, 0.25], 10)
     >>> report = risk_report(y, {"test": risk}, horizon=5)
     >>> report.loc[("test", 5), ["auc", "auc_lower", "auc_upper"]].round(2).tolist()
-    [0.75, 0.64, 0.84]
+    [0.75, 0.64, 0.83]
     """
     levels = central(coverage)
     judged = Judged.from_predictions(y, risks, horizon, event)

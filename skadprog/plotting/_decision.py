@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -151,10 +152,8 @@ def _net_benefits(judged: Judged, landmark: float | None, thresholds: ArrayLike 
             levels = np.unique(check_probabilities(thresholds, "thresholds"))
         risks[ALL] = np.ones(len(judged.rows))
         risks[NONE] = np.zeros(len(judged.rows))
-        curves = {
-            name: net_benefit(risk, judged.event, judged.duration, horizon, judged.cause, levels)
-            for name, risk in risks.items()
-        }
+        verdicts_of = partial(judged.verdicts, horizon)
+        curves = {name: net_benefit(risk, levels, verdicts_of) for name, risk in risks.items()}
         tables[horizon] = pd.DataFrame(curves, levels)
     benefits = pd.concat(tables, names=["horizon", "threshold"])
     if unknown := benefits.columns[benefits.isna().any()].tolist():
