@@ -117,6 +117,15 @@ def _count_subjects(subject: NDArray) -> int:
     return int(np.count_nonzero(np.diff(subject, prepend=-1)))
 
 
+def with_ties(duration: NDArray, marks: NDArray, rounding: float) -> NDArray:
+    """Durations within `rounding` of each other, or of one of the `marks`, are made equal. NaN stays."""
+    values, place = np.unique(duration, return_inverse=True)
+    for mark in marks:
+        values[np.abs(values - mark) <= rounding] = mark
+    is_new = ~(np.diff(values, prepend=np.nan) <= rounding)
+    return values[is_new][np.cumsum(is_new) - 1][place]
+
+
 def longest_horizon(event: NDArray, duration: NDArray) -> float:
     """How far the outcomes can be seen. If nobody was censored, they are known for ever."""
     return float(duration.max()) if (event == 0).any() else np.inf

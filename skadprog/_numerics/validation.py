@@ -29,12 +29,15 @@ class Estimate:
 
     def interval(self, subject: NDArray, levels: NDArray) -> NDArray:
         """The ends at the quantiles `levels`. `subject` numbers the rows' subjects from 0, with no gap."""
-        totals = np.bincount(subject, self.influence)
+        totals = self._totals(subject)
         n = len(totals)
         if n < 2:
             return np.full(len(levels), np.nan)
         error = np.sqrt(totals @ totals * n / (n - 1))
         return self._ends(subject, stdtrit(n - 1, levels), error)
+
+    def _totals(self, subject: NDArray) -> NDArray:
+        return np.bincount(subject, self.influence)
 
     def _ends(self, subject: NDArray, quantiles: NDArray, error: float) -> NDArray:
         margins = quantiles * error
@@ -61,7 +64,7 @@ class Area(Estimate):
         if np.isnan(error):
             return np.full(len(quantiles), np.nan)
         # 1 / cases + 1 / controls, in effective numbers of subjects
-        scarcity = sum(np.sum(np.bincount(subject, shares) ** 2) for shares in self.sides)
+        scarcity = float(np.square([np.bincount(subject, shares) for shares in self.sides]).sum())
 
         def excess(area: float, quantile: float) -> float:
             """Above 0 where `area` lies outside the interval."""
@@ -75,6 +78,23 @@ class Area(Estimate):
                 end = brentq(excess, self.value, end, args=(quantile,))
             ends.append(end)
         return np.array(ends)
+
+
+@dataclass(frozen=True)
+class Slope(Estimate):
+    """A regression's slope. Its error has Mancl and DeRouen's correction for small samples.
+
+    A subject pulls the line towards itself, and so hides a part of its residual. Its score is therefore
+    divided by the information of the others alone.
+    """
+
+    scores: NDArray = field(kw_only=True)  # (2, rows): for the intercept, and for the slope
+    information: NDArray = field(kw_only=True)  # (3, rows): the entries 00, 01 and 11 of the Hessian
+
+    def _totals(self, subject: NDArray) -> NDArray:
+        scores = np.array([np.bincount(subject, entry) for entry in self.scores])
+        own = np.array([np.bincount(subject, entry) for entry in self.information])
+        return _slope_step(own.sum(axis=1, keepdims=True) - own, scores)
 
 
 @dataclass(frozen=True)
@@ -138,7 +158,8 @@ class Verdicts:
         if not self.differ or self._are_parted(odds):
             return self._unknown()
         spread = odds.std()
-        design = np.stack([np.ones(len(odds)), (odds - odds.mean()) / spread])
+        centred = odds - odds.mean()
+        design = np.stack([np.ones(len(odds)), centred / spread])
         weight = self.weight / self.weight.sum()
 
         def score(coefficients: NDArray) -> tuple[NDArray, NDArray]:
@@ -148,9 +169,12 @@ class Verdicts:
             return design @ (weight * (chance - self.case)), (design * curvature) @ design.T
 
         coefficients = root(score, np.zeros(2), jac=True, method="lm").x
-        residual = weight * (self.case - expit(coefficients @ design))
-        direct = np.linalg.inv(score(coefficients)[1])[1] @ design * residual
-        return Estimate(float(coefficients[1] / spread), self.censoring.influence(direct / spread))
+        chance = expit(coefficients @ design)
+        residual = weight * (self.case - chance)
+        scores = np.array([self.censoring.influence(residual * centred**power) for power in (0, 1)])
+        information = np.array([weight * chance * (1 - chance) * centred**power for power in (0, 1, 2)])
+        influence = _slope_step(information.sum(axis=1), scores)
+        return Slope(float(coefficients[1] / spread), influence, scores=scores, information=information)
 
     def _mean(self, values: NDArray) -> Estimate:
         weight = self.weight / self.weight.sum()
@@ -197,6 +221,13 @@ def _area_error(area: float, scarcity: float) -> float:
     of_cases = area * (1 - area) ** 2 / (2 - area)
     of_controls = area**2 * (1 - area) / (1 + area)
     return np.sqrt(scarcity * (of_cases + of_controls) / 2)
+
+
+def _slope_step(information: NDArray, scores: NDArray) -> NDArray:
+    """The slope's part of a Newton step, by Cramer's rule. Infinite where nothing tells of the slope."""
+    determinant = information[0] * information[2] - information[1] ** 2
+    numerator = information[0] * scores[1] - information[1] * scores[0]
+    return np.divide(numerator, determinant, out=np.full(len(numerator), np.inf), where=determinant > 0)
 
 
 def _share_below(rank: NDArray, shares: NDArray) -> NDArray:

@@ -9,13 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_scalar
 
-from skadprog._numerics.survival import visit_strata
+from skadprog._numerics.survival import visit_strata, with_ties
 from skadprog._numerics.validation import Verdicts
 from skadprog._pipelines import last_step
 from skadprog._risks.follow_up import check_follow_up, read_follow_up
 from skadprog._risks.predict import predicted_risks
 from skadprog._table.risks import distinct_spans, outcome_visits, read_risks, warn_of_lost_subjects
 from skadprog._table.visits import Visits, as_visits
+
+ROUNDING = 1e-12  # of a time: far above the error of a subtraction, and far below any real span
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class Judged:
     def _at_risk(cls, visits: Visits, y: Any, converted: Any, horizons: NDArray, cause: int) -> Self:
         check_scalar(cause, "event", Integral, min_val=1)
         event, duration = read_follow_up(visits, y, converted)
+        duration = _tied(duration, visits, horizons)
         rows = visits.order[duration[visits.order] > 0]
         check_follow_up(event[rows], duration[rows], horizons.max())
         return cls(visits, rows, event[rows], duration[rows], {}, horizons, cause)
@@ -76,15 +79,11 @@ class Judged:
 
         From the visit itself, the outcome would be biased: that no other visit followed tells of the future.
         """
-        # A visit or an end that falls on the landmark, or on a horizon, must not pass it by a rounding error.
-        rounding = 1e-12 * (landmark + self.horizons.max())
         waited = landmark - self.visits.time[self.rows]
         moved = replace(self, duration=self.duration - waited)
-        past = moved.take(waited >= -rounding)
+        past = moved.take(waited >= -ROUNDING * (landmark + self.horizons.max()))
         last = past.take(np.diff(past.subject, append=-1) != 0)
-        duration = last.duration
-        for limit in (0.0, *self.horizons):
-            duration = np.where(np.abs(duration - limit) <= rounding, limit, duration)
+        duration = _tied(last.duration, self.visits, self.horizons)
         standing = replace(last, duration=duration).take(duration > 0)
         if not len(standing.rows):
             raise ValueError(
@@ -114,3 +113,9 @@ class Judged:
         duration = self.duration[kept]
         stratum = visit_strata(self.subject[kept], self.visits.elapsed[rows], duration >= horizon)
         return Verdicts.of(self.event[kept], duration, horizon, self.cause, stratum)
+
+
+def _tied(duration: NDArray, visits: Visits, horizons: NDArray) -> NDArray:
+    """Durations are differences of times, and a rounding error must not put one before its equal."""
+    rounding = ROUNDING * (np.abs(visits.time).max() + horizons.max())
+    return with_ties(duration, np.append(0.0, horizons), rounding)

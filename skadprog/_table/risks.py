@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Hashable, Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from skadprog._table.lost_keys import FEWEST
 from skadprog._table.outcomes import BUILD_IT, onset_columns, outcome_columns
-from skadprog._table.visits import Visits, as_frame, as_visits
+from skadprog._table.visits import KEYS, Visits, as_frame, as_visits, repeats_subjects
 
 GIVE_KEYS = "Index `y` and the risks by (subject, time)."
 
@@ -69,6 +70,24 @@ def read_groups(visits: Visits, by: Any, needed: NDArray) -> tuple[NDArray, list
     return codes, labels.tolist()
 
 
+def check_people(columns: dict[str, Any]) -> None:
+    """Arguments with a row for each subject, by name. They are matched by position."""
+    indexes = {name: index for name, values in columns.items() if (index := _index_of(values)) is not None}
+    for (name, index), (other, theirs) in pairwise(indexes.items()):
+        if not index.equals(theirs) and set(index) == set(theirs):
+            raise ValueError(
+                f"`{name}` has the rows of `{other}` in another order. Put them in one order with .loc. If "
+                "they are in one order already, pass them with .to_numpy()."
+            )
+    if any(repeats_subjects(index) for index in indexes.values()):
+        warnings.warn(
+            "Some subjects have several rows, which count as separate people, so intervals are too narrow. "
+            'Keep one visit of each, as with .groupby("subject").head(1).',
+            UserWarning,
+            stacklevel=3,
+        )
+
+
 def warn_of_lost_subjects(event: NDArray, duration: NDArray) -> None:
     """For rows without keys. From one visit to the next the time to an event falls; between people, not."""
     steps = np.diff(duration)
@@ -87,10 +106,17 @@ def warn_of_lost_subjects(event: NDArray, duration: NDArray) -> None:
 
 
 def _by_model(risks: Any) -> dict[Hashable, Any]:
-    by_column = isinstance(risks, pd.DataFrame) and risks.columns.name != "horizon"
+    by_column = isinstance(risks, pd.DataFrame) and _horizons_of(risks) is None
     if not (isinstance(risks, Mapping) or by_column) or not len(risks):
         raise ValueError('`risks` must map each model\'s name to its risks, such as {"stager": risk}.')
-    return dict(risks.items())
+    return {name: _keyed(risk) for name, risk in risks.items()}
+
+
+def _keyed(risk: Any) -> Any:
+    """A table that was read from a file has its keys in columns."""
+    if isinstance(risk, pd.DataFrame) and set(KEYS) <= set(risk.columns):
+        return risk.set_index(list(KEYS))
+    return risk
 
 
 def _index_of(values: Any) -> pd.Index | None:
@@ -98,17 +124,32 @@ def _index_of(values: Any) -> pd.Index | None:
 
 
 def _horizons_of(risk: Any) -> list | None:
-    """The horizons that name the columns of a table, as `risk` and `out_of_fold` give it."""
-    if not isinstance(risk, pd.DataFrame) or risk.columns.dtype.kind not in "iuf":
+    """The horizons that name the columns of a table, as `risk` and `out_of_fold` give it, or one column."""
+    if isinstance(risk, pd.Series):
+        # A whole number may be a column's position, or a class.
+        return [float(risk.name)] if isinstance(risk.name, float) else None
+    if not isinstance(risk, pd.DataFrame):
         return None
-    return None if risk.columns.tolist() == list(range(risk.shape[1])) else risk.columns.tolist()
+    try:
+        spans = [float(name) for name in risk.columns]  # a file turns them into text
+    except (TypeError, ValueError):
+        return None
+    return None if spans == list(range(len(spans))) else spans
 
 
 def _risk_table(visits: Visits, name: Hashable, risk: Any, horizons: NDArray) -> NDArray:
     what = f"The risk of {name!r}"
-    if np.ndim(risk) not in (1, 2):
-        raise ValueError(f"{what} must have a row for each row of `y`, and a column for each horizon.")
+    table = risks_at(risk, horizons, what)
     _check_rows(visits, risk, what)
+    return table
+
+
+def risks_at(risk: Any, horizons: NDArray, what: str) -> NDArray:
+    """Shape (rows, horizons). Columns that are named by their horizons are found by name."""
+    if np.ndim(risk) not in (1, 2):
+        raise ValueError(
+            f"{what} must have a row for each row of the outcome, and a column for each horizon."
+        )
     try:
         table = pd.DataFrame(np.asarray(risk)).astype("Float64").to_numpy(float, na_value=np.nan)
     except (TypeError, ValueError):
@@ -118,7 +159,10 @@ def _risk_table(visits: Visits, name: Hashable, risk: Any, horizons: NDArray) ->
         return table
     if own is None or not set(horizons) <= set(own):
         has = f"{table.shape[1]} column(s)" if own is None else f"the horizons {own}"
-        raise ValueError(f"{what} has {has}, but {horizons.tolist()} are asked for. Give a column for each.")
+        raise ValueError(
+            f"{what} has {has}, but {horizons.tolist()} are asked for. Give a column for each horizon. "
+            "Names that are no horizons can be dropped with .to_numpy()."
+        )
     return table[:, [own.index(horizon) for horizon in horizons]]
 
 
@@ -135,6 +179,13 @@ def _check_rows(visits: Visits, values: Any, what: str) -> None:
         raise ValueError(f"{what} is indexed by subject and time, but `y` is not. {GIVE_KEYS}")
     own = visits.data.index if index.nlevels == visits.data.index.nlevels else visits.index
     if index.nlevels != own.nlevels:  # row numbers, which say nothing of the keys
+        if index.dtype.kind in "iu" and not index.is_monotonic_increasing and index.is_unique:
+            warnings.warn(
+                f"{what} has no subject and time, and its row numbers are out of order. It is matched with "
+                "`y` by position. If that is right, pass it with .to_numpy(); if not, index it like `y`.",
+                UserWarning,
+                stacklevel=2,
+            )
         return
     for label, wanted in zip(index.tolist(), own.tolist(), strict=True):
         if label != wanted:

@@ -149,7 +149,7 @@ class Visits:
     def per_row(self, values: Any, name: str) -> NDArray:
         """An argument with one value per row, such as `y`, as an array. Rows are matched by position."""
         index = getattr(values, "index", None)
-        if self.keys is None and _repeats_subjects(index):
+        if self.keys is None and repeats_subjects(index):
             raise ValueError(
                 f"`{name}` is indexed by subject and time but X is not, so repeated visits would pass as "
                 "separate people. An earlier step probably dropped the index: call "
@@ -532,7 +532,7 @@ def _refuse_rescaled(subjects: pd.Series) -> None:
         )
 
 
-def _repeats_subjects(index: Any) -> bool:
+def repeats_subjects(index: Any) -> bool:
     return (
         isinstance(index, pd.MultiIndex) and index.nlevels == 2 and index.get_level_values(0).has_duplicates
     )

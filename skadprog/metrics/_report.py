@@ -42,8 +42,7 @@ def risk_report(
 
     Every visit before an event is judged, with the weights of `risk_brier_score`. The intervals are over
     subjects, so repeated visits do not narrow them. They take the risks as given, and leave out how much a
-    model would change if it were trained again. In a cohort of thousands, give a `landmark`: a study's end
-    cuts late visits shortest, and the small bias from that then outgrows the intervals.
+    model would change if it were trained again.
 
     Parameters
     ----------

@@ -17,7 +17,8 @@ def risk_brier_score(
     """The mean squared error of the risk at `horizon`, over the visits before any event.
 
     Visits whose follow-up ends before the horizon have no outcome. The others stand in for them, weighted
-    by the inverse probability of being followed for so long. After a competing event there is no onset.
+    by the inverse probability of being followed for so long, among visits at a similar time since the
+    subject's first. After a competing event there is no onset.
 
     Parameters
     ----------

@@ -18,6 +18,7 @@ from skadprog._risks.judged import Judged
 from skadprog._table.clock import as_number, horizons
 from skadprog._table.grades import measured
 from skadprog._table.outcomes import onset_columns, outcome_columns, time_from_onset
+from skadprog._table.risks import check_people, risks_at
 from skadprog._table.visits import check_visits
 from skadprog.metrics._staging import given_onset
 from skadprog.plotting._base import AS_TYPED, BLUE, GREY, Display, label, legend, line_style
@@ -220,10 +221,8 @@ class RiskCalibrationDisplay(Display):
         check_scalar(n_bins, "n_bins", Integral, min_val=1)
         check_scalar(event, "event", Integral, min_val=1)
         spans = horizons(horizon, "horizon")
-        risk = np.asarray(risk, dtype=float)
-        risk = risk[:, None] if risk.ndim == 1 else risk
-        if risk.shape[1:] != spans.shape:
-            raise ValueError(f"`risk` has the shape {risk.shape}, but needs a column for each horizon.")
+        check_people({"risk": risk, "time": time, "onset": onset})
+        risk = risks_at(risk, spans, "`risk`")
         ended, duration = np.asarray(onset, dtype=float), as_number(time)
         if duration.ndim != 1 or ended.ndim != 1:
             raise ValueError("`time` and `onset` must be one column each: an outcome's duration and event.")

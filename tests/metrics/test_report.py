@@ -1,3 +1,4 @@
+from io import StringIO
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
+from scipy import stats
 from scipy.special import logit
 from statsmodels.duration.survfunc import CumIncidenceRight
 
@@ -70,11 +72,61 @@ def test_without_drop_out_the_slope_is_that_of_a_logistic_regression_with_cluste
     y = Y.replace({"event": {0: 2}})
     rows = (y["duration"] > 0).to_numpy()
     case = ((y["event"] == 1) & (y["duration"] <= 2))[rows]
-    model = sm.GLM(case, sm.add_constant(logit(RISK[rows])), sm.families.Binomial())
-    theirs = model.fit(cov_type="cluster", cov_kwds={"groups": SUBJECT[rows]}, use_t=True)
+    model = sm.GEE(case, sm.add_constant(logit(RISK[rows])), SUBJECT[rows], family=sm.families.Binomial())
+    theirs = model.fit(cov_type="bias_reduced")
+    margins = stats.t.ppf([0.025, 0.975], 399) * theirs.bse["risk"] * np.sqrt(400 / 399)
     ours = report(y).iloc[0]
     assert ours["slope"] == pytest.approx(theirs.params["risk"])
-    assert_allclose(ours[["slope_lower", "slope_upper"]], theirs.conf_int().loc["risk"], atol=1e-3)
+    assert_allclose(ours[["slope_lower", "slope_upper"]], theirs.params["risk"] + margins, atol=1e-6)
+
+
+def test_over_every_visit_the_observed_share_is_aalen_johansens_at_each_visit():
+    judged = Y[Y["duration"] > 0]
+    cases = 0
+    for _, visit in judged.groupby("time"):
+        curve = CumIncidenceRight(visit["duration"].round(6), visit["event"])
+        cases += len(visit) * curve.cinc[0][curve.times <= 2][-1]
+    assert report()["observed"].item() == pytest.approx(cases / len(judged))
+
+
+def test_the_end_of_a_study_does_not_hide_a_risk_that_rises():
+    """Visits are irregular, and nobody is followed to the horizon from the latest."""
+    rng = np.random.default_rng(0)
+    n = 10_000
+    onset = 9 * rng.weibull(2, n)
+    leaves = rng.uniform(3, 9, n)
+    times = np.arange(9) + rng.uniform(0, 1, (n, 9)) * (np.arange(9) > 0)
+    subject, visit = np.nonzero(times < np.minimum(onset, leaves)[:, None])
+    time = times[subject, visit]
+    y = pd.DataFrame({"subject": subject, "time": time, "event": (onset < leaves)[subject]})
+    y["duration"] = np.minimum(onset, leaves)[subject] - time
+    risk = 1 - np.exp((time / 9) ** 2 - ((time + 2) / 9) ** 2)
+    case = onset[subject] - time <= 2
+    row = report(y, risk).iloc[0]
+    assert row["observed_lower"] < case.mean() < row["observed_upper"]
+    assert row["brier_lower"] < np.mean((risk - case) ** 2) < row["brier_upper"]
+
+
+def test_rounding_errors_of_the_clock_neither_break_ties_nor_cross_the_horizon():
+    whole = Y.assign(duration=np.ceil(Y["duration"]))
+    age = np.random.default_rng(0).uniform(50, 90, 400).round(1)[SUBJECT]
+    aged = whole.reset_index().assign(time=age + TIME)
+    aged["duration"] = age + (TIME + aged["duration"]) - aged["time"]
+    assert (aged["duration"] % 1 != 0).any()
+    assert_allclose(report(aged, RISK.to_numpy()), report(whole))
+
+
+def test_risks_from_a_file_keep_their_keys_and_horizons():
+    risk = pd.DataFrame({3.0: RISK, 1.5: RISK / 2})
+    read = pd.read_csv(StringIO(risk.to_csv()))
+    assert_frame_equal(report(risk=read, horizon=[1.5, 3]), report(risk=risk, horizon=[1.5, 3]))
+
+
+def test_row_numbers_out_of_order_get_a_warning():
+    numbered = RISK.reset_index(drop=True)
+    assert_frame_equal(report(risk=numbered), report())
+    with pytest.warns(UserWarning, match="row numbers are out of order"):
+        report(risk=numbered.sort_values())
 
 
 def test_repeating_each_visit_does_not_narrow_the_intervals():
@@ -196,7 +248,9 @@ def test_visits_that_lost_their_subjects_get_a_warning_and_sorted_people_do_not(
         ({"horizon": None}, "Give `horizon`"),
         ({"horizon": [1, 2]}, r"1 column\(s\)"),
         ({"horizon": [2, 2]}, "repeats a value"),
-        ({"risk": RISK.to_frame(3)}, r"has the horizons \[3\]"),
+        ({"risk": RISK.to_frame(3)}, r"has the horizons \[3.0\]"),
+        ({"risk": RISK.to_frame("3.0")}, r"has the horizons \[3.0\]"),
+        ({"risk": RISK.rename(3.0)}, r"has the horizons \[3.0\]"),
         ({"horizon": 20}, "longest that this follow-up can show is 13"),
         ({"horizon": 12, "landmark": 3}, "can show from 3 on is 10"),
         ({"landmark": 50}, "nobody with a visit by then"),
@@ -213,7 +267,9 @@ def test_bad_input_is_an_error_that_names_the_cause(arguments, message):
         report(**arguments)
 
 
-@pytest.mark.parametrize("risks", [RISK, {}, RISK.to_frame(2).rename_axis(columns="horizon")])
+@pytest.mark.parametrize(
+    "risks", [RISK, {}, RISK.to_frame(2).rename_axis(columns="horizon"), RISK.to_frame(2)]
+)
 def test_risks_need_a_name(risks):
     with pytest.raises(ValueError, match="map each model's name"):
         risk_report(Y, risks, 2)

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from statsmodels.duration.survfunc import CumIncidenceRight
 
+from skadprog.metrics import risk_report
 from skadprog.plotting import DecisionCurveDisplay, RiskCalibrationDisplay
 
 ORACLES = Path(__file__).parents[1] / "oracles"
@@ -39,6 +40,15 @@ def test_a_landmark_decides_on_those_still_at_risk():
     standing = Y["duration"] > 1
     by_hand = draw(Y[standing] - [0, 1], {name: risk[standing] for name, risk in RISKS.items()})
     assert_allclose(draw(landmark=1).net_benefit, by_hand.net_benefit)
+
+
+def test_over_every_visit_the_share_among_the_treated_is_that_of_the_report():
+    y = pd.concat({year: Y - [0, year] for year in range(4)}, names=["time", "subject"]).swaplevel()
+    risks = {"good": np.tile(RISKS["good"], 4)}
+    treated = risks["good"] >= 0.5
+    share = risk_report(y, risks, 5, by=treated).loc[("good", 5, True), "observed"]
+    expected = treated[y["duration"] > 0].mean() * (share - (1 - share))
+    assert draw(y, risks, thresholds=0.5).net_benefit["good"].item() == pytest.approx(expected)
 
 
 def test_treating_nobody_gains_nothing_and_treating_those_who_left_is_unknown():
@@ -76,6 +86,19 @@ def test_the_calibration_plot_has_a_panel_for_each_horizon():
     assert both.axes_[1].get_title() == one.ax_.get_title()
     with pytest.raises(ValueError, match="a column for each horizon"):
         calibration("good 2", [5, 2])
+
+
+def test_the_calibration_plot_notices_another_order_another_horizon_and_repeated_visits():
+    def calibration(risk, y=Y):
+        RiskCalibrationDisplay.from_predictions(risk, y["duration"], y["event"], horizon=5, ax=Figure().gca())
+
+    with pytest.raises(ValueError, match="`risk` has the rows of `time` in another order"):
+        calibration(RISKS["good"].sort_values())
+    with pytest.raises(ValueError, match=r"has the horizons \[2.0\]"):
+        calibration(PEOPLE["good 2"].to_frame(2))
+    visits = Y.set_axis(pd.MultiIndex.from_product([range(200), [0, 1]]))
+    with pytest.warns(UserWarning, match="Some subjects have several rows"):
+        calibration(RISKS["good"].to_numpy(), visits)
 
 
 @pytest.mark.parametrize(
