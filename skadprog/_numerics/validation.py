@@ -213,7 +213,8 @@ def net_benefit(risk: NDArray, thresholds: NDArray, verdicts_of: Callable[[NDArr
         alike = counts == count
         verdicts = verdicts_of(risk >= thresholds[alike][0])
         shares[alike] = verdicts.observed().value if verdicts.censoring.reaches_horizon else np.nan
-    return np.where(counts, counts / len(risk) * (shares - thresholds) / (1 - thresholds), 0.0)
+    gains = (shares - thresholds) / (1 - thresholds)
+    return np.where(counts, counts / len(risk) * gains, 0.0)
 
 
 def _area_error(area: float, scarcity: float) -> float:
