@@ -22,6 +22,10 @@ SAMPLE = 1500  # subjects, at most. A gap that only more could show is too sligh
 POSITIONS = np.linspace(-3, 3, 13)
 LEAST_SPREAD = 0.1  # of a hill; a narrower one would fall between the positions
 CLEAR = np.log(20)  # a log-likelihood ratio that a continuum reaches by chance at most once in 20
+# Skewed noise makes its long tail look like a small subtype, with a gap that grows with the cohort. In
+# simulations such a tail held under this share of the patients, and gave under this ratio for each of them.
+TAIL = 0.25
+GAP_OF_A_TAIL = 0.02
 SPREADING = 2.0  # standard errors by which the errors must grow with progress
 
 Pair = tuple[int, int]
@@ -39,13 +43,18 @@ class _Line:
         return np.log((self.along @ shares).T + self.elsewhere).sum(axis=-1)
 
     def gap(self) -> float:
-        """The log-likelihood ratio of the two points to a continuum."""
-        first = np.linspace(0.01, 0.99, 99)
-        points = np.equal.outer(POSITIONS, [-1, 1]) @ np.array([first, 1 - first])
+        """The log-likelihood ratio of the two points to a continuum; −inf if one may be the other's tail."""
+        shares = np.linspace(0.01, 0.99, 99)
+        points = np.equal.outer(POSITIONS, [-1, 1]) @ np.array([shares, 1 - shares])
+        logliks = self.loglik(points)
         hills = [self._best(_hill, start) for start in ([-1, 0.4, 1], [1, 0.4, -1])]
-        tails = [self._best(_tailed, start) for start in ([-1.0, -1, 0], [1.0, 0, -1])]
-        plateau = self._best(_plateau, [-1.5, 1.5])
-        return float(self.loglik(points).max() - max(*hills, *tails, plateau))
+        gap = float(logliks.max() - max(*hills, self._best(_plateau, [-1.5, 1.5])))
+
+        best = logliks.argmax()
+        in_pair = self.along @ points[:, best]
+        n_patients = (in_pair / (in_pair + self.elsewhere)).sum()
+        lopsided = min(shares[best], 1 - shares[best]) < TAIL
+        return -np.inf if lopsided and gap < GAP_OF_A_TAIL * n_patients else gap
 
     def _best(self, shares: Callable[[NDArray], NDArray], start: list[float]) -> float:
         return -minimize(lambda shape: -self.loglik(shares(shape)), start, method="L-BFGS-B").fun
@@ -131,13 +140,6 @@ def _hill(shape: NDArray) -> NDArray:
     away = POSITIONS - centre
     spread = LEAST_SPREAD + np.exp(min(log_spread, 5))
     return softmax(log_ndtr(skew * away) - (away / spread) ** 2 / 2)
-
-
-def _tailed(shape: NDArray) -> NDArray:
-    """A peak with an exponential tail on each side, as skewed noise gives."""
-    away = POSITIONS - shape[0]
-    left, right = LEAST_SPREAD + np.exp(shape[1:].clip(max=5))
-    return softmax(np.minimum(away / left, -away / right))
 
 
 def _plateau(ends: NDArray) -> NDArray:
