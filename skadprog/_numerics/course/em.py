@@ -166,15 +166,9 @@ def expect(course: Course, chunk: Chunk) -> Sums:
 
 
 def run_em(
-    course: Course,
-    chunks: list[Chunk],
-    tol: float,
-    max_iter: int,
-    workers: Workers,
-    history: History = (),
-    patience: int = 3,
+    course: Course, chunks: list[Chunk], tol: float, max_iter: int, workers: Workers, history: History = ()
 ) -> Fit:
-    """Climb until a round gains less than `tol` per subject, `patience` times running.
+    """Climb until a round gains less than `tol` per subject, three times running.
 
     The `history` of an earlier climb to this course spares the plain rounds.
     """
@@ -182,7 +176,7 @@ def run_em(
     n_plain = 0 if history else PLAIN_ROUNDS
     fit = _evaluate(course, chunks, 1, workers)
     slope, calm, step, n_iter = _slope(course, fit.sums), 0, None, 1
-    while calm < patience and n_iter < max_iter:
+    while calm < 3 and n_iter < max_iter:
         n_iter += 1
         trial, step = _moved(fit.course, _direction(slope, history, n_subjects) if step is None else step)
         tried = _evaluate(trial, chunks, n_iter, workers)
@@ -200,7 +194,7 @@ def run_em(
                 continue
             history = (*history[-MEMORY:], (step, (slope.gradient - reached.gradient) / n_subjects))
         fit, slope, step = tried, reached, None
-    return replace(fit, n_iter=n_iter, converged=calm == patience, history=history)
+    return replace(fit, n_iter=n_iter, converged=calm == 3, history=history)
 
 
 def refit(course: Course, records: Records, onsets: Onsets, workers: Workers) -> Fit:

@@ -43,9 +43,7 @@ class Learning:
         sample = _sample(onsets)
         if len(sample) < len(records.counts):
             few = prepare(course, records.take(sample), onsets.take(sample), 1)
-        roughly = partial(
-            run_em, chunks=few, tol=max(tol, ROUGH_TOL), max_iter=max_iter, workers=workers, patience=2
-        )
+        roughly = partial(run_em, chunks=few, tol=max(tol, ROUGH_TOL), max_iter=max_iter, workers=workers)
         best = roughly(course)
         freed = replace(best.course, dynamics=with_turns(best.course.dynamics, *best.sums.dynamics[:2]))
         coarse = _rates_are_coarse(best.course, few[0])
