@@ -28,7 +28,7 @@ LEAST_SPREAD = 0.12  # of s: with less, the mean would jump from one of the grid
 NOBODY = -50.0  # the log-odds of a group that does not exist
 
 # Where learning starts, for the terms that the cohort does not suggest.
-USUAL = {"log_spread": np.log(0.4), "stable": -1.0}
+USUAL = {"log_spread": np.log(0.4), "stable": -1.0, "untied": 0.5}
 # The SD of each term around its start. It keeps the fit finite where the data say nothing.
 LEEWAY = {
     "centre": 4.0,
@@ -43,6 +43,8 @@ LEEWAY = {
     "faster": 0.3,
     "healthy": 1.5,
     "subtypes": 1.5,
+    "bumps": 0.7,
+    "untied": 0.5,
 }
 # And of the terms that another cohort may move, around their values so far.
 BETWEEN_COHORTS = {"centre": 0.5, "log_scale": 0.15, "log_enrolment": 1.5}
@@ -65,12 +67,14 @@ class Terms(NamedTuple):
     faster: NDArray  # γ
     healthy: NDArray  # the log-odds of being so, by [1, x]
     subtypes: NDArray  # W, flattened
+    bumps: NDArray  # the log of how much more readily people are enrolled around some starts
+    untied: NDArray  # 1 − α, if it is learned
 
     @classmethod
-    def filled(cls, n_covariates: int, n_subtypes: int, values: dict[str, float]) -> "Terms":
+    def filled(cls, n_covariates: int, n_subtypes: int, values: dict[str, float], n_bumps: int) -> "Terms":
         """With 0 in the terms that `values` does not name."""
         p = n_covariates
-        sizes = 1, 1, 1, 1, 1, 1, p, 1, 1, p, p, 1 + p, (1 + p) * n_subtypes
+        sizes = 1, 1, 1, 1, 1, 1, p, 1, 1, p, p, 1 + p, (1 + p) * n_subtypes, n_bumps, min(n_bumps, 1)
         named = zip(cls._fields, sizes, strict=True)
         return cls(*(np.full(size, values.get(name, 0.0), dtype=float) for name, size in named))
 
@@ -83,16 +87,17 @@ class Layout:
     log_rates: NDArray  # of those who move
     past: NDArray  # per start, whether it lies past an onset
     stable: bool  # whether the grid has a rate for the stable, before the others
-    spreads_with_rate: bool = True  # if not, the regression is of the start itself
+    n_bumps: int = 0  # without any, the starts have the fixed form of a course with onsets
+
+    @cached_property
+    def bumps(self) -> NDArray:
+        """(starts, bumps): bells, evenly spaced along the cells."""
+        cells = np.linspace(0, self.n_bumps - 1, len(self.past))
+        return np.exp(-np.square(np.subtract.outer(cells, np.arange(self.n_bumps))))
 
     @property
     def rate_edges(self) -> NDArray:
         return (self.log_rates[1:] + self.log_rates[:-1]) / 2
-
-    @property
-    def time_edges(self) -> NDArray:
-        """(rates, starts − 1): the times since onset between the cells."""
-        return self.edges / np.exp(self.spreads_with_rate * self.log_rates)[:, None]
 
 
 class _Normal(NamedTuple):
@@ -113,9 +118,13 @@ class _Normal(NamedTuple):
         """Derivatives by the shares, allowing for their adding up to 1."""
         return by_share - np.vecdot(by_share, self.shares)[..., None]
 
+    def pulls(self, by_share: NDArray) -> NDArray:
+        """Minus the derivatives by the edges, from those by the shares."""
+        return np.diff(by_share * self.scaling) * density(self.edges)
+
     def scores(self, by_share: NDArray) -> tuple[NDArray, NDArray]:
         """The derivatives by the mean, times the SD, and by the log of the SD: from those by the shares."""
-        pulls = np.diff(by_share * self.scaling) * density(self.edges)
+        pulls = self.pulls(by_share)
         cells = tuple(range(1, pulls.ndim))
         return pulls.sum(axis=cells), (pulls * self.edges).sum(axis=cells)
 
@@ -141,8 +150,10 @@ class Prior(Regression):
         suggested = _moments(entries[~healthy]) | _moments(
             entries[others if others.any() else ill], "stable_"
         )
-        usual = Terms.filled(n_covariates, 1, USUAL | suggested)
+        usual = Terms.filled(n_covariates, 1, USUAL | suggested, layout.n_bumps)
         usual.healthy[0] = logit(healthy.mean()) if healthy.any() else NOBODY
+        if healthy.any():
+            usual.untied[:] = 1
         start = usual
         if layout.stable and others.any():  # then most of the others may be the stable
             guess = _moments(entries[ill]) | {"stable": logit(0.6 * others.mean())}
@@ -157,9 +168,10 @@ class Prior(Regression):
             floor=PSEUDO_SUBJECTS / (n + PSEUDO_SUBJECTS),
             parameters=np.concatenate(start),
             usual=np.concatenate(usual),
-            leeway=np.concatenate(Terms.filled(n_covariates, 1, LEEWAY)),
+            leeway=np.concatenate(Terms.filled(n_covariates, 1, LEEWAY, layout.n_bumps)),
         )
-        return prior if healthy.any() else prior.holding("healthy")
+        # Beside controls, patients span the whole course. Fast rates at its ends would then pass for its bends.
+        return prior.holding("untied" if healthy.any() else "healthy")
 
     @cached_property
     def terms(self) -> Terms:
@@ -171,7 +183,7 @@ class Prior(Regression):
 
     def named(self, vector: NDArray) -> Terms:
         """Views of any vector that has an entry per parameter."""
-        sizes = [len(term) for term in Terms.filled(len(self.mean_x), self.n_subtypes, {})]
+        sizes = [len(term) for term in self._filled({})]
         return Terms(*np.split(vector, np.cumsum(sizes)[:-1]))
 
     def holding(self, *names: str) -> "Prior":
@@ -183,7 +195,7 @@ class Prior(Regression):
     def adaptable(self, rates: bool) -> "Prior":
         """Free to learn another cohort's mix of stages and subtypes, and its `rates`, but no effect."""
         free = BETWEEN_COHORTS | (RATES_BETWEEN_COHORTS if rates else {})
-        leeway = Terms.filled(len(self.mean_x), self.n_subtypes, free)
+        leeway = self._filled(free)
         leeway.subtypes[: self.n_subtypes] = RATES_BETWEEN_COHORTS["stable"]
         leeway.healthy[0] = RATES_BETWEEN_COHORTS["stable"]
         return replace(self, usual=self.parameters, leeway=np.concatenate(leeway))
@@ -233,14 +245,14 @@ class Prior(Regression):
         log_rate, log_spread, stable = self._rate_scores(x, starts, posterior.sum(axis=(1, 3)))
         by_start = (1 - self.floor) * posterior.sum(axis=1) / all_starts
         by_stable, by_moving = np.split(by_start, [self.has_stable], axis=1)
-        centre, log_scale, log_enrolment, healthy = self._start_scores(x, starts, by_moving, stable)
+        centre, log_scale, untied, enrolment, healthy = self._start_scores(x, starts, by_moving, stable)
         stable_centre, stable_log_scale = self._stable_scores(by_stable)
         subtypes = posterior.sum(axis=(2, 3)) - self._subtypes(x)
         design = _with_constant(x)
         scores = Terms(
             centre=centre,
             log_scale=log_scale,
-            log_enrolment=log_enrolment,
+            log_enrolment=enrolment @ self.layout.past,
             log_rate=log_rate,
             log_spread=log_spread,
             stable=stable,
@@ -251,8 +263,13 @@ class Prior(Regression):
             faster=log_rate[:, None] * (x - self.pinned_x),
             healthy=healthy[:, None] * design,
             subtypes=(design[:, :, None] * subtypes[:, None]).reshape(len(x), -1),
+            bumps=enrolment @ self.layout.bumps,
+            untied=np.outer(untied, np.ones(len(self.terms.untied))),
         )
         return np.column_stack(scores)
+
+    def _filled(self, values: dict[str, float]) -> Terms:
+        return Terms.filled(len(self.mean_x), self.n_subtypes, values, self.layout.n_bumps)
 
     def _subtypes(self, x: NDArray) -> NDArray:
         return softmax(_with_constant(x) @ self.terms.subtypes.reshape(-1, self.n_subtypes), axis=1)
@@ -263,7 +280,7 @@ class Prior(Regression):
 
     def _stable(self, x: NDArray, starts: _Normal) -> NDArray:
         """Their share among the enrolled, which grows as enrolment turns more of the others away."""
-        log_odds = self.terms.stable + x @ self.terms.steadier - np.log(starts.enrolled[:, 0, 0])
+        log_odds = self.terms.stable + x @ self.terms.steadier - np.log(starts.enrolled).mean(axis=(1, 2))
         return expit(log_odds) * self.has_stable
 
     def _log_rates(self, x: NDArray) -> NDArray:
@@ -287,12 +304,18 @@ class Prior(Regression):
         log_odds = (by_stable.sum(axis=1) - np.vecdot(by_moving, normal.shares)) * share * (1 - share)
         return mean / self._spread, log_sd * (1 - (LEAST_SPREAD / self._spread) ** 2), log_odds
 
+    @property
+    def _time_edges(self) -> NDArray:
+        """(rates, starts − 1): the times since onset between the cells."""
+        return self.layout.edges / np.exp((1 - self.terms.untied.sum()) * self.layout.log_rates)[:, None]
+
     def _starts(self, x: NDArray) -> _Normal:
         """Of those who move, given the rate: (subjects, rates, starts)."""
         terms = self.terms
         means = terms.centre + x @ terms.sooner
-        edges = (self.layout.time_edges - means[:, None, None]) / np.exp(terms.log_scale)
-        return _Normal.cut(edges, np.exp(terms.log_enrolment * self.layout.past))
+        edges = (self._time_edges - means[:, None, None]) / np.exp(terms.log_scale)
+        log_enrolment = terms.log_enrolment * self.layout.past + self.layout.bumps @ terms.bumps
+        return _Normal.cut(edges, np.exp(log_enrolment))
 
     @property
     def _stable_starts(self) -> _Normal:
@@ -318,14 +341,22 @@ class Prior(Regression):
     def _start_scores(
         self, x: NDArray, normal: _Normal, by_share: NDArray, stable: NDArray
     ) -> tuple[NDArray, ...]:
-        """By `centre`, `log_scale`, `log_enrolment` and the log-odds of health. `stable` is that term's."""
+        """By `centre`, `log_scale`, `untied`, each start's log enrolment, and the log-odds of health.
+
+        `stable` is that term's.
+        """
         healthy = self._healthy(x)
         by_share = normal.relative(by_share) * (1 - healthy[:, None, None])
         log_odds = healthy * by_share[..., 0].sum(axis=1)
         by_share -= stable[:, None, None] / by_share.shape[1]  # through the share that is enrolled
         mean, log_scale = normal.scores(by_share)
-        log_enrolment = (by_share * normal.shares).sum(axis=1) @ self.layout.past
-        return mean / np.exp(self.terms.log_scale), log_scale, log_enrolment, log_odds
+        scale = np.exp(self.terms.log_scale)
+        untied = np.zeros(len(x))
+        if len(self.terms.untied):
+            moves = self._time_edges * self.layout.log_rates[:, None] / scale
+            untied -= (normal.pulls(by_share) * moves).sum(axis=(1, 2))
+        log_enrolment = (by_share * normal.shares).sum(axis=1)
+        return mean / scale, log_scale, untied, log_enrolment, log_odds
 
     def _floored(self, shares: NDArray) -> NDArray:
         return (1 - self.floor) * shares + self.floor / shares.shape[-1]

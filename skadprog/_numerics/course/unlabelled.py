@@ -24,6 +24,7 @@ from skadprog._numerics.splines import Spline
 STAGES, SEGMENTS = 16, 7
 TIMESCALE = 0.18  # of a course with no clock, which runs from 0 to 1
 SUPPLE = 0.3  # of its smoothness: with stiffer curves, a second subtype would pay merely by bending them
+BUMPS = 8  # in how the starts are spread; held to a normal shape, they would bend time to take it
 COMPONENTS = 10  # of many markers: more than one course needs, since subtypes lie along them
 
 
@@ -72,9 +73,7 @@ def _in_time(records: Records, index: NDArray, healthy: NDArray) -> Frame:
     timescale = unit / 2
     grid = Grid(-2.5 * unit - longest, 2.5 * unit, 0.0, 0.75 * unit, True)
     entries = progress[records.first] / timescale
-    # Patients alone were mostly enrolled around one stage, from which the fast have moved further. Beside
-    # controls they span the whole course, and that form would bend time to fit how they are spread.
-    layout = replace(grid.layout(timescale, onset=False), spreads_with_rate=not healthy.any())
+    layout = replace(grid.layout(timescale, onset=False), n_bumps=BUMPS)
     prior = Prior.around(layout, records.x[records.first], entries, ~healthy, healthy)
     return Frame(grid.states(0.0), grid.spline(5 * unit), prior, progress, timescale)
 
