@@ -25,6 +25,7 @@ class Grid:
     centre: float
     unit: float  # of the distance from the centre
     affine: bool
+    step: float = STEP
 
     def states(self, blur: float) -> States:
         starts = self._progress((self._edges[1:] + self._edges[:-1]) / 2)
@@ -42,7 +43,7 @@ class Grid:
 
     @property
     def _edges(self) -> NDArray:
-        step, zero = STEP if self.affine else STEP_AT_ONE_RATE, self._place(0)
+        step, zero = self.step if self.affine else STEP_AT_ONE_RATE, self._place(0)
         low, high = ((self._place(end) - zero) / step for end in (self.first, self.last))
         return zero + step * np.arange(np.floor(low), np.ceil(high) + 1)
 

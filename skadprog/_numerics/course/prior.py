@@ -170,7 +170,7 @@ class Prior(Regression):
             usual=np.concatenate(usual),
             leeway=np.concatenate(Terms.filled(n_covariates, 1, LEEWAY, layout.n_bumps)),
         )
-        # Beside controls, patients span the whole course. Fast rates at its ends would then pass for its bends.
+        # Beside controls, patients span the whole course. Fast rates at its ends would pass for its bends.
         return prior.holding("untied" if healthy.any() else "healthy")
 
     @cached_property
