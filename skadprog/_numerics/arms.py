@@ -6,11 +6,16 @@ Paths and γ are straight between knots, and 0 at randomisation. Times are share
 """
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, stats
 from scipy.interpolate import make_interp_spline
+
+from skadprog._numerics.dropout import Missed
+from skadprog._numerics.histories import Histories
+from skadprog._numerics.records import Records
 
 MOST_KNOTS, CLOSEST = 4, 0.18  # more knots, or closer ones, would only follow the jitter of visits
 # The shares of the duration that may have been saved: dense near 0, and out to beyond any that matters.
@@ -27,35 +32,36 @@ class Paths:
     freedom: NDArray  # of each arm's comparison with the control
 
     @classmethod
-    def fit(cls, change: NDArray, time: NDArray, subject: NDArray, arm: NDArray, x: NDArray) -> "Paths":
-        """Rows are later visits, sorted by subject. `arm` and the covariates `x` have a row per subject.
+    def fit(cls, records: Records, change: NDArray, arm: NDArray, x: NDArray) -> "Paths":
+        """`change` is the endpoint's at each row, or NaN. `arm` and the covariates `x` are per subject.
 
-        Weighting by the errors' covariance lets the earlier visits of those who left stand in for their later
-        ones. The standard errors are robust, so they hold also where that covariance is wrong.
+        The standard errors are robust. They add up each subject's influence: through their own visits, and
+        through those that were predicted from them.
         """
-        from statsmodels.api import OLS  # slow to import
+        x = _orthonormal(x)
+        missed = Missed.predict(Histories.of(records, change, arm), x)
+        real = (records.time > 0) & ~np.isnan(change)
+        measured = change[real], records.time[real], records.subject[real]
+        change, time, subject = map(np.concatenate, zip(measured, missed.rows(), strict=True))
+        predicted = np.arange(len(time)) >= real.sum()
 
-        n_arms, x = arm.max() + 1, _orthonormal(x)
-        terms = np.hstack([np.eye(n_arms)[arm], x])[subject]
-        for count in range(min(int(np.quantile(np.bincount(subject)[subject], 0.75)), MOST_KNOTS), -1, -1):
-            knots = _knots(time, count)
-            design = (terms[:, :, None] * _basis(knots, time)[:, None, 1:]).reshape(len(time), -1)
-            if np.linalg.matrix_rank(design) == design.shape[1] < len(time):
-                break
-        else:  # among those who came again, the covariates follow the arms
-            return cls.fit(change, time, subject, arm, x[:, :-1])
-        white = _whitened(np.column_stack([change, design]), time, subject)
-        clusters = {"groups": subject, "use_correction": False}
-        result = OLS(white[:, 0], white[:, 1:]).fit(cov_type="cluster", cov_kwds=clusters)
+        n_arms = arm.max() + 1
+        knots, design = _design(time, subject, np.eye(n_arms)[arm], x, ~predicted)
+        shape = (n_arms, len(knots) - 1)
+        size = np.prod(shape)
+        weighted = _weighted(change, design, time, subject)
+        weights = weighted @ np.linalg.inv(design.T @ weighted)
+        coef = change @ weights
+        influence = missed.influence(weights[predicted, :size])
+        np.add.at(influence, subject, weights[:, :size] * (change - design @ coef)[:, None])
 
-        stayed = np.bincount(arm[np.unique(subject[time > knots[knots < 1][-1]])], minlength=n_arms)
-        left, shape = max(stayed.sum() - terms.shape[1], 1), (n_arms, len(knots) - 1)
-        size, none = np.prod(shape), ((0, 0), (1, 0))
-        covariance = result.cov_params()[:size, :size].reshape(shape * 2) * stayed.sum() / left
+        stayers = np.unique(subject[~predicted & (time > knots[knots < 1][-1])])
+        stayed = np.bincount(arm[stayers], minlength=n_arms)
+        left = max(stayed.sum() - design.shape[1] // shape[1], 1)
+        covariance = (influence.T @ influence).reshape(shape * 2) * stayed.sum() / left
         freedom = np.clip(2 * np.minimum(stayed, stayed[0]) - 2, 1, left)
-        return cls(
-            knots, np.pad(result.params[:size].reshape(shape), none), np.pad(covariance, none * 2), freedom
-        )
+        none = ((0, 0), (1, 0))
+        return cls(knots, np.pad(coef[:size].reshape(shape), none), np.pad(covariance, none * 2), freedom)
 
     def bands(self, coverage: float) -> NDArray:
         """(3, arms, knots): the means, and the ends of their intervals."""
@@ -100,6 +106,20 @@ def usual_end(last: NDArray) -> float:
     return float(np.median(last[last >= (1 - CLOSEST) * np.quantile(last, 0.9, method="lower")]))
 
 
+def _design(
+    time: NDArray, subject: NDArray, arms: NDArray, x: NDArray, real: NDArray
+) -> tuple[NDArray, NDArray]:
+    """The knots and the terms: as many of each as the `real` visits can tell apart."""
+    most = min(int(np.quantile(np.bincount(subject)[subject], 0.75)), MOST_KNOTS)
+    for n_covariates, count in product(range(x.shape[1], -1, -1), range(most, -1, -1)):
+        knots = _knots(time, count)
+        terms = np.hstack([arms, x[:, :n_covariates]])[subject]
+        design = (terms[:, :, None] * _basis(knots, time)[:, None, 1:]).reshape(len(time), -1)
+        if np.linalg.matrix_rank(design[real]) == design.shape[1] < real.sum():
+            break
+    return knots, design
+
+
 def _knots(time: NDArray, count: int) -> NDArray:
     """0, 1, and up to `count` more where visits gather."""
     knots = [0.0, 1.0]
@@ -121,31 +141,37 @@ def _orthonormal(x: NDArray) -> NDArray:
     return u[:, sizes > 1e-9 * np.linalg.norm(x)] * np.sqrt(len(x))
 
 
-def _whitened(table: NDArray, time: NDArray, subject: NDArray) -> NDArray:
-    """The outcome and design, with independent errors: a level, a random walk, a slope and noise, by ML."""
-    counts, table = np.bincount(subject)[subject], table.copy()
-    blocks = [np.flatnonzero(counts == n).reshape(-1, n) for n in np.unique(counts)]
+def _weighted(change: NDArray, design: NDArray, time: NDArray, subject: NDArray) -> NDArray:
+    """The design over the errors' covariance: a level, a random walk, a slope and noise, by ML.
 
-    def whiten(log_variances: NDArray) -> tuple[NDArray, float]:
-        white, log_size, (level, walk, slope) = np.empty_like(table), 0.0, np.exp(log_variances)
-        for rows in blocks:
-            s, t = time[rows][:, :, None], time[rows][:, None]
-            root = np.linalg.cholesky(np.eye(rows.shape[1]) + level + walk * np.minimum(s, t) + slope * s * t)
-            white[rows] = np.linalg.inv(root) @ table[rows]
-            log_size += np.log(np.einsum("nkk->nk", root)).sum()
-        return white, log_size
+    It lets a subject's other visits stand in for one that they skipped.
+    """
+    order = np.argsort(subject, kind="stable")
+    counts = np.bincount(subject)[subject[order]]
+    errors = change - design @ np.linalg.lstsq(design, change)[0]
+    if counts.max() == 1 or not errors.any():
+        return design
+    blocks = [order[counts == n].reshape(-1, n) for n in np.unique(counts)]
+    schedules = [np.unique(time[rows], axis=0, return_inverse=True) for rows in blocks]
+
+    def divided(table: NDArray, log_variances: NDArray) -> tuple[NDArray, float]:
+        """And the log of the covariance's determinant."""
+        level, walk, slope = np.exp(log_variances)
+        result = np.empty_like(table)
+        log_size = 0.0
+        for rows, (times, which) in zip(blocks, schedules, strict=True):
+            s, t = times[:, :, None], times[:, None]
+            covariance = np.eye(rows.shape[1]) + level + walk * np.minimum(s, t) + slope * s * t
+            result[rows] = np.linalg.inv(covariance)[which] @ table[rows]
+            log_size += np.linalg.slogdet(covariance).logabsdet[which].sum()
+        return result, log_size
 
     def loss(log_variances: NDArray) -> float:
-        white, log_size = whiten(log_variances)
-        sums = white.T @ white
-        squares = sums[0, 0] - sums[0, 1:] @ np.linalg.solve(sums[1:, 1:], sums[0, 1:])
-        return np.log(max(squares / scale, 1e-12)) / 2 + log_size / len(time)
+        result, log_size = divided(errors[:, None], log_variances)
+        return np.log(errors @ result[:, 0] / (errors @ errors)) + log_size / len(time)
 
-    if counts.max() == 1:
-        return table
-    scale = table[:, 0] @ table[:, 0]
     best = optimize.minimize(loss, np.zeros(3), bounds=[(-8, 8)] * 3, options={"eps": 1e-6, "ftol": 1e-7})
-    return whiten(best.x)[0]
+    return divided(design, best.x)[0]
 
 
 def _roots(values: NDArray) -> NDArray:

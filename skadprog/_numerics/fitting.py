@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from skadprog._numerics.backtest import Backtest
 from skadprog._numerics.calibration.calibrated import Calibrated
 from skadprog._numerics.calibration.held_out import HeldOut
 from skadprog._numerics.calibration.stager import Stager
@@ -43,6 +44,7 @@ class Findings:
     draws: NDArray | None  # of the curves' coefficients
     effects: Estimates | None
     shifts: Estimates | None
+    backtest: Backtest | None = None
 
 
 def fit_course(
@@ -86,6 +88,7 @@ def fit_course(
         shifts=marker_effects(information, thinned),
     )
     calibrated = Calibrated.learn(course, held)
+    findings = replace(findings, backtest=Backtest.learn(calibrated, held))
     return Stager.of(calibrated, held) if dated else calibrated, findings, fit
 
 

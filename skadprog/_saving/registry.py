@@ -9,6 +9,7 @@ from skadprog._numerics.ageing.mixed import MixedModels
 from skadprog._numerics.ageing.norms import Norms
 from skadprog._numerics.ageing.pls import PLS
 from skadprog._numerics.ageing.sites import Sites
+from skadprog._numerics.backtest import Backtest, Features
 from skadprog._numerics.calibration.calibrated import Calibrated
 from skadprog._numerics.calibration.forecasts import ForecastMap, Shift
 from skadprog._numerics.calibration.grades import GradeMap
@@ -103,6 +104,8 @@ CLASSES: dict[str, type] = {
     "Runner/1": Runner,
     "WarpGrid/1": States,
     # Its calibration
+    "Backtest/1": Backtest,
+    "BacktestFeatures/1": Features,
     "Calibrated/2": Calibrated,
     "ForecastMap/2": ForecastMap,
     "GradeMap/1": GradeMap,

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from skadprog.plotting._base import AS_TYPED, BLUE, GREY, INK, Display, label, legend, line_style, wrap
 from skadprog.trials import enrichment
 from skadprog.trials._effect import Trial
+from skadprog.trials._inputs import Marker, name_of
 from skadprog.trials._planning import SHARES
 
 
@@ -22,7 +23,7 @@ class EnrichmentDisplay(Display):
     ----------
     plans : DataFrame
         As from `skadprog.trials.enrichment`.
-    marker : str
+    marker : str, or mapping of markers to weights
         The endpoint, for the title.
 
     Examples
@@ -34,7 +35,7 @@ class EnrichmentDisplay(Display):
     """
 
     plans: pd.DataFrame
-    marker: Hashable
+    marker: Marker
     _panel_size = (4.2, 3.2)
 
     @classmethod
@@ -42,7 +43,7 @@ class EnrichmentDisplay(Display):
         cls,
         estimator: Any,
         X: Any,
-        marker: Hashable,
+        marker: Marker,
         duration: float,
         *,
         slowing: float = 0.25,
@@ -79,7 +80,9 @@ class EnrichmentDisplay(Display):
                 ax.annotate(f"{share:.0%}", point, (5, 4), textcoords="offset points", fontsize="small")
                 named = point
         ax.set_title(
-            f"{wrap(self.marker, 48)}\nby the share of candidates enrolled", fontsize="medium", **AS_TYPED
+            f"{wrap(name_of(self.marker), 48)}\nby the share of candidates enrolled",
+            fontsize="medium",
+            **AS_TYPED,
         )
         label(ax, "Number to screen (per arm)", "Number to treat (per arm)")
 
@@ -94,7 +97,7 @@ class TreatmentEffectDisplay(Display):
         Indexed by (arm, time), the control first, with ``change``, ``change_lower`` and ``change_upper``.
     effects : DataFrame
         As from `skadprog.trials.treatment_effect`.
-    marker : str
+    marker : str, or mapping of markers to weights
         The endpoint, for the labels.
     duration : float
         The time at which the arms are compared.
@@ -117,7 +120,7 @@ class TreatmentEffectDisplay(Display):
 
     changes: pd.DataFrame
     effects: pd.DataFrame
-    marker: Hashable
+    marker: Marker
     duration: float
     coverage: float = 0.95
     _panel_size = (6.4, 3.3)
@@ -128,7 +131,7 @@ class TreatmentEffectDisplay(Display):
         estimator: Any,
         X: Any,
         arm: Any,
-        marker: Hashable,
+        marker: Marker,
         control: Hashable,
         *,
         coverage: float = 0.95,
@@ -167,7 +170,9 @@ class TreatmentEffectDisplay(Display):
                 level = np.interp(self.duration, path.index, path["change"])
                 arrow = {"arrowstyle": "<->", "color": style["color"], "shrinkA": 0, "shrinkB": 0}
                 ax.annotate("", (self.duration, level), (self.duration - saved, level), arrowprops=arrow)
-        label(ax, self._time("Time from randomisation"), f"Mean change in {self._marker(self.marker)}")
+        label(
+            ax, self._time("Time from randomisation"), f"Mean change in {self._marker(name_of(self.marker))}"
+        )
         legend(ax, entries, beside=True)
         ax.get_legend().set_title(f"With {100 * self.coverage:g}% intervals", {"size": "small"})
         ax.get_legend().set_alignment("left")

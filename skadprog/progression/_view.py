@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr
 
+from skadprog._numerics.backtest import DRAWS, outlook
 from skadprog._numerics.course.abnormality import abnormal_shares, departures, directions
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.workers import Workers
@@ -16,6 +17,7 @@ from skadprog._table.columns import Columns
 from skadprog._table.visits import Visits
 from skadprog.progression._fitted import FittedCourse
 from skadprog.progression._inputs import points_of
+from skadprog.progression._plans import planned
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,24 @@ class CourseView:
             mass = np.bincount(which, shares)
             quantiles.append(np.interp(np.asarray(q), np.cumsum(mass) - mass / 2, levels))
         return np.array(quantiles)
+
+    def outlook(self, visits: Visits, ahead: float, weights: NDArray, drawn: bool) -> NDArray:
+        """(2, 1 + draws, subjects), for a weighted sum of markers `ahead` of each subject's last visit.
+
+        The first is what the training cohort adds to its mean forecast, and the second is its variance. After
+        the estimate come `drawn` ones that the cohort allows.
+        """
+        fitted = self._fitted
+        if drawn and fitted.found.backtest is None:
+            raise ValueError(
+                "This model was saved before plans had intervals. Fit it again, or leave out `coverage`."
+            )
+        n_draws = DRAWS if drawn else 0
+        modelled = weights[fitted.runner.modelled]
+        answer = partial(outlook, fitted.joint, fitted.found.backtest, modelled, n_draws)
+        subjects, time, _ = visits.future([ahead])
+        plan = planned(self.columns, None)
+        return fitted.per_query(answer, visits, subjects, time, plan, (1 + n_draws, 2), Workers()).T
 
     @property
     def _course(self) -> Course:

@@ -1,7 +1,7 @@
 """What a treatment did."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,18 +9,18 @@ import pandas as pd
 
 from skadprog._arguments import central
 from skadprog._numerics.arms import CLOSEST, Paths, usual_end
+from skadprog._numerics.dropout import FEWEST
 from skadprog._numerics.workers import one_thread
-from skadprog.trials._inputs import Endpoint, read_arms, read_duration
+from skadprog.trials._inputs import Endpoint, Marker, read_arms, read_duration
 
 ENDS = ("", "_lower", "_upper")
-FEWEST = 3  # subjects of an arm who reach the end
 
 
 def treatment_effect(
     model: Any,
     X: Any,
     arm: Any,
-    marker: Hashable,
+    marker: Marker,
     control: Hashable,
     coverage: float = 0.95,
     *,
@@ -30,7 +30,8 @@ def treatment_effect(
 
     It is an analysis of repeated measures, adjusted for the marker's baseline value and for the model's
     forecast from the baseline visit. The model gives only that covariate: a poor one costs power, and the
-    test stays valid. Visits may be at any times, and those who leave count for as long as they stayed.
+    test stays valid. Visits may be at any times. The visits that someone missed by leaving are predicted from
+    those who stayed, so leaving may depend on anything in `X` until then. The errors allow for that.
 
     Parameters
     ----------
@@ -41,8 +42,9 @@ def treatment_effect(
         The trial. Each subject's first visit is the randomisation, so leave out screening visits.
     arm : str, or array-like of shape (n_visits,)
         The arm of each visit's subject, or the column of `X` that has it.
-    marker : str
-        The endpoint. Grades count by their position.
+    marker : str, or mapping of markers to weights
+        The endpoint: one marker, or a weighted sum. Grades count by their position. After the randomisation,
+        a visit that lacks a part lacks the sum.
     control : label
         The arm that the others are compared with.
     coverage : float, default=0.95
@@ -82,32 +84,36 @@ class Trial:
 
     @classmethod
     @one_thread()
-    def of(cls, model: Any, X: Any, arm: Any, marker: Hashable, control: Hashable, duration: Any) -> Self:
+    def of(cls, model: Any, X: Any, arm: Any, marker: Marker, control: Hashable, duration: Any) -> Self:
         X, codes, arms = read_arms(X, arm, control)
         endpoint = Endpoint.of(model, X, marker)
-        visits, values = endpoint.visits, endpoint.values
-        rows = visits.order[((visits.number > 0) & ~np.isnan(values))[visits.order]]
-        if not len(rows):
-            raise ValueError(f"Nobody has {marker!r} after their first visit. Give all visits of the trial.")
-        subject, time = visits.subject[rows], visits.elapsed[rows]
-        last = pd.Series(time).groupby(subject).max()
-        span = usual_end(last.to_numpy()) if duration is None else read_duration(visits, duration)
-        stayed = np.bincount(codes[last.index[last >= (1 - CLOSEST) * span]], minlength=len(arms))
-        if stayed.min() < FEWEST:
-            seen = last[codes[last.index] == stayed.argmin()]
-            latest = f" It was last measured there at time {seen.max():.3g}." if len(seen) else ""
+        records = endpoint.records()
+        values = endpoint.values[endpoint.visits.order]
+        later = (records.time > 0) & ~np.isnan(values)
+        if not later.any():
             raise ValueError(
-                f"Arm {arms[stayed.argmin()]!r} has {stayed.min()} subject(s) with {marker!r} up to about "
-                f"time {span:.3g}, and needs {FEWEST}.{latest} Give a shorter `duration`, or leave that "
-                "arm out."
+                f"Nobody has {endpoint.name} after their first visit. Give all visits of the trial."
             )
-        start = Endpoint.of(model, X, marker, visits.first)
-        now, forecast = start.expected(span)
-        baseline = start.baseline(now)
-        if not (change := values[rows] - baseline[subject]).any():
-            raise ValueError(f"{marker!r} changes in nobody, so there is nothing to compare. Choose another.")
+        last = np.maximum.reduceat(np.where(later, records.time, 0), records.first)
+        span = usual_end(last[last > 0]) if duration is None else read_duration(endpoint.visits, duration)
+        stayed = np.bincount(codes[last >= (1 - CLOSEST) * span], minlength=len(arms))
+        if stayed.min() < FEWEST:
+            seen = last[codes == stayed.argmin()].max()
+            latest = f" It was last measured there at time {seen:.3g}." if seen else ""
+            raise ValueError(
+                f"Arm {arms[stayed.argmin()]!r} has {stayed.min()} subject(s) with {endpoint.name} up to "
+                f"about time {span:.3g}, and needs {FEWEST}.{latest} Give a shorter `duration`, or leave "
+                "that arm out."
+            )
+        start = Endpoint.of(model, X, marker, endpoint.visits.first).expected(span)
+        change = np.where(records.time > 0, values - start.baseline[records.subject], 0)
+        if not change[later].any():
+            raise ValueError(
+                f"{endpoint.name} changes in nobody, so there is nothing to compare. Choose another."
+            )
+        records = replace(records, time=records.time / span)
         return cls(
-            Paths.fit(change, time / span, subject, codes, np.column_stack([baseline, forecast])), arms, span
+            Paths.fit(records, change, codes, np.column_stack([start.baseline, start.later])), arms, span
         )
 
     @one_thread()

@@ -1,7 +1,9 @@
 """What trials take from a model and a visit table."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+import math
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -10,25 +12,26 @@ from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
+from skadprog._numerics.records import Records
 from skadprog._pipelines import last_step
 from skadprog._table.grades import measured
 from skadprog._table.visits import Visits, as_visits, check_visits
 from skadprog.progression._course import CourseEstimator, view_of
-from skadprog.progression._positions import grades_in, positions
+from skadprog.progression._positions import grades_in
 
-BATCH_VALUES = 2_000_000
+Marker = Hashable | Mapping[Hashable, float]
 
 
 @dataclass(frozen=True)
 class Endpoint:
-    """One marker of a model, at the visits as they reach that model."""
+    """A marker of a model, or a weighted sum of several, at the visits as they reach that model."""
 
     model: CourseEstimator
     visits: Visits
-    marker: Hashable
+    weights: dict[Hashable, float]
 
     @classmethod
-    def of(cls, model: Any, X: Any, marker: Hashable, rows: NDArray | None = None) -> Self:
+    def of(cls, model: Any, X: Any, marker: Marker, rows: NDArray | None = None) -> Self:
         """With `rows`, no step of a pipeline sees the others."""
         check_is_fitted(model)
         last, X = last_step(model, X if rows is None else _safe_indexing(X, rows))
@@ -37,19 +40,29 @@ class Endpoint:
                 "`model` must be a TimeWarpRegressor, BoostedForecaster or DiseaseCourseMixture, or a "
                 f"pipeline or search that ends with one; got a {type(last).__name__}."
             )
-        if pd.api.types.is_list_like(marker) or marker not in last.markers_:
-            raise ValueError(f"`marker` must be one of the model's, {last.markers_[:20]}; got {marker!r}.")
-        return cls(last, check_visits(last, X, reset=False), marker)
+        weights = read_weights(marker)
+        if unknown := [name for name in weights if name not in last.markers_]:
+            raise ValueError(
+                f"`marker` must be one of the model's, {last.markers_[:20]}; got {unknown[0]!r}."
+            )
+        return cls(last, check_visits(last, X, reset=False), weights)
+
+    @property
+    def name(self) -> str:
+        return repr(name_of(self.weights))
 
     @property
     def values(self) -> NDArray:
-        """Per row. Grades count from 0."""
-        return measured(self.visits, [self.marker], grades_in(self.model))[:, 0]
+        """Per row; NaN unless every part was measured. Grades count from 0."""
+        return self._parts @ self._factors
 
     @property
     def direction(self) -> float:
-        """1 if the marker's curve rises with the disease, else -1."""
-        return float(view_of(self.model).directions()[self.model.markers_.index(self.marker)])
+        """1 if the endpoint rises with the disease, else -1. Each part counts by how far its curve moves."""
+        view = view_of(self.model)
+        medians = self.model.curves(np.linspace(*view.progress_range), 0.5).to_numpy()
+        moves = view.directions() * (np.ptp(np.nan_to_num(medians), axis=0) + 1e-100)
+        return 1.0 if moves @ self._over_all_markers >= 0 else -1.0
 
     @property
     def follow_up(self) -> float:
@@ -57,26 +70,82 @@ class Endpoint:
         spans = view_of(self.model).columns.drift.follow_up
         return getattr(self.model, "longest_horizon_", spans[-1] if spans else 0.0)
 
-    def expected(self, duration: float) -> NDArray:
-        """(2, subjects): the mean forecast at each subject's last visit, and `duration` after it."""
-        means = self.model.forecast_mean(self.visits, [0.0, duration])[self.marker].to_numpy()
-        if np.isnan(means).any():
-            raise ValueError(f"{self.marker!r} had no value in `fit`. Fit on visits that have it.")
-        return means.reshape(-1, 2).T
+    @property
+    def unboosted(self) -> Self:
+        """With the model whose forecasts were compared with the training cohort."""
+        return replace(self, model=self.model.stager_) if hasattr(self.model, "stager_") else self
 
-    def quantiles(self, duration: float, q: NDArray) -> NDArray:
-        """(subjects, q). The model answers for all its markers, so it is asked about a batch at a time."""
-        visits, size = self.visits, len(q) * len(self.model.markers_)
-        groups = np.array_split(visits.counts, visits.n_subjects * size // BATCH_VALUES + 1)
-        batches = np.split(visits.order, np.cumsum([counts.sum() for counts in groups])[:-1])
-        forecasts = (self.model.forecast(visits.take(rows), [duration], q) for rows in batches)
-        return np.concatenate([positions(each[self.marker]).to_numpy(copy=True) for each in forecasts])
+    def expected(self, duration: float) -> "Expected":
+        means = self.model.forecast_mean(self.visits, [0.0, duration])[list(self.weights)]
+        if unseen := means.columns[means.isna().any()].tolist():
+            raise ValueError(f"{unseen[0]!r} had no value in `fit`. Fit on visits that have it.")
+        now, later = means.to_numpy().reshape(-1, 2, len(self.weights)).swapaxes(0, 1)
+        parts = self._parts[self.visits.last]
+        known = ~np.isnan(parts)
+        # A gap takes the expected value, at the level of the others.
+        offset = np.nansum(parts - now, axis=0) / np.maximum(known.sum(axis=0), 1)
+        baseline = np.where(known, parts, now + offset)
+        return Expected(baseline @ self._factors, now @ self._factors, later @ self._factors)
 
-    def baseline(self, expected: NDArray) -> NDArray:
-        """Each subject's value at their last visit. A gap takes the `expected` one, at the others' level."""
-        values = self.values[self.visits.last]
-        known = ~np.isnan(values)
-        return np.where(known, values, expected + (values - expected)[known].sum() / max(known.sum(), 1))
+    def outlook(self, duration: float, drawn: bool) -> NDArray:
+        """As `CourseView.outlook`."""
+        return view_of(self.model).outlook(self.visits, duration, self._over_all_markers, drawn)
+
+    def records(self) -> Records:
+        """All markers and covariates, in `visits.order`."""
+        return view_of(self.model).columns.records(self.visits)
+
+    @property
+    def _parts(self) -> NDArray:
+        return measured(self.visits, list(self.weights), grades_in(self.model))
+
+    @property
+    def _factors(self) -> NDArray:
+        return np.array(list(self.weights.values()))
+
+    @property
+    def _over_all_markers(self) -> NDArray:
+        return np.array([self.weights.get(name, 0.0) for name in self.model.markers_])
+
+
+@dataclass(frozen=True)
+class Expected:
+    """The endpoint, per subject."""
+
+    baseline: NDArray  # as measured at their last visit
+    now: NDArray  # the mean forecast for that visit
+    later: NDArray  # and for the end of the trial
+
+
+def read_weights(marker: Marker) -> dict[Hashable, float]:
+    """Those that are not 0."""
+    if not isinstance(marker, Mapping | pd.Series):
+        if pd.api.types.is_list_like(marker):
+            raise ValueError(
+                f"`marker` must be one of the model's markers, or map several to weights; got {marker!r}. "
+                "For their sum, give dict.fromkeys(markers, 1)."
+            )
+        return {marker: 1.0}
+    weights: dict[Hashable, float] = {}
+    for name, weight in marker.items():
+        if not (isinstance(weight, Real) and math.isfinite(weight)):
+            raise ValueError(f"The weight of {name!r} in `marker` is {weight!r}. Give a finite number.")
+        weights[name] = weights.get(name, 0.0) + float(weight)
+    if not any(weights.values()):
+        raise ValueError("`marker` has no weight other than 0. Give at least one marker a weight.")
+    return {name: weight for name, weight in weights.items() if weight}
+
+
+def name_of(marker: Marker) -> Hashable:
+    """A marker's own, or a formula such as "CDRSB − 0.5 × MMSE"."""
+    weights = read_weights(marker)
+    if list(weights.values()) == [1]:
+        return next(iter(weights))
+    terms = []
+    for name, weight in weights.items():
+        factor = "" if abs(weight) == 1 else f"{abs(weight):.3g} × "
+        terms.append(f"{'+' if weight > 0 else '−'} {factor}{name}")
+    return " ".join(terms).removeprefix("+ ")
 
 
 def read_duration(visits: Visits, duration: Any) -> float:

@@ -1,19 +1,20 @@
 """How many subjects a trial needs, and whom to enrol."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass, replace
+import warnings
+from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import ndtri
 from sklearn.utils import check_scalar
 
-from skadprog._numerics.calibration.forecasts import MEAN_LEVELS, MEAN_WEIGHTS
+from skadprog._arguments import central
 from skadprog._numerics.workers import one_thread
-from skadprog.trials._inputs import Endpoint, read_duration
+from skadprog.trials._inputs import Marker
+from skadprog.trials._outlook import Outlook
 
 SHARES = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)
 
@@ -22,14 +23,19 @@ SHARES = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)
 def sample_size(
     model: Any,
     X: Any,
-    marker: Hashable,
+    marker: Marker,
     duration: float,
     slowing: float = 0.25,
     power: float = 0.8,
     alpha: float = 0.05,
     dropout: float = 0.0,
-) -> pd.Series:
+    *,
+    coverage: float | None = None,
+) -> pd.Series | pd.DataFrame:
     """The subjects per arm that it takes to show a slowing, among candidates like those in `X`.
+
+    The mean and the variance of their change are the model's, corrected by how its forecasts from a first
+    visit fared in the training cohort. The treated arm is taken to vary as much as the control.
 
     Parameters
     ----------
@@ -38,8 +44,8 @@ def sample_size(
     X : visit table
         The candidates. Each one's last visit stands for the randomisation. It is an error if, on average,
         they are not expected to decline.
-    marker : str
-        The endpoint. Grades count by their position.
+    marker : str, or mapping of markers to weights
+        The endpoint: one marker, or a weighted sum. Grades count by their position.
     duration : float
         The length of the trial, in the unit of the visits' times.
     slowing : float, default=0.25
@@ -50,12 +56,16 @@ def sample_size(
         The two-sided level of each arm's comparison with control. For k treated arms, divide it by k.
     dropout : float, default=0.0
         The share of subjects who leave before the end. They count for nothing, which errs on the safe side.
+    coverage : float, default=None
+        The confidence level of an interval for each size, such as 0.9. It allows for the luck of the training
+        cohort and of the candidates, but not for a trial whose patients decline otherwise than they do.
 
     Returns
     -------
-    n : Series
+    n : Series, or DataFrame
         ``baseline`` is for an analysis of covariance on the marker's baseline value. ``forecast`` has the
-        model's forecast as a covariate too, as `treatment_effect` does.
+        model's forecast as a covariate too, as `treatment_effect` does. With `coverage` these are rows, and
+        the columns are ``n``, ``lower`` and ``upper``. The last is infinite if there may be no decline.
 
     Examples
     --------
@@ -68,18 +78,33 @@ def sample_size(
     >>> candidates = new.query("time == 0 and dx == 'MCI'")[["MMSE", "FAQ"]]
     >>> sample_size(stager, candidates, "MMSE", duration=2).index.tolist()
     ['baseline', 'forecast']
+    >>> sample_size(stager, candidates, {"FAQ": 1, "MMSE": -1}, duration=2, coverage=0.9).columns.tolist()
+    ['n', 'lower', 'upper']
     """
-    design, outlook = Design(slowing, power, alpha, dropout), Outlook.of(model, X, marker, duration)
-    variances = {"baseline": outlook.variance(forecast=False), "forecast": outlook.variance(forecast=True)}
-    sizes = {name: design.size(outlook.change, variance) for name, variance in variances.items()}
-    return pd.Series(sizes, name="per_arm").astype(int)
+    design = Design(slowing, power, alpha, dropout)
+    level = None if coverage is None else central(coverage)[1]
+    outlook = Outlook.of(model, X, marker, duration, drawn=level is not None)
+    analyses = {"baseline": False, "forecast": True}
+    sizes = {name: design.size(outlook.effect(forecast)) for name, forecast in analyses.items()}
+    n = pd.Series(sizes, name="per_arm").astype(int)
+    if level is None:
+        return n
+    ends = [[design.size(end) for end in outlook.limits(forecast, level)] for forecast in analyses.values()]
+    plans = n.to_frame("n").join(pd.DataFrame(ends, n.index, ["lower", "upper"]))
+    if np.isinf(plans["upper"]).any():
+        warnings.warn(
+            "The training cohort does not show clearly that such candidates decline, so no size is sure to "
+            "be enough. Fit on more people like them, or choose another `marker` or a longer `duration`.",
+            stacklevel=3,
+        )
+    return plans
 
 
 @one_thread()
 def enrichment(
     model: Any,
     X: Any,
-    marker: Hashable,
+    marker: Marker,
     duration: float,
     slowing: float = 0.25,
     power: float = 0.8,
@@ -122,14 +147,15 @@ def enrichment(
     kept = np.atleast_1d(np.asarray(shares, dtype=float))
     if kept.ndim != 1 or not len(kept) or not ((kept > 0) & (kept <= 1)).all():
         raise ValueError(f"`shares` must lie above 0 and up to 1, such as 0.5 for half; got {shares!r}.")
-    design, outlook = Design(slowing, power, alpha, dropout), Outlook.of(model, X, marker, duration)
+    design = Design(slowing, power, alpha, dropout)
+    outlook = Outlook.of(model, X, marker, duration)
     sign = outlook.direction
     ranked, plans = np.sort(sign * outlook.decline)[::-1], []
     for threshold in ranked[np.rint(kept * len(ranked)).clip(1).astype(int) - 1]:
         passes = sign * outlook.decline >= threshold
         chosen = outlook.take(passes)
         chosen.require_decline(f"the top {passes.mean():.0%} of the candidates", "Give other `shares`.")
-        n = design.size(chosen.change, chosen.variance(forecast=True))
+        n = int(design.size(chosen.effect(forecast=True)))
         plans.append((sign * threshold, -(-n * len(passes) // passes.sum()), n))
     return pd.DataFrame(plans, pd.Index(kept, name="share"), ["threshold", "screen", "treat"])
 
@@ -149,75 +175,10 @@ class Design:
         if missing := [name for name, value in vars(self).items() if np.isnan(value)]:
             raise ValueError(f"`{missing[0]}` is NaN. Give a share between 0 and 1.")
 
-    def size(self, change: float, variance: float) -> int:
-        """Per arm, for a t-test (Guenther 1981)."""
-        z, effect = ndtri(1 - self.alpha / 2), self.slowing * change
-        if effect**2 <= 1e-12 * variance or variance <= 0:
-            raise ValueError(
-                "The model expects no change in these candidates, so there is nothing to slow. Choose "
-                "another `marker`, or a longer `duration`."
-            )
-        n = 2 * variance * ((z + ndtri(self.power)) / effect) ** 2 + z**2 / 4
-        return int(np.ceil(max(n, 2) / (1 - self.dropout)))
-
-
-@dataclass(frozen=True)
-class Outlook:
-    """For each candidate, what the model expects without treatment."""
-
-    baseline: NDArray
-    mean: NDArray  # at the end of the trial
-    noise: NDArray  # the variance about that
-    decline: NDArray
-    covariate: NDArray  # the mean from the last visit alone, which is all that the analysis will have
-    direction: float  # 1 if the disease raises the marker, -1 if it lowers it
-
-    @classmethod
-    def of(cls, model: Any, X: Any, marker: Hashable, duration: float) -> Self:
-        endpoint = Endpoint.of(model, X, marker)
-        if not hasattr(endpoint.model, "sample"):
-            raise ValueError(
-                'With method="independent", forecasts are too confident to size a trial. Use method="joint".'
-            )
-        visits = endpoint.visits
-        span = read_duration(visits, duration)
-        if 0 < (longest := endpoint.follow_up) < span / 2:
-            raise ValueError(
-                f"`duration` is {span:g}, but subjects in `fit` were followed for only {longest:.3g}. Give "
-                "it in the unit of the visits' times, or fit on a longer study."
-            )
-        now, mean = endpoint.expected(span)
-        values = endpoint.quantiles(span, MEAN_LEVELS)
-        noise, covariate = (values - mean[:, None]) ** 2 @ MEAN_WEIGHTS, mean
-        if len(visits) > visits.n_subjects:
-            covariate = Endpoint.of(model, X, marker, visits.last).expected(span)[1]
-        outlook = cls(endpoint.baseline(now), mean, noise, mean - now, covariate, endpoint.direction)
-        outlook.require_decline(
-            "these candidates",
-            f"Compare `forecast_mean` of {marker!r} with the change seen in such people, and choose other "
-            "candidates, another `marker` or a longer `duration`.",
-        )
-        return outlook
-
-    def require_decline(self, who: str, remedy: str) -> None:
-        """Both from the measured values and from those that the model expects now."""
-        least = min(self.direction * self.change, self.direction * self.decline.mean())
-        if least < 0:
-            raise ValueError(
-                f"The marker {'rises' if self.direction > 0 else 'falls'} with the disease, but the model "
-                f"expects it to change by {self.direction * least:+.3g} in {who}, so there is no decline to "
-                f"slow. {remedy}"
-            )
-
-    def take(self, rows: NDArray) -> Self:
-        return replace(self, **{name: each[rows] for name, each in vars(self).items() if np.ndim(each)})
-
-    @property
-    def change(self) -> float:
-        return float((self.mean - self.baseline).mean())
-
-    def variance(self, forecast: bool) -> float:
-        """Of the endpoint, given the covariates: within candidates, and what a line leaves between them."""
-        x = np.column_stack([self.baseline, self.covariate][: 1 + forecast])
-        x, y = x - x.mean(axis=0), self.mean - self.mean.mean()
-        return float(self.noise.mean() + (y - x @ np.linalg.lstsq(x, y)[0]).var())
+    def size(self, effect: float) -> float:
+        """Per arm, for a t-test (Guenther 1981). `effect` is the mean decline without treatment, in SDs."""
+        if effect <= 0:
+            return np.inf
+        z = ndtri(1 - self.alpha / 2)
+        n = 2 * ((z + ndtri(self.power)) / (self.slowing * effect)) ** 2 + z**2 / 4
+        return float(np.ceil(max(n, 2) / (1 - self.dropout)))

@@ -1,0 +1,210 @@
+"""How forecasts from a first visit fared in the training cohort, in the markers' own units.
+
+A trial's size goes with the variance of a change over the square of its mean. Forecasts are calibrated for
+their quantiles, mostly from several visits, and can miss those two moments by a tenth. So with f and s the
+mean and SD of a forecast, and u its features:
+
+    E y = f + s · uᵀβ        var y = s² · (1 + uᵀγ)
+
+How surely the subjects fix β and γ is how surely they fix a plan, also where the model is wrong.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skadprog._numerics.calibration.calibrated import Calibrated
+from skadprog._numerics.calibration.forecasts import MEAN_NODES
+from skadprog._numerics.calibration.held_out import MOST_CELLS, MOST_PAIRS, HeldOut
+from skadprog._numerics.course.model import Course, Prediction
+from skadprog._numerics.moments import correlations, moments, rough_nodes
+from skadprog._numerics.normal import WILD
+from skadprog._numerics.records import Queries, Records
+from skadprog._numerics.staying import staying_weights
+
+DRAWS = 40
+PENALTY = 100.0  # the model counts as so many visits: its means are seldom off by more than a tenth of an SD
+WEAK_PENALTY = 10.0  # intervals allow for a third of an SD
+KNOTS = (0.1, 0.5, 0.9)  # the quantiles of the horizons at which the corrections bend
+FURTHEST = 10.0  # SDs; a trial's variance has the rare steep declines in it, but no slips of typing
+SQUARES = 2.0  # the variance of a squared standard normal
+LEAST_VARIANCE = 0.1  # of the forecast's
+
+
+@dataclass(frozen=True)
+class Features:
+    """What the error of a forecast may depend on."""
+
+    horizons: NDArray
+    stage: int  # the place, among the rated markers, of the one that goes most with progress
+    n_grades: int  # trials enrol by such a marker, so each of its grades has a term
+
+    @classmethod
+    def learn(cls, course: Course, prediction: Prediction) -> "Features":
+        horizons = np.quantile(prediction.ahead, KNOTS)
+        horizons = horizons[np.diff(np.log(horizons), prepend=-np.inf) > 0.1]  # or they are the same visit
+        if not len(course.rated):
+            return cls(horizons, 0, 0)
+        stage = int(np.abs(prediction.link[:, course.rated]).mean(axis=0).argmax())
+        highest = np.fmax.reduce(prediction.grades[:, stage, 0], initial=0)
+        return cls(horizons, stage, round(highest) + 1)
+
+    @property
+    def size(self) -> int:
+        return (3 + self.n_grades) * len(self.horizons)
+
+    def nearness(self, ahead: NDArray) -> NDArray:
+        """(queries, horizons). Before the first, errors fade with the time in which they could arise."""
+        knots = np.log(self.horizons)
+        shares = np.array([np.interp(np.log(ahead), knots, each) for each in np.eye(len(knots))])
+        return (shares * np.minimum(ahead / self.horizons[0], 1)).T
+
+    def of(self, prediction: Prediction, marker: int, nearness: NDArray) -> NDArray:
+        """(queries, size). Each term counts apart at each of the horizons."""
+        score = prediction.mean[:, marker]
+        change = (score - prediction.now[:, marker]) / prediction.spread[:, marker]
+        grades = [prediction.grades[:, self.stage, 0].round() == grade for grade in range(self.n_grades)]
+        terms = np.column_stack([np.ones(len(score)), change, score, *grades]).clip(-WILD, WILD)
+        return (terms[:, :, None] * nearness[:, None]).reshape(len(terms), self.size)
+
+
+@dataclass(frozen=True)
+class Backtest:
+    features: Features
+    coef: NDArray  # (markers, 2, features): β and γ
+    errors: NDArray  # (markers, 2, features, draws): how far off they may be, jointly for all markers
+    excess: NDArray  # (horizons, kept, kept): the correlations of the errors, less the course's
+
+    @classmethod
+    def learn(cls, engine: Calibrated, held: HeldOut) -> "Backtest | None":
+        """None if nobody came twice.
+
+        The forecasts are the fitted model's own. Held-out ones would add a model's errors of estimation to
+        the variance, and those are no part of a trial's.
+        """
+        course = engine.course
+        later = _later_rows(held.records)
+        if not len(later):
+            return None
+        people, subject = np.unique(held.records.subject[later], return_inverse=True)
+        firsts = held.records.select(held.records.first[people])
+        queries = Queries(subject, held.records.time[later], held.records.x[later])
+        _, plain, prediction = engine.predict(firsts, queries)
+        means, spreads = moments(engine.forecasts, prediction, rough_nodes(len(later)))
+        misses = (held.records.values[later] - means).clip(-FURTHEST * spreads, FURTHEST * spreads)
+
+        features = Features.learn(course, prediction)
+        nearness = features.nearness(queries.ahead)
+        weights = staying_weights(held, course.events.final)[later]
+        rng = np.random.default_rng(0)  # the subjects' order is canonical
+        luck = rng.choice([-1.0, 1.0], (len(people), DRAWS))[subject]
+        doubt = rng.standard_normal((2, features.size, DRAWS))
+        found = np.empty((means.shape[1], 2, features.size, 1 + DRAWS))
+        for marker in range(means.shape[1]):
+            rows = np.flatnonzero(~np.isnan(misses[:, marker]) & (spreads[:, marker] > 0))
+            terms = features.of(prediction, marker, nearness)[rows]
+            visits = _Visits(terms, nearness[rows], weights[rows], luck[rows])
+            spread = spreads[rows, marker]
+            found[marker, 0], left = visits.regress(misses[rows, marker], spread, doubt[0], 1.0)
+            found[marker, 1], _ = visits.regress(left**2 - spread**2, spread**2, doubt[1], SQUARES)
+
+        kept = np.flatnonzero(course.kept)
+        expected = correlations(course, firsts, queries, plain, kept)
+        excess = [_excess(misses[:, kept], spreads[:, kept], expected, weights * each) for each in nearness.T]
+        return cls(features, found[..., 0], found[..., 1:].astype(np.float32), np.array(excess))
+
+    def corrections(self, course: Course, prediction: Prediction, chosen: NDArray, n_draws: int) -> NDArray:
+        """(2, queries, 1 + draws, chosen): uᵀβ and uᵀγ as estimated, and then as they might be."""
+        nearness = self.features.nearness(prediction.ahead)
+        # For someone with a past, the forecasts' own calibration holds.
+        new = np.exp(-4 * prediction.time / course.dynamics.timescale)
+        result = np.zeros((2, len(new), 1 + n_draws, len(chosen)))
+        for place, marker in enumerate(chosen.tolist()):
+            terms = self.features.of(prediction, marker, nearness)
+            result[:, :, 1:, place] = terms @ self.errors[marker, ..., :n_draws]
+            result[..., place] += (new * (self.coef[marker] @ terms.T))[..., None]
+        return result
+
+    def added_correlations(self, course: Course, ahead: NDArray, chosen: NDArray) -> NDArray:
+        """(queries, chosen, chosen). Markers that the filter takes through factors get none."""
+        picks = np.flatnonzero(course.kept)[:, None] == chosen
+        return np.tensordot(self.features.nearness(ahead), picks.T @ self.excess @ picks, 1)
+
+
+def outlook(
+    engine: Calibrated,
+    backtest: Backtest | None,
+    weights: NDArray,
+    n_draws: int,
+    records: Records,
+    queries: Queries,
+) -> NDArray:
+    """(queries, 1 + draws, 2), for a weighted sum of markers: what its forecast lacks, and its variance."""
+    course = engine.course
+    chosen = np.flatnonzero(weights)
+    _, plain, prediction = engine.predict(records, queries)
+    parts = weights[chosen] * moments(engine.forecasts, prediction, MEAN_NODES[None])[1][:, None, chosen]
+    together = correlations(course, records, queries, plain, chosen)
+    shifts = stretches = np.zeros(parts.shape)
+    if backtest is not None:
+        shifts, stretches = backtest.corrections(course, prediction, chosen, n_draws)
+        together = (together + backtest.added_correlations(course, queries.ahead, chosen)).clip(-1, 1)
+    spreads = parts * np.sqrt(np.maximum(1 + stretches, LEAST_VARIANCE))
+    return np.stack([np.vecdot(parts, shifts), np.vecdot(spreads @ together, spreads).clip(0)], axis=2)
+
+
+@dataclass(frozen=True)
+class _Visits:
+    """The later visits at which one marker was measured."""
+
+    terms: NDArray
+    nearness: NDArray
+    weights: NDArray
+    luck: NDArray  # (visits, draws): a sign, the same for all of a subject's visits
+
+    def regress(self, y: NDArray, size: NDArray, doubt: NDArray, noise: float) -> tuple[NDArray, NDArray]:
+        """Fit y = size · terms · coef. Gives coef beside its errors (terms, 1 + draws), and the residuals.
+
+        The sums are in the marker's unit, as a trial's are, but every horizon counts alike. `noise` is the
+        variance of y / size. An error is the step to a weaker penalty, plus a wild bootstrap's draw, plus
+        the `doubt` that remains where there are no visits.
+        """
+        shares = self.nearness / self.nearness.sum(axis=1, keepdims=True)
+        usual = shares @ (size @ shares / np.maximum(shares.sum(axis=0), 1e-9))
+        weighted = self.terms.T * (self.weights / usual / noise)
+        information = (weighted * size) @ self.terms
+        unit = np.eye(len(information))
+        coef = np.linalg.solve(information + PENALTY * unit, weighted @ y)
+        residuals = y - size * (self.terms @ coef)
+        pull = (PENALTY - WEAK_PENALTY) * coef[:, None] + (weighted * residuals) @ self.luck
+        errors = np.linalg.solve(information + WEAK_PENALTY * unit, pull + np.sqrt(WEAK_PENALTY) * doubt)
+        return np.column_stack([coef, errors]), residuals
+
+
+def _later_rows(records: Records) -> NDArray:
+    """Those after the first visit; of only some subjects, if there are more than calibration takes."""
+    later = np.flatnonzero(records.time > 0)
+    most = min(MOST_PAIRS, MOST_CELLS // records.values.shape[1] + 1000)
+    subject = np.unique(records.subject[later], return_inverse=True)[1]
+    return later[subject % (len(later) // most + 1) == 0]
+
+
+def _excess(misses: NDArray, spreads: NDArray, expected: NDArray, weights: NDArray) -> NDArray:
+    """The correlation of each pair of markers over the visits that have both, less the `expected` one.
+
+    A fast decline shows in all markers at once, and more so in their own units than in their scores.
+    """
+    measured = ~np.isnan(misses)
+    weighted = measured * weights[:, None]
+
+    def pooled(values: NDArray, products: NDArray) -> NDArray:
+        squares = (values**2).T @ weighted
+        return products / np.sqrt(np.where(squares * squares.T > 0, squares * squares.T, np.inf))
+
+    misses = np.nan_to_num(misses)
+    spreads = spreads * measured
+    seen = pooled(misses, (misses * weighted).T @ misses)
+    foreseen = pooled(spreads, np.einsum("na,nab,nb->ab", spreads * weighted, expected, spreads))
+    counts = measured.T @ weighted
+    return (seen - foreseen) * counts / (counts + WEAK_PENALTY) * ~np.eye(len(counts), dtype=bool)

@@ -1,0 +1,57 @@
+"""The means, SDs and correlations of forecasts, in the markers' own units."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skadprog._numerics.calibration.forecasts import MEAN_NODES, ForecastMap
+from skadprog._numerics.course.model import Course, Prediction
+from skadprog._numerics.normal import density, even_draws
+from skadprog._numerics.records import Queries, Records
+
+BATCH_VALUES = 500_000
+FEW_NODES = 10
+
+
+def rough_nodes(n_queries: int) -> NDArray:
+    """Few for each query, but other ones for each, so that their errors cancel in a cohort."""
+    places = np.arange(FEW_NODES) + even_draws(np.arange(n_queries))[:, None]
+    return MEAN_NODES[-1] * (2 * places / FEW_NODES - 1)
+
+
+def moments(forecasts: ForecastMap, prediction: Prediction, nodes: NDArray) -> NDArray:
+    """The means and SDs (2, queries, markers), summed over evenly spaced normal scores.
+
+    The `nodes` have one row, or one for each query.
+    """
+    markers = forecasts.markers
+    n_queries, n_markers = prediction.mean.shape
+    result = np.empty((2, n_queries, n_markers))
+    size = BATCH_VALUES // (nodes.shape[1] * n_markers) + 1
+    for start in range(0, n_queries, size):
+        some = slice(start, start + size)
+        z = (nodes if len(nodes) == 1 else nodes[some])[..., None]
+        values = markers.inverse(forecasts.scores(prediction.take(some), z))
+        if markers.graded.any():
+            values = np.where(markers.graded, markers.nearest_level(values), values)
+        shares = density(z) / density(z).sum(axis=1, keepdims=True)
+        result[0, some] = mean = (shares * values).sum(axis=1)
+        result[1, some] = np.sqrt((shares * (values - mean[:, None]) ** 2).sum(axis=1))
+    return result
+
+
+def correlations(
+    course: Course, records: Records, queries: Queries, plain: Prediction, chosen: NDArray
+) -> NDArray:
+    """(queries, chosen, chosen), of the markers' scores. `plain` is the course's own prediction."""
+    if len(chosen) < 2:
+        return np.ones((len(queries.origin), len(chosen), len(chosen)))
+    order = np.argsort(queries.origin, kind="stable")
+    ahead = course.clock(records).ahead(queries)
+    *_, between, within = course.filter(records, course.reduce(records), queries.origin[order], ahead[order])
+    _, drift, noise = course.dynamics.covariances.matrices
+    covariance = (between[:, :-1, :-1] + within)[np.argsort(order)]
+    covariance += drift * queries.ahead[:, None, None] + noise
+    loadings = np.eye(len(noise)) if course.factors is None else course.factors.expand(np.eye(len(noise)))
+    scaled = loadings[:, chosen] / plain.spread[:, None, chosen]
+    # What the factors leave of a marker is its own, and counts only on the diagonal.
+    return np.where(np.eye(len(chosen), dtype=bool), 1.0, scaled.mT @ covariance @ scaled)
