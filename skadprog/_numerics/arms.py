@@ -49,7 +49,7 @@ class Paths:
         knots, design = _design(time, subject, np.eye(n_arms)[arm], x, ~predicted)
         shape = (n_arms, len(knots) - 1)
         size = np.prod(shape)
-        weighted = _weighted(change, design, time, subject)
+        weighted = _weighted(change, design, time, subject, knots)
         weights = weighted @ np.linalg.inv(design.T @ weighted)
         coef = change @ weights
         influence = missed.influence(weights[predicted, :size])
@@ -141,37 +141,43 @@ def _orthonormal(x: NDArray) -> NDArray:
     return u[:, sizes > 1e-9 * np.linalg.norm(x)] * np.sqrt(len(x))
 
 
-def _weighted(change: NDArray, design: NDArray, time: NDArray, subject: NDArray) -> NDArray:
-    """The design over the errors' covariance: a level, a random walk, a slope and noise, by ML.
+def _weighted(change: NDArray, design: NDArray, time: NDArray, subject: NDArray, knots: NDArray) -> NDArray:
+    """The design over the errors' covariance, which lets other visits stand in for one that was skipped.
 
-    It lets a subject's other visits stand in for one that they skipped.
+    Each knot has its own variance. The correlations are those of a level, a random walk, a slope and noise.
     """
     order = np.argsort(subject, kind="stable")
     counts = np.bincount(subject)[subject[order]]
     errors = change - design @ np.linalg.lstsq(design, change)[0]
     if counts.max() == 1 or not errors.any():
         return design
+    near = _basis(knots[1:], time.clip(knots[1], knots[-1])) if len(knots) > 2 else np.ones((len(time), 1))
+    variances = near @ (errors**2 @ near / near.sum(axis=0))
+    spread = np.sqrt(np.maximum(variances, 1e-6 * variances.max()))[:, None]
+    errors = errors[:, None] / spread
     blocks = [order[counts == n].reshape(-1, n) for n in np.unique(counts)]
     schedules = [np.unique(time[rows], axis=0, return_inverse=True) for rows in blocks]
 
     def divided(table: NDArray, log_variances: NDArray) -> tuple[NDArray, float]:
-        """And the log of the covariance's determinant."""
+        """By the correlations; and the log of their determinant."""
         level, walk, slope = np.exp(log_variances)
         result = np.empty_like(table)
         log_size = 0.0
         for rows, (times, which) in zip(blocks, schedules, strict=True):
             s, t = times[:, :, None], times[:, None]
             covariance = np.eye(rows.shape[1]) + level + walk * np.minimum(s, t) + slope * s * t
-            result[rows] = np.linalg.inv(covariance)[which] @ table[rows]
-            log_size += np.linalg.slogdet(covariance).logabsdet[which].sum()
+            sizes = np.sqrt(np.einsum("nkk->nk", covariance))
+            correlation = covariance / sizes[:, None] / sizes[:, :, None]
+            result[rows] = np.linalg.inv(correlation)[which] @ table[rows]
+            log_size += np.linalg.slogdet(correlation).logabsdet[which].sum()
         return result, log_size
 
     def loss(log_variances: NDArray) -> float:
-        result, log_size = divided(errors[:, None], log_variances)
-        return np.log(errors @ result[:, 0] / (errors @ errors)) + log_size / len(time)
+        result, log_size = divided(errors, log_variances)
+        return np.log(np.mean(errors * result)) + log_size / len(time)
 
     best = optimize.minimize(loss, np.zeros(3), bounds=[(-8, 8)] * 3, options={"eps": 1e-6, "ftol": 1e-7})
-    return divided(design, best.x)[0]
+    return divided(design / spread, best.x)[0] / spread
 
 
 def _roots(values: NDArray) -> NDArray:

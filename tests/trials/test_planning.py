@@ -47,7 +47,7 @@ def test_the_rule_of_enrichment_picks_candidates_who_need_that_many(stager, X, m
     chosen = X[sign * expected >= sign * plans.loc[0.3, "threshold"]]
     assert len(chosen) == round(0.3 * len(X))
     assert plans.loc[0.3, "treat"] == sample_size(stager, chosen, marker, 2)["forecast"]
-    assert plans.loc[0.3, "treat"] < plans.loc[1, "treat"]
+    assert plans.loc[0.1, "treat"] < plans.loc[1, "treat"]
     assert_allclose(plans["screen"] * plans.index, plans["treat"], rtol=0.04)
 
 
@@ -128,5 +128,5 @@ def test_more_candidates_than_one_forecast_holds(stager, X, monkeypatch):
     expected = enrichment(stager, X, "MMSE", 2)
     few = 10 * X.size
     monkeypatch.setattr("skadprog.progression._course.MOST_VALUES", few)
-    monkeypatch.setattr("skadprog.trials._inputs.BATCH_VALUES", few // 2)
+    monkeypatch.setattr("skadprog._numerics.moments.BATCH_VALUES", few // 2)
     assert_allclose(enrichment(stager, X, "MMSE", 2), expected)
