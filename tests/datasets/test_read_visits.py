@@ -56,6 +56,7 @@ def expected():
         with_dates("3 Apr 2011", '"April 23, 2015"', "05-Jan-12"),
         with_dates("03apr2011", "23APR2015:00:00:00", "05jan2012"),
         CLEAN.replace("AD,", "AD,.a"),
+        CLEAN.replace("007", "００７", 1),
         '"id" "date" "sex" "dx" "volume"\n"1" "007" 2011-04-03 "F" "MCI" 1234.5\n'
         '"2" "007" 2015-04-23 "F" "AD" NA\n"3" "NA" 2012-01-05 "M" "CN" -0.25\n',
         with_dates("20110403", "20150423", "20120105"),
@@ -376,3 +377,20 @@ def test_the_diagnosis_is_graded_only_where_its_order_is_known(write):
     pytest.importorskip("pyarrow")
     pd.DataFrame({"id": "a", "years": [0, 1], "dx": own}).to_parquet(path := write("", "visits.parquet"))
     assert dx(path).dtype == pd.CategoricalDtype(["CN", "stiff", "falls"], ordered=True)
+
+
+def test_a_sas_file_in_a_windows_encoding(tmp_path):
+    path = tmp_path / "visits.xpt"
+    table = pd.DataFrame({"SUBJECT": ["a"], "MMSE": 28.0, "NOTE": "caf#"}).astype({"SUBJECT": object})
+    pytest.importorskip("pyreadstat").write_xport(table, str(path), file_format_version=5)
+    path.write_bytes(path.read_bytes().replace(b"caf#", b"caf\xe9"))
+    with pytest.raises(ValueError, match="`encoding`"):
+        read_visits(path)
+    for encoding in ("cp1252", "latin-1"):
+        assert read_visits(path, encoding=encoding)["NOTE"].item() == "café"
+
+
+def test_a_first_column_with_no_name_goes_unmentioned_only_if_it_counts_rows(write):
+    assert list(read_visits(write(",subject,x\n1,a,5\n2,b,6\n"))) == ["x"]
+    with pytest.warns(UserWarning, match="no name.*1.5"):
+        read_visits(write(",subject,x\n1.5,a,5\n2.25,b,6\n"))

@@ -1,4 +1,7 @@
-"""The participants, sessions, scans and phenotype tables of a BIDS data set."""
+"""The participants, sessions, scans and phenotype tables of a BIDS data set.
+
+Names and codes are those of the BIDS specification, under "Data summary files".
+"""
 
 from pathlib import Path
 from typing import Any
@@ -11,8 +14,9 @@ from skadprog.datasets._readers.ages import capped
 from skadprog.datasets._readers.bids_files import IDS, WHEN, WHO, read_scans, read_tables
 from skadprog.datasets._readers.cells import announce, some
 from skadprog.datasets._readers.dates import read_dates
+from skadprog.datasets._readers.labels import SHARED
 from skadprog.datasets._readers.layout import FilePath, Options
-from skadprog.datasets._readers.table import SHARED, spread_from_entry, visit_table, with_columns
+from skadprog.datasets._readers.table import spread_from_entry, visit_table, with_columns
 from skadprog.datasets._readers.times import elapsed, labelled_years, set_by
 
 SCANNED = "first scan"

@@ -1,0 +1,71 @@
+"""How many subtypes a cohort has: the most that both fit held-out subjects better and are distinct."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from skadprog._numerics.course.distinct import Gaps, Pair
+from skadprog._numerics.course.em import Fit
+from skadprog._numerics.course.information import Information
+from skadprog._numerics.course.learning import Learning
+from skadprog._numerics.onsets import Onsets
+from skadprog._numerics.records import Records
+
+# Gains in held-out log-likelihood. Twice these are Burnham and Anderson's marks of a difference in Akaike's
+# criterion that is real, and of one that leaves no doubt. The second is doubled, since the best of many
+# starts is judged.
+LEAST_GAIN = 2.0
+SURE_GAIN = 10.0
+MOST_MISSES = 2  # numbers running whose subtypes are not distinct; two may blur what three tell apart
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """The course with some number of subtypes."""
+
+    learning: Learning
+    fit: Fit  # with the sums of each fold
+    records: Records
+    onsets: Onsets
+
+    @cached_property
+    def information(self) -> Information:
+        return Information.of(self.fit.course, self.learning.chunks)
+
+    @cached_property
+    def gaps(self) -> Gaps:
+        return Gaps.of(self.fit, self.records, self.onsets)
+
+    def gain(self, other: "Candidate") -> float:
+        return self._held_out_loglik - other._held_out_loglik
+
+    def blurred_pairs(self, learn: "Learner") -> list[Pair]:
+        """The subtypes that are not distinct.
+
+        Real ones may be too alike for a cohort to show the gap. They pass if it otherwise falls into groups,
+        and surely fits worse with one fewer.
+        """
+        if self.gaps.blurred and self.gaps.suggest_groups:
+            fewer = learn(self.fit.course.states.n_subtypes - 1)
+            if self.gain(fewer) > SURE_GAIN and not fewer.gaps.show_a_continuum:
+                return []
+        return self.gaps.blurred
+
+    @property
+    def _held_out_loglik(self) -> float:
+        """Akaike's estimate of leaving out each subject in turn."""
+        return self.fit.sums.loglik - self.information.effective_parameters
+
+
+Learner = Callable[[int], Candidate]
+
+
+def most_subtypes(learn: Learner, limit: int) -> Candidate:
+    """`learn` should keep what it has learned."""
+    best = 1
+    for n_subtypes in range(2, limit + 1):
+        if n_subtypes > best + MOST_MISSES or learn(n_subtypes).gain(learn(n_subtypes - 1)) <= LEAST_GAIN:
+            break
+        if not learn(n_subtypes).blurred_pairs(learn):
+            best = n_subtypes
+    return learn(best)
