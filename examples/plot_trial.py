@@ -16,14 +16,15 @@ from skadprog.plotting import EnrichmentDisplay, TreatmentEffectDisplay
 from skadprog.trials import sample_size
 
 cohort = make_cohort(600, random_state=0)
-columns = ["age", *cohort.scores, "hippocampus"]
+columns = ["age", *cohort.scores, "hippocampus", "dx"]
 stager = TimeWarpRegressor(covariates=["age"], bounds=cohort.bounds)
 stager.fit(cohort.visits[columns], label_onset(cohort.visits))
 
 # %%
 # The model's forecast, as a covariate, saves patients. Enrolling those who should decline most saves more.
+# The intervals say how surely a cohort of this size fixes the plan.
 candidates = make_cohort(1000, max_visits=1, random_state=1).visits.query("dx == 'MCI'")[columns]
-print(sample_size(stager, candidates, "CDRSB", duration=2, dropout=0.15))
+print(sample_size(stager, candidates, "CDRSB", duration=2, dropout=0.15, coverage=0.9))
 EnrichmentDisplay.from_estimator(stager, candidates, "CDRSB", duration=2, dropout=0.15)
 
 # %%
