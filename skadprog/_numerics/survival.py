@@ -10,9 +10,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+SPANS = 20  # the visits' times are cut into so many; the bias within one falls with the square of its width
+
 
 @dataclass(frozen=True)
-class Censoring:
+class Leaving:
     """Kaplan-Meier's estimate of leaving before a horizon. An event at the same moment comes first."""
 
     step: NDArray  # per row, the rank of its duration among the distinct ones, all cut at the horizon
@@ -54,6 +56,76 @@ class Censoring:
         return direct + self.lost * (handed - expected)[self.step] - earlier[self.step]
 
 
+@dataclass(frozen=True)
+class Censoring:
+    """The weights of all rows. Those who stay stand in for those who leave from the same stratum."""
+
+    members: list[NDArray]  # per stratum, its rows
+    strata: list[Leaving]
+
+    @classmethod
+    def of(cls, event: NDArray, duration: NDArray, horizon: float, stratum: NDArray) -> Self:
+        members = [np.flatnonzero(stratum == label) for label in np.unique(stratum)]
+        return cls(members, [Leaving.of(event[rows], duration[rows], horizon) for rows in members])
+
+    @property
+    def reaches_horizon(self) -> bool:
+        return all(stratum.reaches_horizon for stratum in self.strata)
+
+    @cached_property
+    def weights(self) -> NDArray:
+        return self._by_row([stratum.weights for stratum in self.strata])
+
+    def influence(self, direct: NDArray) -> NDArray:
+        """As `Leaving.influence`: a row changes the weights of its own stratum alone."""
+        pairs = zip(self.strata, self.members, strict=True)
+        return self._by_row([stratum.influence(direct[rows]) for stratum, rows in pairs])
+
+    def _by_row(self, parts: list[NDArray]) -> NDArray:
+        rows = np.concatenate(self.members)
+        values = np.empty(len(rows))
+        values[rows] = np.concatenate(parts)
+        return values
+
+
+def visit_strata(subject: NDArray, elapsed: NDArray, followed: NDArray) -> NDArray:
+    """A stratum for each row, by the time `elapsed` since the subject's first visit. `subject` is sorted.
+
+    A study's end cuts late visits shortest, and their risk differs too, so early ones cannot stand in for
+    them. Spans of time are merged from the late end, until each has enough subjects who are `followed` to the
+    horizon: the root of the number of subjects, so that strata grow both finer and surer with the cohort.
+    With one row a subject there is one stratum, as in other software.
+    """
+    n_subjects = _count_subjects(subject)
+    latest = elapsed[followed].max(initial=0)
+    if n_subjects == len(subject) or not latest:
+        return np.zeros(len(subject), dtype=int)
+    # Rounded, so that the unit of time cannot move a visit across an edge.
+    span = np.ceil(np.round(SPANS * elapsed / latest, 6))
+    starts = []
+    unplaced = followed
+    for start in range(SPANS, -1, -1):
+        late = span >= start
+        if _count_subjects(subject[unplaced & late]) >= np.sqrt(n_subjects):
+            starts.append(start)
+            unplaced = followed & ~late
+    # Without the earliest start, the rows before it join its stratum.
+    return np.digitize(span, starts[:-1])
+
+
+def _count_subjects(subject: NDArray) -> int:
+    return int(np.count_nonzero(np.diff(subject, prepend=-1)))
+
+
+def with_ties(duration: NDArray, marks: NDArray, rounding: float) -> NDArray:
+    """Durations within `rounding` of each other, or of one of the `marks`, are made equal. NaN stays."""
+    values, place = np.unique(duration, return_inverse=True)
+    for mark in marks:
+        values[np.abs(values - mark) <= rounding] = mark
+    is_new = ~(np.diff(values, prepend=np.nan) <= rounding)
+    return values[is_new][np.cumsum(is_new) - 1][place]
+
+
 def longest_horizon(event: NDArray, duration: NDArray) -> float:
     """How far the outcomes can be seen. If nobody was censored, they are known for ever."""
     return float(duration.max()) if (event == 0).any() else np.inf
@@ -61,7 +133,7 @@ def longest_horizon(event: NDArray, duration: NDArray) -> float:
 
 def censoring_weights(event: NDArray, duration: NDArray, horizon: float) -> NDArray:
     """The inverse probability that each outcome at `horizon` is known; 0 where it is not."""
-    return Censoring.of(event, duration, horizon).weights
+    return Leaving.of(event, duration, horizon).weights
 
 
 def incidence(event: NDArray, duration: NDArray, horizon: float, cause: int = 1) -> float:

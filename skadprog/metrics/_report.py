@@ -42,8 +42,7 @@ def risk_report(
 
     Every visit before an event is judged, with the weights of `risk_brier_score`. The intervals are over
     subjects, so repeated visits do not narrow them. They take the risks as given, and leave out how much a
-    model would change if it were trained again. In a cohort of thousands, give a `landmark`: a study's end
-    cuts late visits shortest, and the small bias from that then outgrows the intervals.
+    model would change if it were trained again.
 
     Parameters
     ----------
@@ -86,7 +85,7 @@ def risk_report(
     >>> risk = np.tile([0.75, 0.75, 0.75, 0.25, 0.75, 0.25, 0.25, 0.25], 10)
     >>> report = risk_report(y, {"test": risk}, horizon=5)
     >>> report.loc[("test", 5), ["auc", "auc_lower", "auc_upper"]].round(2).tolist()
-    [0.75, 0.64, 0.84]
+    [0.75, 0.64, 0.83]
     """
     levels = central(coverage)
     judged = Judged.from_predictions(y, risks, horizon, event)
