@@ -6,6 +6,7 @@ from functools import cache, partial
 import numpy as np
 from numpy.typing import NDArray
 
+from skadprog._numerics.backtest import Backtest
 from skadprog._numerics.calibration.calibrated import Calibrated
 from skadprog._numerics.calibration.held_out import HeldOut
 from skadprog._numerics.calibration.stager import Stager
@@ -52,6 +53,7 @@ class Findings:
     shifts: Estimates | None
     blurred: list[list[int]] = field(default_factory=list)  # the pairs of subtypes that are not distinct
     drawn_spline: Spline | None = None  # of the draws, which were once on the course's own
+    backtest: Backtest | None = None
 
     def drawn(self, course: Course) -> list[Dynamics]:
         """Other curves that the cohort allows."""
@@ -106,6 +108,7 @@ def fit_course(
         blurred=sorted(sorted(np.argsort(order)[list(pair)].tolist()) for pair in blurred),
     )
     calibrated = Calibrated.learn(course, held)
+    findings = replace(findings, backtest=Backtest.learn(calibrated, held))
     return Stager.of(calibrated, held) if dated else calibrated, findings, fit
 
 
