@@ -4,16 +4,16 @@ Run: python benchmarks/subtypes.py DATA [--parts scans counting visits forecasts
 """
 
 import time
+from itertools import product
 
 import pandas as pd
 from _common import parser, show
 from protocols import adni, adni_rivals, studies
 from protocols.learners import REGRESSORS
-from protocols.subtypes import KINDS, SHARES, YEARS, simulate
+from protocols.subtypes import KINDS, YEARS, simulate
 from sklearn.metrics import cohen_kappa_score
-from sklearn.model_selection import GridSearchCV
 
-from skadprog import DiseaseCourseMixture, SubjectKFold, TimeWarpRegressor
+from skadprog import DiseaseCourseMixture, TimeWarpRegressor
 from skadprog.metrics import subtype_replication
 
 SEEDS = range(10)
@@ -41,6 +41,7 @@ def judged(kind, seed, **design):
         "accuracy": accuracy,
         "stage": study.staging(model.transform(study.new)["progress"][::n_visits]),
         "CPU s": seconds,
+        "ordering's width": (ordering["upper"] - ordering["lower"]).median() / (YEARS if model.timed_ else 1),
         "ordering covers": turns[ordering.index].between(ordering["lower"], ordering["upper"]).mean(),
     }
 
@@ -56,26 +57,26 @@ def scans(data):
     show("Beside pySuStaIn", both.assign(faster=theirs["CPU s"] / ours["CPU s"]))
 
 
-def search(model, numbers, X, y=None, **labels):
-    """The mean held-out log-density of each number of subtypes."""
-    grid = GridSearchCV(model, {"n_subtypes": numbers}, cv=SubjectKFold(3), refit=False, error_score="raise")
-    return pd.Series(grid.fit(X, y, **labels).cv_results_["mean_test_score"], numbers)
-
-
 def counting(data):
-    for shares in (1.0,), SHARES:
-        chosen = {kind: [] for kind in KINDS}
-        for kind, seed in ((kind, seed) for kind in KINDS for seed in SEEDS):
-            study, numbers = simulate(kind, seed, shares=shares), range(1, len(shares) + 2)
-            chosen[kind].append(
-                search(DiseaseCourseMixture(), list(numbers), study.X, reference=study.reference).idxmax()
-            )
-        show(f"The number chosen for each seed, where the truth is {len(shares)}", pd.DataFrame(chosen).T)
+    designs = {
+        "three subtypes": lambda kind, seed: simulate(kind, seed),
+        "one course": lambda kind, seed: simulate(kind, seed, shares=(1.0,)),
+        "one axis": lambda kind, seed: simulate(kind, seed, shares=(1.0,), axes=1),
+        "ten axes": lambda kind, seed: simulate(kind, seed, shares=(1.0,), axes=10),
+    }
+    chosen, seconds = {}, {}
+    for (name, design), kind, seed in product(designs.items(), KINDS, SEEDS):
+        study = design(kind, seed)
+        model, seconds[name, kind, seed] = cpu(
+            DiseaseCourseMixture("auto").fit, study.X, reference=study.reference
+        )
+        chosen[name, kind, seed] = model.n_subtypes_
+    show("The number that is counted, for each seed", pd.Series(chosen).unstack())
+    show("CPU seconds", pd.Series(seconds).unstack().agg(["mean", "max"], axis=1))
 
 
 def visits(data):
-    results = {n: over_seeds(SEEDS[:3], n_visits=n).groupby(level=0).mean() for n in (1, 3)}
-    show("One visit and three", pd.concat(results, names=["visits", "kind"]))
+    show("Three visits each: means over seeds", over_seeds(SEEDS, n_visits=3).groupby(level=0).mean())
 
 
 def held_out(table, fit, answer):
@@ -129,11 +130,11 @@ def first_scans(data):
     table = adni.load(data).dropna(subset=[*adni.VOLUMES, "dx"])
     number, columns = table.groupby("subject").cumcount(), [*adni.VOLUMES, "age"]
     first, second = table[number == 0], table[number == 1]
-    model = DiseaseCourseMixture(covariates=["age"], reference_label="CN")
-    scores, rows = search(model, [1, 2, 3, 4, 5], first[columns], first["dx"]), {}
+    model = DiseaseCourseMixture("auto", covariates=["age"], reference_label="CN")
+    counted, rows = model.fit(first[columns], first["dx"]).n_subtypes_, {}
     again = first[first.index.isin(second.index.get_level_values(0), level=0) & first["dx"].ne("CN")]
     second = second[second.index.isin(again.index.get_level_values(0), level=0)]
-    for n in sorted({2, max(scores.idxmax(), 2)}):
+    for n in sorted({2, max(counted, 2)}):
         model.set_params(n_subtypes=n).fit(first[columns], first["dx"])
         before, after = model.predict(again[columns]), model.predict(second[columns])
         rows[n] = {
@@ -142,7 +143,7 @@ def first_scans(data):
             "kappa": cohen_kappa_score(before, after),
             "commonest": model.weights_[0],
         }
-    show(f"ADNI's {len(first)} first scans: held-out log-density, above one subtype", scores - scores[1])
+    print(f"ADNI's {len(first)} first scans have {counted} subtype(s).")
     show(f"Replication, and {len(again)} patients' next scan", pd.DataFrame(rows).T)
 
 

@@ -43,8 +43,11 @@ class Study:
         return np.array([[np.interp(1, curve, GRID) for curve in each.T] for each in self.curves])
 
 
-def simulate(kind, seed, n_markers=10, n_patients=600, shares=SHARES, n_visits=1, n_new=N_NEW):
-    """Visits are a year apart. The first is the same for any `n_visits`."""
+def simulate(kind, seed, n_markers=10, n_patients=600, shares=SHARES, n_visits=1, n_new=N_NEW, axes=0):
+    """Visits are a year apart. The first is the same for any `n_visits`.
+
+    With `axes`, patients form a continuum: each marker's depth varies by 30% along one of so many axes.
+    """
     rng, n = np.random.default_rng(seed), n_patients + n_new
     subtype, stage = rng.choice(len(shares), n, p=shares), rng.random(n)
     mean, loading = (_events if kind == "events" else _sigmoids)(rng, len(shares), n_markers)
@@ -56,9 +59,13 @@ def simulate(kind, seed, n_markers=10, n_patients=600, shares=SHARES, n_visits=1
     first = np.vstack([noise(n), noise(N_CONTROLS)])
     level = LASTING * first + np.sqrt(LASTING * (1 - LASTING)) * noise(len(first))
     rate, visits = rng.gamma(9, 1 / 9, n) / YEARS, {}
+    depth = 1.0
+    if axes:
+        tilts = rng.normal(size=(n, axes))[:, np.arange(n_markers) % axes] * np.resize([1, -1], n_markers)
+        depth = np.exp(0.3 * tilts)
     for year in range(n_visits):
         values = level + np.sqrt(1 - LASTING) * noise(len(first)) if year else first.copy()
-        values[:n] += mean(stage + rate * year)[subtype, np.arange(n)]
+        values[:n] += depth * mean(stage + rate * year)[subtype, np.arange(n)]
         visits[float(year)] = pd.DataFrame(values).add_prefix("marker ")
     table = pd.concat(visits, names=["time", "subject"]).swaplevel().sort_index()
     X = table.loc[[*range(n, n + N_CONTROLS), *range(n_patients)]]

@@ -176,6 +176,23 @@ def test_the_e_step_gives_the_gradient_of_the_penalised_likelihood(course, name)
     assert slope == pytest.approx((objective(1e-4) - objective(-1e-4)) / 2e-4, rel=0.01)
 
 
+def test_the_prior_gives_the_gradient_of_its_bumps_and_of_their_tie_to_the_rate(course, rng):
+    layout, x = replace(course.prior.layout, n_bumps=4), rng.normal(size=(6, 1))
+    ill = np.arange(6) < 3
+    prior = type(course.prior).around(layout, x, rng.normal(size=6), ill, np.zeros(6, dtype=bool))
+    prior = prior.at(prior.parameters + rng.normal(0, 0.3, len(prior.parameters)))
+    likelihood = rng.random(prior.weights(x).shape)
+    posterior = prior.weights(x) * likelihood
+    scores = prior.given(x).scores(posterior / posterior.sum(axis=1, keepdims=True))
+    places = prior.named(np.arange(len(prior.parameters)))
+    for place in (*places.bumps, *places.untied):
+        step = 1e-5 * (np.arange(len(prior.parameters)) == place)
+        lower, upper = (
+            np.vecdot(prior.at(prior.parameters + s).weights(x), likelihood) for s in (-step, step)
+        )
+        assert_allclose(scores[:, place], np.log(upper / lower) / 2e-5, atol=1e-6)
+
+
 def test_the_e_step_gives_each_subjects_gradient_through_a_clock_that_a_covariate_drives(course, monkeypatch):
     records, progress = drawn(course, 24, np.random.default_rng(1))
     later = 1.0 * (records.time > 1)[:, None]

@@ -95,6 +95,45 @@ def test_the_chances_of_stages_beat_a_logistic_model_of_the_present_stage(clinic
     assert ranked_score(chances.to_numpy()) < ranked_score(rival)
 
 
+def test_grades_that_stick_get_the_chances_of_their_markov_chain():
+    """Nobody steps back, and a rating has no noise: a normal score with its drift can say neither."""
+    rng, n = np.random.default_rng(0), 600
+    moves = np.array([[0.8, 0.2, 0], [0, 0.85, 0.15], [0, 0, 1]])
+    grades = [rng.choice(3, n, p=[0.6, 0.3, 0.1])]
+    for _ in range(5):
+        grades.append((rng.random((n, 1)) > moves[grades[-1]].cumsum(axis=1)).sum(axis=1))
+    index = pd.MultiIndex.from_product([range(n), range(6)], names=["subject", "time"])
+    X = pd.DataFrame({"grade": pd.Categorical.from_codes(np.ravel(grades, "F"), GRADES, True)}, index)
+    model = DiseaseCourseMixture().fit(X)
+    chances = model.forecast_proba(X.query("time <= 2"), [3, 5], "grade").to_numpy().reshape(n, 2, 3)
+    truth = np.stack([moves, np.linalg.matrix_power(moves, 3)], axis=1)[grades[2]]
+    # A share among the 200 or so people at one grade has a standard error of up to 0.035.
+    assert np.abs(chances - truth).mean() < 0.035
+    assert chances[truth == 0].mean() < 0.035
+
+
+def test_a_drawn_marker_that_strays_from_the_course_brings_the_onset_forward():
+    """The hazard follows a marker that wanders, and has no course."""
+    rng, n = np.random.default_rng(0), 500
+    wander = rng.normal(0, 0.6, (n, 8)).cumsum(axis=1)
+    dies = rng.random((n, 8)) < 0.06 * np.exp(wander.clip(-2, 2))
+    end = np.where(dies.any(axis=1), dies.argmax(axis=1) + rng.random(n), 8)
+    subject, time = np.nonzero(np.arange(8) < end[:, None])
+    index = pd.MultiIndex.from_arrays([subject, time], names=["subject", "time"])
+    X = pd.DataFrame({"wander": wander[subject, time]}, index)
+    y = pd.DataFrame({"event": end[subject] < 8, "duration": end[subject] - time}, index)
+    model, first = TimeWarpRegressor().fit(X, y), X.query("time == 0")[:10]
+
+    draws = model.sample(first, [1], DRAWS, random_state=0, events=True).dropna()
+    steps = draws["wander"] - draws["wander"].groupby("subject").transform("mean")
+    drawn = steps[(draws["event"] == 1) & (draws["duration"] <= 2)].mean()
+    true = (wander[:, 1:6] - wander[:, :5])[(end[:, None] - np.arange(5) - 1) // 2 == 0]
+    assert drawn == pytest.approx(true.mean(), abs=3 * true.std() / np.sqrt(len(true)))
+    chances = model.forecast_proba(first, [4], "wander", [0], events=True).iloc[:, :2]
+    later = model.sample(first, [4], DRAWS, random_state=0, events=True)["wander"]
+    assert_allclose(shares(pd.cut(later, [-np.inf, 0, np.inf])), chances, atol=0.03)
+
+
 def test_with_the_diagnosis_risks_are_right_for_the_healthy_and_for_those_with_mci(clinic, new):
     first, truth = clinic.first, new.truth[new.visit == 0]
     risk, ill = clinic.model.risk(first, 5), truth["progress"] + 5 * truth["rate"] >= 0
