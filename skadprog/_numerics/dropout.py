@@ -47,7 +47,7 @@ class Missed:
     histories: Histories
     x: NDArray  # (subjects, covariates), from the randomisation
     values: NDArray  # (subjects, windows): the endpoint, as measured or predicted
-    predicted: NDArray  # which are which
+    predicted: NDArray  # true where it is predicted
     steps: list[tuple[Regression, NDArray]]  # in the order in which they were made, with the residuals
 
     @classmethod
@@ -61,7 +61,9 @@ class Missed:
                 coef = solver @ outcome
                 values[regression.leavers, target] = leavers @ coef
                 leverage = np.vecdot(donors, solver.T)
-                steps.append((regression, (outcome - donors @ coef) / np.sqrt((1 - leverage).clip(1e-6))))
+                # A fit draws near to its own donors, so their residuals understate its errors.
+                residuals = (outcome - donors @ coef) / np.sqrt((1 - leverage).clip(1e-6))
+                steps.append((regression, residuals))
         return cls(histories, x, values, ~np.isnan(values) & ~histories.measured[..., 0], steps)
 
     def rows(self) -> tuple[NDArray, NDArray, NDArray]:
