@@ -11,20 +11,18 @@ from skadprog._numerics.calibration.calibrated import Calibrated
 from skadprog._numerics.calibration.held_out import HeldOut
 from skadprog._numerics.calibration.stager import Stager
 from skadprog._numerics.course.counting import Candidate, most_subtypes
-from skadprog._numerics.course.dynamics import Dynamics
 from skadprog._numerics.course.effects import Estimates, course_effects, decide_who_progresses, marker_effects
 from skadprog._numerics.course.em import Fit, refit
 from skadprog._numerics.course.information import Information
 from skadprog._numerics.course.learning import Learning
 from skadprog._numerics.course.markers import Markers
 from skadprog._numerics.course.model import Course
-from skadprog._numerics.course.other_curves import draw_curves
+from skadprog._numerics.course.other_curves import rough_curves, smooth_curves
 from skadprog._numerics.course.start import start_from_onsets
 from skadprog._numerics.course.subtypes import find_subtypes
 from skadprog._numerics.course.unlabelled import start_without_onsets
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
-from skadprog._numerics.splines import Spline
 from skadprog._numerics.workers import Workers
 
 MEMORY = 0.2  # of the spacing in training: weeks, where people are followed for years
@@ -52,13 +50,8 @@ class Findings:
     effects: Estimates | None
     shifts: Estimates | None
     blurred: list[list[int]] = field(default_factory=list)  # the pairs of subtypes that are not distinct
-    drawn_spline: Spline | None = None  # of the draws, which were once on the course's own
+    rough_draws: NDArray | None = None  # as `draws`, with twice the knots
     backtest: Backtest | None = None
-
-    def drawn(self, course: Course) -> list[Dynamics]:
-        """Other curves that the cohort allows."""
-        dynamics = replace(course.dynamics, spline=self.drawn_spline or course.dynamics.spline)
-        return [] if self.draws is None else [replace(dynamics, coef=coef) for coef in self.draws]
 
 
 def fit_course(
@@ -95,14 +88,12 @@ def fit_course(
         of_effects = Information.of(
             learning.finish(learning.moving, max(settings.tol, MOVING_TOL)).course, learning.chunks
         )
-    drawn_spline, draws = draw_curves(
-        course, chosen.learning.chunks, np.random.default_rng(settings.seeds[0])
-    )
+    rng = np.random.default_rng(settings.seeds[0])
     findings = Findings(
         shares=course.states.subtypes(patients) / patients.sum(),
         progress_range=(float(low), float(high)),
-        draws=draws,
-        drawn_spline=drawn_spline,
+        draws=smooth_curves(information, rng),
+        rough_draws=rough_curves(course, chosen.learning.chunks, rng),
         effects=course_effects(of_effects, records, onsets),
         shifts=marker_effects(information, thinned),
         blurred=sorted(sorted(np.argsort(order)[list(pair)].tolist()) for pair in blurred),

@@ -1,5 +1,6 @@
 """Whether subtypes are found again in other people."""
 
+import warnings
 from numbers import Integral
 from typing import Any
 
@@ -93,7 +94,10 @@ def _compare(estimator: Any, X: Any, labels: dict, halves: tuple, judged: NDArra
     found = []
     for rows in halves:
         own = {name: _safe_indexing(values, rows) for name, values in labels.items()}
-        found.append(clone(estimator).fit(_safe_indexing(X, rows), **own).predict(X)[judged])
+        with warnings.catch_warnings():  # half of a cohort may not show a gap that the whole has
+            warnings.filterwarnings("ignore", "These subtypes are not distinct")
+            model = clone(estimator).fit(_safe_indexing(X, rows), **own)
+        found.append(model.predict(X)[judged])
     counts = contingency_matrix(*found)
     return counts[linear_sum_assignment(counts, maximize=True)].sum() / len(judged), adjusted_rand_score(
         *found

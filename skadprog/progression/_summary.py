@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy.special import ndtri
 
 from skadprog._arguments import central
 from skadprog._numerics.calibration.stager import Stager
-from skadprog._numerics.course.abnormality import other_turning_points, turning_points
+from skadprog._numerics.course.abnormality import rough_turning_points, turning_points
 from skadprog._numerics.course.effects import ONSET, RATE, Doubt, Estimates
 from skadprog.progression._fitted import FittedCourse
 
@@ -49,23 +50,28 @@ def marker_summary(fitted: FittedCourse, coverage: float) -> pd.DataFrame:
 
 def marker_ordering(fitted: FittedCourse, coverage: float) -> pd.DataFrame:
     course, findings = fitted.joint.course, fitted.found
-    _saved(findings.draws, "ordering")
     turn = fitted.runner.widen(turning_points(course), np.inf).ravel()
-    others = other_turning_points(course, findings.drawn(course), findings.progress_range)
-    others = fitted.runner.widen(others, np.inf).reshape(len(others), -1)
-    lower, upper = np.quantile(others, central(coverage), axis=0, method="inverted_cdf")
-    if findings.drawn_spline is None:
-        lower, upper = _with_corners(fitted, turn, lower, upper, coverage)
+    if findings.rough_draws is None:
+        lower, upper = _ends_of_earlier_formats(fitted, turn, coverage)
+    else:
+        turns = rough_turning_points(course, findings.rough_draws, findings.progress_range)
+        lower, upper = _ends(fitted, turns, coverage)
     ends = {"lower": np.minimum(lower, turn), "upper": np.maximum(upper, turn)}
     subtypes = range(len(findings.shares))
     keys = pd.MultiIndex.from_product([subtypes, fitted.columns.markers], names=["subtype", "marker"])
     return pd.DataFrame({"progress": turn, **ends}, keys).sort_values(["subtype", "progress"], kind="stable")
 
 
-def _with_corners(
-    fitted: FittedCourse, turn: NDArray, lower: NDArray, upper: NDArray, coverage: float
-) -> tuple[NDArray, NDArray]:
-    """Models saved in formats 2 and 3 drew only smooth curves, and allowed a twentieth of the course more."""
+def _ends(fitted: FittedCourse, turns: NDArray, coverage: float) -> NDArray:
+    turns = fitted.runner.widen(turns, np.inf).reshape(len(turns), -1)
+    return np.quantile(turns, central(coverage), axis=0, method="inverted_cdf")
+
+
+def _ends_of_earlier_formats(fitted: FittedCourse, turn: NDArray, coverage: float) -> tuple[NDArray, NDArray]:
+    """Those models have only smooth curves, and allow a twentieth of the course for corners."""
+    course = fitted.joint.course
+    others = [replace(course.dynamics, coef=coef) for coef in _saved(fitted.found.draws, "ordering")]
+    lower, upper = _ends(fitted, np.array([turning_points(course, other) for other in others]), coverage)
     blur = ndtri(central(coverage)[1]) * np.ptp(fitted.found.progress_range) / 20
     centre = np.where(np.isinf(turn), np.where(np.isinf(lower), 0, lower), turn)
     below, above = (np.hypot(np.maximum(away, 0), blur) for away in (centre - lower, upper - centre))

@@ -1,7 +1,7 @@
 """What plots, trials and metrics may ask of a fitted course, beside the estimator's public methods."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -82,7 +82,8 @@ class CourseView:
         """(curves, progress, markers): by the fitted curves, then by `drawn` ones that the data allow."""
         x = points_of(self.columns, 0, covariates)[1]
         subtype = self._fitted.subtype(subtype)
-        others = self._fitted.found.drawn(self._course) if drawn else []
+        draws = self._fitted.found.draws if drawn else None
+        others = [] if draws is None else [replace(self._course.dynamics, coef=coef) for coef in draws]
         shares = [abnormal_shares(self._course, progress, x, subtype, other) for other in (None, *others)]
         return self._fitted.runner.widen(np.array(shares), 0.0)
 

@@ -14,7 +14,7 @@ ORDERS = np.array([np.roll(np.linspace(0.2, 0.8, 6), shift) for shift in (0, 2, 
 
 
 def scans(n_patients=300, shares=(1.0,), tilt=None, skewed=False):
-    """One visit each, and who the controls are. `tilt` draws the log of each marker's depth in each person."""
+    """One visit each, and who the controls are. `tilt` draws how deep each marker goes in each person."""
     rng, n = np.random.default_rng(0), N_CONTROLS + n_patients
     healthy = np.arange(n) < N_CONTROLS
     stage = ~healthy[:, None] * rng.random((n, 1))

@@ -9,10 +9,11 @@ from pandas.testing import assert_frame_equal
 from scipy.special import expit
 from scipy.stats import norm
 from sklearn.metrics import adjusted_rand_score
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import Bunch
 
-from skadprog import DiseaseCourseMixture, NormativeModel, TimeWarpRegressor, load, save
+from skadprog import DiseaseCourseMixture, NormativeModel, SubjectKFold, TimeWarpRegressor, load, save
 from skadprog.datasets import make_cohort
 from skadprog.metrics import subtype_replication
 from skadprog.plotting import AbnormalityDisplay, SubtypeDisplay
@@ -117,9 +118,11 @@ def test_a_saved_model_keeps_its_order(scanned, tmp_path):
 
 
 @pytest.mark.parametrize(("second", "expected"), [(0.0, 1), (0.35, 2)])
-def test_neither_severity_nor_head_size_is_counted_as_a_subtype(second, expected):
+@pytest.mark.filterwarnings("ignore:These subtypes are not distinct")
+def test_a_search_counts_the_subtypes_and_takes_neither_severity_nor_head_size_for_one(second, expected):
     train = simulate(3, second=second, head=1.5)
-    assert mixture("auto").fit(train.X, train.dx).n_subtypes_ == expected
+    search = GridSearchCV(mixture(), {"n_subtypes": [1, 2]}, cv=SubjectKFold(3), refit=False)
+    assert search.fit(train.X, train.dx).best_params_ == {"n_subtypes": expected}
 
 
 def test_subtypes_are_not_grades_of_severity_or_head_size():
@@ -187,15 +190,15 @@ def test_with_controls_and_repeated_visits_the_turns_lie_on_the_true_clock():
 
 
 def test_the_intervals_of_turns_allow_for_corners():
-    """Each marker creeps to one SD and then leaps, or leaps and then creeps."""
-    rng, turns, inside = np.random.default_rng(0), np.linspace(0.15, 0.75, 6), []
+    """As in an event-based model, each marker goes straight from one SD to the next at random times."""
+    rng, inside = np.random.default_rng(0), []
     for _ in range(5):
         stage = np.append(np.zeros(200), rng.random(400))
-        ends = [(turn + 0.1, 3) if turn > 0.4 else (0.9, 2) for turn in turns]
-        curves = [np.interp(stage, [0, a, b, 1], [0, 1, c, 4]) for a, (b, c) in zip(turns, ends, strict=True)]
+        events = np.sort(rng.permutation(18).reshape(6, 3) + 0.5) / 18
+        curves = [np.interp(stage, [0, *times, 1], [0, 1, 2, 3, 5]) for times in events]
         X = pd.DataFrame(np.transpose(curves) + rng.normal(size=(600, 6))).add_prefix("m")
         found = DiseaseCourseMixture().fit(X, reference=stage == 0).ordering().loc[0].loc[X.columns]
-        inside += [*((found["lower"] < turns) & (turns < found["upper"]))]
+        inside += [*((found["lower"] < events[:, 0]) & (events[:, 0] < found["upper"]))]
     assert np.mean(inside) > 0.9 - 2 * np.sqrt(0.09 / len(inside))
 
 
@@ -222,8 +225,7 @@ def test_real_subtypes_replicate_and_made_up_ones_do_not():
     real = subtype_replication(mixture(), TRAIN.X, TRAIN.dx, n_splits=2)
     assert real["agreement"].min() > 0.85
     none, model = simulate(10, second=0), DiseaseCourseMixture(2, n_init=3)
-    with pytest.warns(UserWarning, match="not distinct"):
-        made_up = subtype_replication(model, none.X, reference=~none.ill, n_splits=2)
+    made_up = subtype_replication(model, none.X, reference=~none.ill, n_splits=2)
     assert made_up["adjusted_rand"].mean() < 0.3 < 0.6 < real["adjusted_rand"].mean()
     with pytest.raises(ValueError, match="2 or more subtypes"):
         subtype_replication(mixture(1), TRAIN.X, TRAIN.dx)

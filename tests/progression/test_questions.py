@@ -105,7 +105,7 @@ def test_grades_that_stick_get_the_chances_of_their_markov_chain():
     index = pd.MultiIndex.from_product([range(n), range(6)], names=["subject", "time"])
     X = pd.DataFrame({"grade": pd.Categorical.from_codes(np.ravel(grades, "F"), GRADES, True)}, index)
     model = DiseaseCourseMixture().fit(X)
-    chances = model.forecast_proba(X.query("time <= 2"), [3, 5], "grade").to_numpy().reshape(n, 2, 3)
+    chances = model.forecast_proba(X.query("time <= 2"), [1, 3], "grade").to_numpy().reshape(n, 2, 3)
     truth = np.stack([moves, np.linalg.matrix_power(moves, 3)], axis=1)[grades[2]]
     # A share among the 200 or so people at one grade has a standard error of up to 0.035.
     assert np.abs(chances - truth).mean() < 0.035

@@ -1,5 +1,7 @@
 """How far each marker has left its healthy values, which are those at the beginning of the course."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
@@ -28,18 +30,18 @@ def departures(course: Course, progress: NDArray, other: Dynamics | None = None)
     return np.where(directions(course)[:, None] < 0, -1, 1) * moved / course.curves(np.zeros(1), x)[1]
 
 
-def turning_points(course: Course) -> NDArray:
+def turning_points(course: Course, other: Dynamics | None = None) -> NDArray:
     """(subtypes, markers): the progress at which each median has moved one SD, or infinity."""
     progress = _whole(course, 101)
-    moved = departures(course, progress)
+    moved = departures(course, progress, other)
     k = (moved >= 1).argmax(axis=1)
     before, after = (np.take_along_axis(moved, k[:, None] + step, 1)[:, 0] for step in (-1, 0))
     crossing = progress[k] - (progress[k] - progress[k - 1]) * (after - 1) / (after - before + 1e-100)
     return np.where(k > 0, crossing, np.inf)
 
 
-def other_turning_points(course: Course, others: list[Dynamics], seen: tuple[float, float]) -> NDArray:
-    """(others, subtypes, markers). A rough curve passes one SD many times, so each is first made to rise.
+def rough_turning_points(course: Course, draws: NDArray, seen: tuple[float, float]) -> NDArray:
+    """(draws, subtypes, markers). A rough curve passes one SD many times, so each is first made to rise.
 
     The nearest rising curve passes it where the sum of what the curve lacks of one SD is greatest. That sum
     ends at a marker's peak, and gives little weight to progress outside the range that the cohort has `seen`.
@@ -50,7 +52,9 @@ def other_turning_points(course: Course, others: list[Dynamics], seen: tuple[flo
     rising = own > np.maximum.accumulate(own, axis=1) - FALL
     weights = rising * np.where((seen[0] <= progress) & (progress <= seen[1]), 1, UNSEEN)[:, None]
     turns = []
-    for other in others:
+    refined = course.dynamics.refined()
+    for coef in draws:
+        other = replace(refined, coef=coef)
         lacking = np.cumsum(weights * (1 - departures(course, progress, other)), axis=1)
         passes = lacking.max(axis=1) > lacking[:, -1]
         turns.append(np.where(passes, edges[lacking.argmax(axis=1) + 1], np.inf))

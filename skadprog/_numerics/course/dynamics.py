@@ -58,6 +58,13 @@ class Dynamics:
         coef = np.vstack([*curve_coef, self.coef[self.n_curve_terms :]])
         return replace(self, coef=coef, n_subtypes=len(curve_coef))
 
+    def refined(self) -> "Dynamics":
+        """The same curves, with a knot between each two."""
+        finer = self.spline.halved()
+        points = finer.halved().breaks
+        conversion = np.linalg.lstsq(finer(points), self.spline(points))[0]
+        return replace(self.with_curves(conversion @ self.curve_coef), spline=finer)
+
     def effects(self, x: NDArray) -> NDArray:
         return x @ self.coef[self.n_curve_terms : -1]
 

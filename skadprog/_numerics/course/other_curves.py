@@ -1,8 +1,7 @@
-"""Other curves that the cohort allows, from which the intervals of curves and of their turns come.
+"""Other curves that the cohort allows, on the course's own scale of progress. Intervals come from them.
 
-The course's own curves are smooth, and its subtypes are drawn together. That helps to place people, but it
-rounds the corners at which markers turn. So the others have twice the knots, and nothing is believed of them
-but that each wanders like a Brownian motion, from a start that the subtypes share.
+The course's penalty rounds corners and draws subtypes together. That helps to place people, but intervals
+must allow for what it hides.
 """
 
 from dataclasses import replace
@@ -11,20 +10,36 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import block_diag, cho_solve, cholesky, solve_triangular
 
+from skadprog._numerics.course.covariances import spectral
 from skadprog._numerics.course.curve_prior import EFFECT, LEVEL, TIED
 from skadprog._numerics.course.dynamics import Dynamics
 from skadprog._numerics.course.em import Chunk
 from skadprog._numerics.course.information import Information
 from skadprog._numerics.course.model import Course
-from skadprog._numerics.splines import Spline
 
 DRAWS = 200
+KEPT = 0.03  # the share of their penalty that the smooth curves keep
+SCALE = ("centre", "log_scale", "log_spread")  # the prior's terms that would stretch progress
 
 
-def draw_curves(course: Course, chunks: list[Chunk], rng: np.random.Generator) -> tuple[Spline, NDArray]:
-    """Their spline, and coefficients (draws, terms, scores) on the course's own scale of progress."""
-    dynamics = _refined(course.dynamics)
-    prior = course.prior.holding("centre", "log_scale", "log_spread")
+def smooth_curves(information: Information, rng: np.random.Generator) -> NDArray:
+    """Coefficients (draws, terms, scores), around those that a far weaker penalty would give."""
+    course = information.course
+    coef = course.dynamics.coef
+    scaled = replace(information, course=replace(course, prior=course.prior.holding(*SCALE)))
+    covariance = scaled.covariance(KEPT)[-coef.size :, -coef.size :]
+    released = (1 - KEPT) * covariance @ course.dynamics.curve_penalty() @ coef.ravel()
+    root = spectral(covariance * information.independent_share, lambda values: np.sqrt(values.clip(0)))
+    return coef + (released + rng.standard_normal((DRAWS, coef.size)) @ root).reshape(DRAWS, *coef.shape)
+
+
+def rough_curves(course: Course, chunks: list[Chunk], rng: np.random.Generator) -> NDArray:
+    """The same with twice the knots, since a marker often turns abnormal at a corner.
+
+    Nothing is believed of these but that each wanders like a Brownian motion, from a common start.
+    """
+    dynamics = course.dynamics.refined()
+    prior = course.prior.holding(*SCALE)
     information = Information.of(replace(course, dynamics=dynamics, prior=prior), chunks)
     coef = dynamics.coef.ravel()
     penalty = _wandering(dynamics)
@@ -33,15 +48,7 @@ def draw_curves(course: Course, chunks: list[Chunk], rng: np.random.Generator) -
     pull[-len(coef) :] = information.gradient[-len(coef) :] - penalty @ coef
     newton_step = cho_solve((root, False), pull)
     steps = newton_step + solve_triangular(root, rng.standard_normal((len(root), DRAWS))).T
-    return dynamics.spline, dynamics.coef + steps[:, -len(coef) :].reshape(DRAWS, *dynamics.coef.shape)
-
-
-def _refined(dynamics: Dynamics) -> Dynamics:
-    """The same curves, with a knot between each two."""
-    finer = dynamics.spline.halved()
-    points = finer.halved().breaks
-    conversion = np.linalg.lstsq(finer(points), dynamics.spline(points))[0]
-    return replace(dynamics.with_curves(conversion @ dynamics.curve_coef), spline=finer)
+    return dynamics.coef + steps[:, -len(coef) :].reshape(DRAWS, *dynamics.coef.shape)
 
 
 def _wandering(dynamics: Dynamics) -> NDArray:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from skadprog._numerics.course.events import Events
-from skadprog._numerics.course.grid import Grid
+from skadprog._numerics.course.grid import STEP, Grid
 from skadprog._numerics.course.markers import Markers, typical_scores
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.prior import Layout, Prior
@@ -24,7 +24,8 @@ from skadprog._numerics.splines import Spline
 STAGES, SEGMENTS = 16, 7
 TIMESCALE = 0.18  # of a course with no clock, which runs from 0 to 1
 SUPPLE = 0.3  # of its smoothness: with stiffer curves, a second subtype would pay merely by bending them
-STEP = 0.12  # of the grid, finer than with onsets: most patients may lie far from the median one
+# Of the grid where no reference is named. The median patient may then be healthy, and far from the others.
+FINE_STEP = 0.12
 BUMPS = 8  # in how the starts are spread; held to a normal shape, they would bend time to take it
 COMPONENTS = 10  # of many markers: more than one course needs, since subtypes lie along them
 
@@ -72,7 +73,9 @@ def _in_time(records: Records, index: NDArray, healthy: NDArray) -> Frame:
     progress = (index - np.median(index[records.first])) / (index.std() + 1e-100) * unit
 
     timescale = unit / 2
-    grid = Grid(-2.5 * unit - longest, 2.5 * unit, 0.0, 0.75 * unit, True, STEP)
+    grid = Grid(
+        -2.5 * unit - longest, 2.5 * unit, 0.0, 0.75 * unit, True, STEP if healthy.any() else FINE_STEP
+    )
     entries = progress[records.first] / timescale
     layout = replace(grid.layout(timescale, onset=False), n_bumps=BUMPS)
     prior = Prior.around(layout, records.x[records.first], entries, ~healthy, healthy)
