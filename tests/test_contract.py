@@ -31,6 +31,9 @@ from skadprog import (
 from skadprog.cohort import label_onset
 from skadprog.datasets import make_cohort
 
+# Subtypes are fitted here to small cohorts that have none.
+pytestmark = pytest.mark.filterwarnings("ignore:These subtypes are not distinct")
+
 COHORT = make_cohort(70, max_visits=5, random_state=3)
 MARKERS = ["hippocampus", "caudate", "ADAS13"]
 X = COHORT.visits[["age", *MARKERS]]

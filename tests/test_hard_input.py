@@ -35,6 +35,9 @@ from skadprog import (
 from skadprog.progression import ProgressClassifier, join_onsets, naive_forecast
 from skadprog.progression._positions import positions
 
+# Subtypes are fitted here to small cohorts that have none.
+pytestmark = pytest.mark.filterwarnings("ignore:These subtypes are not distinct")
+
 SHAPES = {
     "plain": lambda m, rng: m,
     "ties": lambda m, rng: m.round(),

@@ -48,6 +48,9 @@ from skadprog.plotting import (
     WormDisplay,
 )
 
+# Subtypes are fitted here to small cohorts that have none.
+pytestmark = pytest.mark.filterwarnings("ignore:These subtypes are not distinct")
+
 ODD = r"_a$b_c^$\x"  # hidden from legends, and a broken formula
 CALLS = {
     AbnormalityDisplay: lambda s: ([s.stager], {}),

@@ -39,6 +39,10 @@ def fit_models(visits):
         "history": (skadprog.HistoryFeatures(covariates=["age"]).fit(X), transform),
         "curves": (clone(curves).fit(X, onset["progress"]), transform | {"quantile": [[-2, 2], [0.1, 0.9]]}),
         "stager": (clone(stager).fit(X, onset), transform | forecasts | {"summary": []}),
+        "graded_stager": (
+            clone(shifter).fit(X.assign(MMSE=X["MMSE"] // 6 * 6), onset),
+            {"forecast_proba": ["X", [2], "MMSE"]},
+        ),
         "published_stager": (clone(stager).set_params(method="independent").fit(X, onset), forecasts),
         "boosted": (skadprog.BoostedForecaster(shifter).fit(X, onset), forecasts),
         "classifier": (ProgressClassifier(shifter).fit(X, dx, **onset), {"predict_proba": ["X"]}),

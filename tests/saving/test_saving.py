@@ -39,6 +39,9 @@ from skadprog._saving.plain import Saved, parts
 from skadprog.datasets import make_cohort
 from skadprog.metrics import risk_auc, scorer
 
+# Subtypes are fitted here to small cohorts that have none.
+pytestmark = pytest.mark.filterwarnings("ignore:These subtypes are not distinct")
+
 HERE = Path(__file__).parent
 SCRIPT = runpy.run_path(str(HERE / "make_models.py"))
 STORED = sorted(HERE.glob("models/*/*.skops"))
