@@ -17,6 +17,7 @@ from skadprog._numerics.calibration.hazards import Hazards
 from skadprog._numerics.calibration.onset_times import OnsetTimes
 from skadprog._numerics.calibration.quantiles import QuantileMap
 from skadprog._numerics.calibration.stager import Stager
+from skadprog._numerics.calibration.strata import Strata
 from skadprog._numerics.calibration.threshold import Threshold
 from skadprog._numerics.course.covariances import Covariances
 from skadprog._numerics.course.dynamics import Dynamics
@@ -114,6 +115,7 @@ CLASSES: dict[str, type] = {
     "QuantileMap/1": QuantileMap,
     "Shift/2": Shift,
     "Stager/2": Stager,
+    "Strata/1": Strata,
     "Threshold/2": Threshold,
     # Boosting
     "Boosted/2": Boosted,

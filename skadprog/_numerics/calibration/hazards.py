@@ -5,7 +5,7 @@
 Every visit before an event is one observation, as in a landmark model.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from skadprog._numerics.calibration.landmarks import Exposure, Landmarks
 from skadprog._numerics.calibration.poisson import Pieces
+from skadprog._numerics.calibration.strata import Strata
 from skadprog._numerics.calibration.threshold import Threshold
 from skadprog._numerics.onsets import FEWEST_LEFT
 
@@ -28,6 +29,7 @@ class Hazards:
     baseline: NDArray  # (causes, pieces)
     coef: NDArray  # (causes, 2, 1 + features): b and d, the threshold's first
     lateness: NDArray  # u, per piece
+    strata: Strata | None = field(default=None, kw_only=True)
 
     @classmethod
     def usual(cls, threshold: Threshold, exposure: Exposure, n_features: int) -> "Hazards":
@@ -45,7 +47,9 @@ class Hazards:
 
     def learned(self, visits: Landmarks, exposure: Exposure, kinds: NDArray) -> Self:
         """From a cohort, with these hazards as the centre of the penalties."""
-        return self._moved(visits, exposure, kinds, known=np.empty(0))
+        pieces = self._entries(visits, exposure, kinds)
+        hazards = self._moved(visits, exposure, pieces, known=np.empty(0))
+        return replace(hazards, strata=Strata.learn(visits, pieces, hazards.log_rates(visits)[0]))
 
     def adapted(self, visits: Landmarks, exposure: Exposure, kinds: NDArray) -> Self:
         """Moved as far as another cohort's events warrant. No cause is lost, and no horizon."""
@@ -54,10 +58,15 @@ class Hazards:
         if len(followed) >= FEWEST_LEFT and exposure.longest > self.edges[-1]:
             edges = self.edges * exposure.longest / self.edges[-1]
             old = np.searchsorted(self.edges[1:-1], (edges[1:] + edges[:-1]) / 2)
-            stretched = replace(self, edges=edges, baseline=self.baseline[:, old])
-        return stretched._moved(visits, exposure, kinds, known=self.causes)
+            strata = None if self.strata is None else self.strata.at(old)
+            stretched = replace(self, edges=edges, baseline=self.baseline[:, old], strata=strata)
+        return stretched._moved(visits, exposure, stretched._entries(visits, exposure, kinds), self.causes)
 
-    def _moved(self, visits: Landmarks, exposure: Exposure, kinds: NDArray, known: NDArray) -> Self:
+    def _entries(self, visits: Landmarks, exposure: Exposure, kinds: NDArray) -> Pieces:
+        own = self.threshold.log_hazard(visits.free, visits.readings(self.edges), self.edges)
+        return Pieces.of(exposure, self.edges, self.lateness, own, visits.features, kinds)
+
+    def _moved(self, visits: Landmarks, exposure: Exposure, pieces: Pieces, known: NDArray) -> Self:
         """The hazards of the `known` causes move only on clear evidence."""
         causes = np.union1d(self.causes, exposure.event[exposure.event > 0])
         baseline = np.zeros((len(causes), *self.baseline.shape[1:]))
@@ -66,8 +75,6 @@ class Hazards:
         coef[np.isin(causes, self.causes)] = self.coef
         start = replace(self, causes=causes, baseline=baseline, coef=coef)
 
-        own = self.threshold.log_hazard(visits.free, visits.readings(self.edges), self.edges)
-        pieces = Pieces.of(exposure, self.edges, self.lateness, own, visits.features, kinds)
         fits = [
             pieces.changes(cause, log_rates, coef[k], cautious=cause in known)
             for k, (cause, log_rates) in enumerate(zip(causes, start.log_rates(visits), strict=True))
@@ -79,7 +86,10 @@ class Hazards:
         """(causes, rows, pieces)."""
         coef = self.coef[:, 0, :, None] + self.coef[:, 1, :, None] * self.lateness
         own = self.threshold.log_hazard(visits.free, visits.readings(self.edges), self.edges)
-        return self.baseline[:, None] + own * coef[:, :1] + visits.features @ coef[:, 1:]
+        log_rates = self.baseline[:, None] + own * coef[:, :1] + visits.features @ coef[:, 1:]
+        if self.strata is not None:
+            log_rates[0] += self.strata(visits)
+        return log_rates
 
     def rates(self, visits: Landmarks) -> NDArray:
         return np.exp(np.minimum(self.log_rates(visits), np.log(100 / self.edges[1])))

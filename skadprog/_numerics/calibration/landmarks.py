@@ -40,13 +40,17 @@ class Landmarks:
     free: NDArray  # from `Threshold.free`
     clock: Clock
     features: NDArray
+    grades: NDArray  # (rows, rated markers): the last that is known, or NaN
+    newness: NDArray  # 1 at a first visit, and fading
 
     @classmethod
     def of(cls, course: Course, threshold: Threshold, records: Records, posterior: Posterior) -> "Landmarks":
         # A marker often matters more at its bad end: a kidney that is fair does as well as one that is good.
         bends = np.hypot(posterior.summary.clip(-4, 4), BEND)
         features = np.hstack([visit_features(course, records, posterior), bends])
-        return cls(threshold.free(posterior.weights), course.clock(records), features)
+        newness = np.exp(-2 * records.time / course.dynamics.timescale)
+        free = threshold.free(posterior.weights)
+        return cls(free, course.clock(records), features, posterior.grades[..., 0], newness)
 
     def readings(self, ahead: NDArray) -> NDArray:
         """(rows, ahead): of the disease's clock, if the covariates stay as they are."""

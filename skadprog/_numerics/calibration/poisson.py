@@ -73,7 +73,7 @@ class Pieces:
         events = self.ended * (self.event == cause)
         expected = self.spent * np.exp(log_rates[self.rows, self.piece])
         level = np.log((events.sum() + 0.5) / (expected.sum() + 1e-3))
-        problem = _Problem(self.design, events, expected * np.exp(level))
+        problem = Poisson(self.design, events, expected * np.exp(level))
         limits = self._limits(events) if cause == 1 else np.empty((0, len(self.kinds)))
         least = np.minimum(-limits[:, self._first :] @ coef.ravel(), 0)
         found = self._solve(problem, limits, least)
@@ -83,7 +83,7 @@ class Pieces:
         share = self._credibility(events, expected) if cautious else 1.0
         return share * (level + steps), share * slopes
 
-    def _solve(self, problem: "_Problem", limits: NDArray, least: NDArray) -> NDArray:
+    def _solve(self, problem: "Poisson", limits: NDArray, least: NDArray) -> NDArray:
         """First with the usual penalties, and then with those that suit these data."""
         penalty = self._usual
         coef = problem.solve(0 * penalty, penalty, limits, least, 0.1)
@@ -108,7 +108,7 @@ class Pieces:
         """
         plain = (self.kinds == COVARIATE) | (np.arange(len(self.kinds)) < self._first)
         rate = (events.sum() + 0.5) / (self.spent.sum() + 1e-100)
-        problem = _Problem(self.design[:, plain], events, self.spent * rate)
+        problem = Poisson(self.design[:, plain], events, self.spent * rate)
         coef = problem.solve(np.zeros(plain.sum()), self._usual[plain], np.empty(0), np.empty(0), 0.1)
         filtered, _ = np.split(np.flatnonzero(self.kinds == MARKER), 2)
         worse = np.sign(problem.around(coef)[0] @ self.design[:, filtered])
@@ -128,7 +128,7 @@ class Pieces:
 
 
 @dataclass(frozen=True)
-class _Problem:
+class Poisson:
     design: NDArray
     events: NDArray
     expected: NDArray  # where all coefficients are 0
