@@ -20,7 +20,7 @@ from skadprog._numerics.calibration.held_out import MOST_CELLS, MOST_PAIRS, Held
 from skadprog._numerics.course.model import Course, Prediction
 from skadprog._numerics.moments import correlations, moments, rough_nodes
 from skadprog._numerics.normal import WILD
-from skadprog._numerics.records import Queries, Records
+from skadprog._numerics.records import Queries, Records, newness
 from skadprog._numerics.staying import staying_weights
 
 DRAWS = 40
@@ -118,7 +118,7 @@ class Backtest:
         """(2, queries, 1 + draws, chosen): uᵀβ and uᵀγ as estimated, and then as they might be."""
         nearness = self.features.nearness(prediction.ahead)
         # For someone with a past, the forecasts' own calibration holds.
-        new = np.exp(-4 * prediction.time / course.dynamics.timescale)
+        new = newness(prediction.time, course.dynamics.timescale)
         result = np.zeros((2, len(new), 1 + n_draws, len(chosen)))
         for place, marker in enumerate(chosen.tolist()):
             terms = self.features.of(prediction, marker, nearness)

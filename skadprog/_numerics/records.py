@@ -210,6 +210,11 @@ class Queries:
         return chosen, Queries(origin, self.ahead[chosen], self.x[chosen])
 
 
+def newness(time: NDArray, timescale: float) -> NDArray:
+    """1 at a first visit, for which people were screened. It fades with the `time` since."""
+    return np.exp(-4 * time / timescale)
+
+
 def ranges(starts: NDArray, lengths: NDArray) -> NDArray:
     """`arange(start, start + length)` for each pair, joined."""
     return np.repeat(starts + lengths - np.cumsum(lengths), lengths) + np.arange(lengths.sum())

@@ -13,6 +13,7 @@ from skadprog._numerics.calibration.ridge import median_regression
 from skadprog._numerics.course.markers import Markers
 from skadprog._numerics.course.model import Course, Prediction
 from skadprog._numerics.normal import density
+from skadprog._numerics.records import newness
 
 SHIFT_PENALTY, SPREAD_PENALTY = 30.0, 60.0
 LEVEL_PENALTY = 10.0  # of the spread's overall factor, which for a rare marker is often a third off
@@ -182,10 +183,8 @@ def _shift_features(prediction: Prediction, timescale: float, latest: NDArray) -
 
 def _spread_features(prediction: Prediction, timescale: float) -> NDArray:
     score, rate = prediction.mean.T.clip(-2.5, 2.5), np.minimum(prediction.rate, 2.6) - 1
-    horizon, new = (
-        np.log(np.clip(prediction.ahead / timescale, 0.1, 3)),
-        np.exp(-4 * prediction.time / timescale),
-    )
+    horizon = np.log(np.clip(prediction.ahead / timescale, 0.1, 3))
+    new = newness(prediction.time, timescale)
     features = (1.0, score, score**2 / 2, rate, horizon, 2 * prediction.unsure.T, new)
     return np.stack(np.broadcast_arrays(*features), axis=-1)
 

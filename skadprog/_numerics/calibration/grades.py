@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, softmax
 
 from skadprog._numerics.course.model import Course, Prediction
+from skadprog._numerics.records import newness
 
 LEAST_CHANCE = 1e-3  # added to the course's chances, whose normal tails are too thin
 # Ridge penalties. Choosing them for each cohort, as the hazards do, gave worse chances.
@@ -69,15 +70,14 @@ class GradeMap:
         return np.log(np.diff(below, prepend=0, append=1) + LEAST_CHANCE)
 
     def _moves(self, prediction: Prediction, offset: NDArray) -> NDArray:
-        """(queries, levels, terms): how to get to each level. All of it varies with the horizon, and is
-        different after a first visit, for which people are often chosen by their grade."""
+        """(queries, levels, terms): how to get to each level, by the horizon and by the visit's newness."""
         n_queries, n_levels = offset.shape
         last = prediction.grades[:, self.place, :1]
         steps = np.nan_to_num(np.arange(n_levels) - last)
         level = np.broadcast_to(np.eye(n_levels), (n_queries, n_levels, n_levels))
         terms = np.dstack([offset / 2, steps.clip(min=0), steps.clip(max=0), steps > 0, steps < 0, level])
         horizon = np.log(np.clip(prediction.ahead / self.timescale, 0.05, 3)) + 0.5
-        new = np.exp(-4 * prediction.time / self.timescale)
+        new = newness(prediction.time, self.timescale)
         return np.dstack([terms, terms * horizon[:, None, None], terms * new[:, None, None]])
 
     def _context(self, prediction: Prediction) -> NDArray:

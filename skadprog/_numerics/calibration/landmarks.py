@@ -10,7 +10,7 @@ from skadprog._numerics.calibration.threshold import Threshold
 from skadprog._numerics.course.clock import Clock
 from skadprog._numerics.course.events import within_follow_up
 from skadprog._numerics.course.model import Course, Posterior
-from skadprog._numerics.records import Records
+from skadprog._numerics.records import Records, newness
 
 CORE, COVARIATE, MARKER, BENT = range(4)
 N_RISING = 2  # the first features, progress and rate, which never lower the risk of onset
@@ -41,16 +41,16 @@ class Landmarks:
     clock: Clock
     features: NDArray
     grades: NDArray  # (rows, rated markers): the last that is known, or NaN
-    newness: NDArray  # 1 at a first visit, and fading
+    newness: NDArray
 
     @classmethod
     def of(cls, course: Course, threshold: Threshold, records: Records, posterior: Posterior) -> "Landmarks":
         # A marker often matters more at its bad end: a kidney that is fair does as well as one that is good.
         bends = np.hypot(posterior.summary.clip(-4, 4), BEND)
         features = np.hstack([visit_features(course, records, posterior), bends])
-        newness = np.exp(-2 * records.time / course.dynamics.timescale)
+        new = newness(records.time, course.dynamics.timescale)
         free = threshold.free(posterior.weights)
-        return cls(free, course.clock(records), features, posterior.grades[..., 0], newness)
+        return cls(free, course.clock(records), features, posterior.grades[..., 0], new)
 
     def readings(self, ahead: NDArray) -> NDArray:
         """(rows, ahead): of the disease's clock, if the covariates stay as they are."""
