@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
-from scipy.stats import multivariate_normal
+from scipy.stats import erlang, multivariate_normal
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
@@ -142,6 +142,20 @@ def test_with_the_diagnosis_risks_are_right_for_the_healthy_and_for_those_with_m
         # Chance acts on the training cohort too, which is about as large.
         error = np.sqrt(2 * (risk * (1 - risk))[rows].mean() / rows.sum())
         assert abs(risk[rows].mean() - ill[rows].mean()) < 3 * error
+
+
+def test_the_risk_of_the_healthy_starts_at_nothing_since_they_must_pass_a_stage_first():
+    """Each stage lasts an exponential time, so the wait from the first has the Erlang distribution."""
+    rng, n, rate = np.random.default_rng(0), 700, 0.2
+    mild, ill = (rng.exponential(1 / rate, (2, n)) * [rng.random(n) < 0.5, np.ones(n)]).cumsum(axis=0)
+    subject, time = np.nonzero(np.arange(7) < ill[:, None])
+    index = pd.MultiIndex.from_arrays([subject, time], names=["subject", "time"])
+    X = pd.DataFrame({"mild": time >= mild[subject], "score": rng.normal(size=len(time))}, index)
+    y = pd.DataFrame({"event": ill[subject] < 7, "duration": ill[subject].clip(max=7) - time}, index)
+    first, horizons = X.query("time == 0 and not mild"), np.array([0.5, 2, 5])
+    risks = TimeWarpRegressor().fit(X, y).risk(first, horizons).mean()
+    truth = erlang.cdf(horizons, 2, scale=1 / rate)
+    assert (np.abs(risks - truth) < 3 * np.sqrt(truth * (1 - truth) / len(first))).all()
 
 
 def test_stages_and_the_events_that_end_the_visits_add_up(fatal):

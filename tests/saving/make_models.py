@@ -41,7 +41,7 @@ def fit_models(visits):
         "stager": (clone(stager).fit(X, onset), transform | forecasts | {"summary": []}),
         "graded_stager": (
             clone(shifter).fit(X.assign(MMSE=X["MMSE"] // 6 * 6), onset),
-            {"forecast_proba": ["X", [2], "MMSE"]},
+            {"forecast_proba": ["X", [2], "MMSE"], "risk": ["X", 2]},
         ),
         "published_stager": (clone(stager).set_params(method="independent").fit(X, onset), forecasts),
         "boosted": (skadprog.BoostedForecaster(shifter).fit(X, onset), forecasts),
