@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
-from scipy.stats import erlang, multivariate_normal
+from scipy.stats import multivariate_normal
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
@@ -145,17 +145,23 @@ def test_with_the_diagnosis_risks_are_right_for_the_healthy_and_for_those_with_m
 
 
 def test_the_risk_of_the_healthy_starts_at_nothing_since_they_must_pass_a_stage_first():
-    """Each stage lasts an exponential time, so the wait from the first has the Erlang distribution."""
-    rng, n, rate = np.random.default_rng(0), 700, 0.2
-    mild, ill = (rng.exponential(1 / rate, (2, n)) * [rng.random(n) < 0.5, np.ones(n)]).cumsum(axis=0)
-    subject, time = np.nonzero(np.arange(7) < ill[:, None])
+    """Each stage lasts an exponential time, of 100 and of 3 years on average."""
+    rng, n, slow, fast = np.random.default_rng(0), 1500, 1 / 100, 1 / 3
+    waits = rng.exponential([[1 / slow], [1 / fast]], (2, n)) * [rng.random(n) < 0.7, np.ones(n)]
+    mild, ill = waits.cumsum(axis=0)
+    subject, time = np.nonzero(np.arange(7) < ill[:, None] + 2)
     index = pd.MultiIndex.from_arrays([subject, time], names=["subject", "time"])
-    X = pd.DataFrame({"mild": time >= mild[subject], "score": rng.normal(size=len(time))}, index)
-    y = pd.DataFrame({"event": ill[subject] < 7, "duration": ill[subject].clip(max=7) - time}, index)
+    score = rng.normal(size=len(time)) + (time - ill[subject]).clip(-3) / 2
+    X = pd.DataFrame({"mild": time >= mild[subject], "score": score}, index)
+    y = pd.DataFrame({"event": ill[subject] < 6, "duration": ill[subject].clip(max=6) - time}, index)
     first, horizons = X.query("time == 0 and not mild"), np.array([0.5, 2, 5])
-    risks = TimeWarpRegressor().fit(X, y).risk(first, horizons).mean()
-    truth = erlang.cdf(horizons, 2, scale=1 / rate)
+    model = TimeWarpRegressor().fit(X, y)
+    risks = model.risk(first, horizons).mean()
+    truth = 1 - (fast * np.exp(-slow * horizons) - slow * np.exp(-fast * horizons)) / (fast - slow)
     assert (np.abs(risks - truth) < 3 * np.sqrt(truth * (1 - truth) / len(first))).all()
+    # In truth the first half year has a sixtieth of the risk of five years. A steady hazard gives a tenth.
+    assert risks.iloc[0] < 2 * truth[0] / truth[-1] * risks.iloc[-1]
+    assert (model.risk(first.assign(mild=True), horizons) > model.risk(first, horizons)).all(axis=None)
 
 
 def test_stages_and_the_events_that_end_the_visits_add_up(fatal):

@@ -49,7 +49,11 @@ class Hazards:
         """From a cohort, with these hazards as the centre of the penalties."""
         pieces = self._entries(visits, exposure, kinds)
         hazards = self._moved(visits, exposure, pieces, known=np.empty(0))
-        return replace(hazards, strata=Strata.learn(visits, pieces, hazards.log_rates(visits)[0]))
+        strata = Strata.learn(visits, pieces, hazards.log_rates(visits)[0])
+        if strata is None:
+            return hazards
+        # Strata can only set grades further apart. The rest is learned again, to take back what is too much.
+        return replace(self, strata=strata)._moved(visits, exposure, pieces, known=np.empty(0))
 
     def adapted(self, visits: Landmarks, exposure: Exposure, kinds: NDArray) -> Self:
         """Moved as far as another cohort's events warrant. No cause is lost, and no horizon."""

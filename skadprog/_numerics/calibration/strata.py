@@ -13,6 +13,7 @@ from skadprog._numerics.calibration.landmarks import Landmarks
 from skadprog._numerics.calibration.poisson import STEP, Pieces, Poisson
 
 WEAK = 0.1  # the penalty of a grade's effect, and of its fading; a diagnosis can be worth a factor of 100
+RARE = 0.1  # of onset in the mildest grade, over that in the others; above it, strata only add noise
 NEWNESS = np.linspace(0, 1, 11)  # to which visits are rounded, so that they add up to a small table
 
 
@@ -31,12 +32,20 @@ class Strata:
         place = int(np.abs(links).argmax())
         known = ~np.isnan(grades[:, place])
         grade = grades[known, place].round().astype(int)
+        events = (pieces.ended * (pieces.event == 1))[known]
+        spent = pieces.spent[known]
+        mildest = grade == (grade.min() if links[place] > 0 else grade.max())
+        if (
+            events[mildest].sum() / spent[mildest].sum()
+            >= RARE * events[~mildest].sum() / spent[~mildest].sum()
+        ):
+            return None
+
         newness = np.abs(visits.newness[pieces.rows[known], None] - NEWNESS).argmin(axis=1)
         shape = grade.max() + 1, len(NEWNESS), len(pieces.lateness)
         cell = np.ravel_multi_index((grade, newness, pieces.piece[known]), shape)
-        events = pieces.ended * (pieces.event == 1)
-        expected = pieces.spent * np.exp(log_rates[pieces.rows, pieces.piece])
-        events, expected = (np.bincount(cell, each[known], np.prod(shape)) for each in (events, expected))
+        expected = spent * np.exp(log_rates[pieces.rows, pieces.piece][known])
+        events, expected = (np.bincount(cell, each, np.prod(shape)) for each in (events, expected))
         return cls(place, _fitted(events, expected, shape[0], np.sign(links[place]), pieces.lateness))
 
     def __call__(self, visits: Landmarks) -> NDArray:
