@@ -19,11 +19,10 @@ class History:
     @classmethod
     def of(cls, records: Records, values: NDArray, timescale: float) -> "History":
         seen = ~np.isnan(values)
-        t, y, last = seen * records.time[:, None] / timescale, np.where(seen, values, 0.0), values.copy()
-        sums = np.stack([seen, t, t * t, y, t * y], axis=1)
-        for rows in next(records.batches(len(records.counts)))[1:]:
-            sums[rows] += sums[rows - 1]
-            last[rows] = np.where(seen[rows], last[rows], last[rows - 1])
+        t = seen * records.time[:, None] / timescale
+        y = np.where(seen, values, 0.0)
+        sums = records.accumulate(np.add, np.stack([seen, t, t * t, y, t * y], axis=1))
+        last = records.accumulate(lambda before, now: np.where(np.isnan(now), before, now), values)
         n, st, stt, sy, sty = np.moveaxis(sums, 1, 0)
         spread = n * stt - st**2
         slope = (n * sty - st * sy) / np.where(spread > 1e-6, spread, np.nan)

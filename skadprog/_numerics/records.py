@@ -1,6 +1,6 @@
 """Visits sorted by subject and time, as every model takes them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -73,20 +73,13 @@ class Records:
         before = np.vstack([np.full((1, measured.shape[1]), -1), latest[:-1]])
         return np.where(before >= self.first[self.subject, None], before, -1)
 
-    def so_far(self, values: NDArray) -> NDArray:
-        """(rows, columns, 4): the subject's last, mean, highest and lowest value up to each row, or NaN."""
-        measured = ~np.isnan(values)
-        last = values.copy()
-        highest = values.copy()
-        lowest = values.copy()
-        sums = np.dstack([np.nan_to_num(values), measured])
-        for rows in next(self.batches(len(self.counts)))[1:] if values.size else ():
-            last[rows] = np.where(measured[rows], last[rows], last[rows - 1])
-            highest[rows] = np.fmax(highest[rows], highest[rows - 1])
-            lowest[rows] = np.fmin(lowest[rows], lowest[rows - 1])
-            sums[rows] += sums[rows - 1]
-        mean = sums[..., 0] / np.where(np.isnan(last), np.nan, sums[..., 1])
-        return np.dstack([last, mean, highest, lowest])
+    def accumulate(self, step: Callable[[NDArray, NDArray], NDArray], values: NDArray) -> NDArray:
+        """As a ufunc's `accumulate` over the rows, starting anew with each subject."""
+        result = values.copy()
+        if values.size:
+            for rows in next(self.batches(len(self.counts)))[1:]:
+                result[rows] = step(result[rows - 1], result[rows])
+        return result
 
     def spaced(self) -> "Records":
         """With a spacing that spares ordinary visits, and leaves few people more than `MOST_VISITS`."""

@@ -72,3 +72,8 @@ def test_a_study_that_dates_onsets_midway_is_recognised(onset, midway):
 def test_a_subjects_pairs_do_not_depend_on_who_comes_before():
     origin, target = Records(None, None, np.zeros(40), np.full(2, 20)).pairs()
     assert_array_equal(*np.split(target - origin, 2))
+
+
+def test_accumulating_starts_anew_with_each_subject():
+    records = Records(np.empty((5, 0)), np.empty((5, 0)), np.array([0.0, 1, 0, 1, 2]), np.array([2, 3]))
+    assert records.accumulate(np.fmax, np.array([4, 1, 2, np.nan, 3])).tolist() == [4, 4, 2, 2, 3]

@@ -40,7 +40,7 @@ def fit_models(visits):
         "curves": (clone(curves).fit(X, onset["progress"]), transform | {"quantile": [[-2, 2], [0.1, 0.9]]}),
         "stager": (clone(stager).fit(X, onset), transform | forecasts | {"summary": []}),
         "graded_stager": (
-            clone(shifter).fit(X.assign(MMSE=X["MMSE"] // 6 * 6), onset),
+            clone(shifter).fit(X.assign(MMSE=30 - 6 * dx.cat.codes), onset),
             {"forecast_proba": ["X", [2], "MMSE"], "risk": ["X", 2]},
         ),
         "published_stager": (clone(stager).set_params(method="independent").fit(X, onset), forecasts),

@@ -11,8 +11,7 @@ from skadprog._numerics.course.learning import Learning
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
 
-# In held-out log-likelihood. Half of it is Burnham and Anderson's mark of no doubt, but here the best of many
-# starts is judged.
+# In held-out log-likelihood. In simulations, the best of many starts gained up to about this by chance.
 LEAST_GAIN = 10.0
 MOST_MISSES = 2  # numbers running whose subtypes are not distinct; two may blur what three tell apart
 

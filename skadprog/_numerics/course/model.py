@@ -16,6 +16,7 @@ from skadprog._numerics.course.markers import Markers, typical_scores
 from skadprog._numerics.course.prior import Prior
 from skadprog._numerics.course.repeats import Repeats
 from skadprog._numerics.course.states import States
+from skadprog._numerics.history import History
 from skadprog._numerics.records import Queries, Records
 
 
@@ -272,4 +273,7 @@ class Course:
         rated = self.rated
         floor, ceiling = self.markers.bounds[:, rated]
         grades = (records.values[:, rated].clip(floor, ceiling) - floor) / self.markers.step[rated]
-        return records.so_far(grades)
+        history = History.of(records, grades, self.dynamics.timescale)
+        highest = records.accumulate(np.fmax, grades)
+        lowest = records.accumulate(np.fmin, grades)
+        return np.dstack([history.last, history.mean, highest, lowest])
