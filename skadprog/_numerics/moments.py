@@ -51,7 +51,7 @@ def correlations(
     _, drift, noise = course.dynamics.covariances.matrices
     covariance = (between[:, :-1, :-1] + within)[np.argsort(order)]
     covariance += drift * queries.ahead[:, None, None] + noise
-    loadings = np.eye(len(noise)) if course.factors is None else course.factors.expand(np.eye(len(noise)))
+    loadings = course.per_marker(np.eye(len(noise)))
     scaled = loadings[:, chosen] / plain.spread[:, None, chosen]
     # What the factors leave of a marker is its own, and counts only on the diagonal.
     return np.where(np.eye(len(chosen), dtype=bool), 1.0, scaled.mT @ covariance @ scaled)

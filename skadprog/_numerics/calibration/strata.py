@@ -35,10 +35,9 @@ class Strata:
         events = (pieces.ended * (pieces.event == 1))[known]
         spent = pieces.spent[known]
         mildest = grade == (grade.min() if links[place] > 0 else grade.max())
-        if (
-            events[mildest].sum() / spent[mildest].sum()
-            >= RARE * events[~mildest].sum() / spent[~mildest].sum()
-        ):
+        rate_in_mildest = events[mildest].sum() / spent[mildest].sum()
+        rate_in_others = events[~mildest].sum() / spent[~mildest].sum()
+        if rate_in_mildest >= RARE * rate_in_others:
             return None
 
         newness = np.abs(visits.newness[pieces.rows[known], None] - NEWNESS).argmin(axis=1)

@@ -76,7 +76,7 @@ def abnormal_shares(
 def _moved(course: Course, at: NDArray, dynamics: Dynamics) -> NDArray:
     spline = dynamics.spline
     moved = (spline(at) - spline(spline.breaks[:1])) @ dynamics.curve_coef
-    return moved if course.factors is None else course.factors.expand(moved)
+    return course.per_marker(moved)
 
 
 def _whole(course: Course, n_points: int) -> NDArray:

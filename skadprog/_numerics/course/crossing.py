@@ -67,7 +67,7 @@ def crossing_times(
 def _loading(course: Course, marker: int) -> NDArray:
     """How the marker's score follows each of the filter's."""
     identity = np.eye(course.dynamics.coef.shape[1])
-    return (identity if course.factors is None else course.factors.expand(identity))[:, marker]
+    return course.per_marker(identity)[:, marker]
 
 
 def _curves(course: Course, marker: int) -> NDArray:

@@ -158,6 +158,10 @@ class Course:
         u = u + self.dynamics.effects(x)
         return u if self.factors is None else self.factors.expand(u, x, own)
 
+    def per_marker(self, change: NDArray) -> NDArray:
+        """What a `change` (..., m) in the filter's terms does to each marker's score."""
+        return change if self.factors is None else self.factors.expand(change)
+
     def variances(self, covariance: NDArray, own: NDArray | float = 0.0) -> NDArray:
         """The variances of the markers' scores, from covariances (rows, m, m) in the filter's terms."""
         if self.factors is None:

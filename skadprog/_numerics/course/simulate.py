@@ -113,8 +113,7 @@ class Paths:
         """(queries, markers): of each score with its path's strays times `direction`, in any state."""
         course = self.course
         shared = np.minimum(self.queries.ahead, course.dynamics.timescale)
-        covariances = self._level_variance(self.path, shared) @ direction
-        return covariances if course.factors is None else course.factors.expand(covariances)
+        return course.per_marker(self._level_variance(self.path, shared) @ direction)
 
     def _level_variance(self, paths: NDArray | slice, time: NDArray) -> NDArray:
         drift = self.course.dynamics.covariances.matrices[1]
