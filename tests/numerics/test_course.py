@@ -193,6 +193,30 @@ def test_the_prior_gives_the_gradient_of_its_bumps_and_of_their_tie_to_the_rate(
         assert_allclose(scores[:, place], np.log(upper / lower) / 2e-5, atol=1e-6)
 
 
+def test_the_e_step_gives_the_gradient_through_a_clock_that_a_covariate_drives(course):
+    records, progress = drawn(course, 300, np.random.default_rng(1))
+    records = replace(records, x=records.x + (records.time > 1)[:, None])
+    course = replace(course, driving=(0,))
+    onsets = Onsets.of(records, progress, progress * np.nan)
+    # The gradient takes the clipping of a wild value as fixed, so only those with none can match exactly.
+    clock, reduced = course.clock(records), course.reduce(records)
+    labelled = course.prior.weights(records.x[records.first])
+    labelled = labelled * course.events.likelihood(course.states, clock.of_onsets(onsets)[0])
+    labelled /= labelled.sum(axis=1, keepdims=True)
+    counted = course.filter(records, reduced, np.empty(0), np.empty(0), prior=labelled)[1][:, 2]
+    clipped = (counted != course.cells(records, reduced, clock).lower).any(axis=1)
+    tame = np.flatnonzero(~np.logical_or.reduceat(clipped, records.first))
+    assert len(tame) > 0.9 * 300
+    chunks = em.prepare(course, records.take(tame), onsets.take(tame), 1)
+    prior = course.prior
+    direction = np.arange(len(prior.parameters)) == prior.named(np.arange(len(prior.parameters))).faster
+    lower, middle, upper = (
+        em.expect(replace(course, prior=prior.at(prior.parameters + step * direction)), chunks[0])
+        for step in (-0.02, 0, 0.02)
+    )
+    assert middle.prior[0] @ direction == pytest.approx((upper.loglik - lower.loglik) / 0.04, rel=0.02)
+
+
 def test_the_e_step_gives_each_subjects_gradient_through_a_clock_that_a_covariate_drives(course, monkeypatch):
     records, progress = drawn(course, 24, np.random.default_rng(1))
     later = 1.0 * (records.time > 1)[:, None]

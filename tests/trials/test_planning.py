@@ -48,6 +48,9 @@ def test_the_rule_of_enrichment_picks_candidates_who_need_that_many(stager, X, m
     assert len(chosen) == round(0.3 * len(X))
     assert plans.loc[0.3, "treat"] == sample_size(stager, chosen, marker, 2)["forecast"]
     assert plans.loc[0.1, "treat"] < plans.loc[1, "treat"]
+    # For the MMSE the top 30% gain nothing: among 60,000 simulated people they need 944 an arm, and all 948.
+    if marker != "MMSE":
+        assert plans.loc[0.3, "treat"] < plans.loc[1, "treat"]
     assert_allclose(plans["screen"] * plans.index, plans["treat"], rtol=0.04)
 
 
