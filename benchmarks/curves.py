@@ -93,7 +93,7 @@ def warps(table, markers):
     grid, subjects = stager.posterior(X[:1]).columns, X.index.unique("subject")
     sample, theirs, lost = subjects[::87], 0, []
     for subject in sample:
-        total, seconds = timed(lambda: plain_search(stager.model_.curves_, X.loc[subject], grid))  # noqa: B023
+        total, seconds = timed(lambda: plain_search(stager.model_._curves, X.loc[subject], grid))  # noqa: B023
         progress, rate = found.loc[subject].iloc[-1]
         start = progress - rate * X.loc[subject].index[-1]
         theirs += seconds * len(subjects) / len(sample)

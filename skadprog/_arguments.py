@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils import check_random_state
+
+N_SEEDS = 2**31  # the most that a RandomState can draw from on every platform
 
 
 def check_choice(value: Any, name: str, choices: Sequence[Any]) -> None:
@@ -26,3 +29,8 @@ def central(coverage: float) -> NDArray:
     if len(share) != 1:
         raise ValueError(f"`coverage` must be one number; got {coverage!r}.")
     return 0.5 + share * [-0.5, 0.5]
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    """numpy's generator, seeded by a `random_state` as scikit-learn takes it."""
+    return np.random.default_rng(check_random_state(random_state).randint(N_SEEDS))

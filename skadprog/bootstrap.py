@@ -14,9 +14,11 @@ from sklearn.utils import check_random_state, check_scalar
 from skadprog._arguments import central
 from skadprog._numerics.records import ranges
 from skadprog._numerics.workers import Workers
+from skadprog._table.folds import blend, subject_folds
+from skadprog._table.keys import KEYS
 from skadprog._table.outcomes import time_from_onset
 from skadprog._table.roles import reference_rows
-from skadprog._table.visits import KEYS, Visits, as_visits, blend
+from skadprog._table.visits import Visits, as_visits
 from skadprog.normative import NormativeModel
 from skadprog.progression import QuantileProgressionModel
 
@@ -156,7 +158,7 @@ def _bootstrap(
         axis = columns.design(visits)[:, 0]
     else:
         estimate, y = statistic(model.fit(visits, y)), time_from_onset(visits, y, "y")
-        columns, rows = model.columns_, ~np.isnan(y)
+        columns, rows = model._roles, ~np.isnan(y)
         visits, y = columns.drift.carry(visits).take(rows), y[rows]
         axis = y
     # A pile that makes a bound is one in every resample.
@@ -169,7 +171,7 @@ def _bootstrap(
     )
     # Subjects are drawn from an order that names, units and the order of rows or columns do not change.
     traits = np.column_stack([axis, blend(columns.values(visits))])
-    subjects = np.argsort(visits.folds(visits.n_subjects, traits))
+    subjects = np.argsort(subject_folds(visits, visits.n_subjects, traits))
     seeds = check_random_state(random_state).randint(2**31, size=n_resamples)
     tasks = ((clone(model), visits, y, subjects, seed, statistic) for seed in seeds)
     return estimate, np.array(list(Workers(n_jobs).map(_refit, tasks, n_resamples, "Resamples")))

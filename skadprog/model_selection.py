@@ -13,8 +13,10 @@ from sklearn.utils import _safe_indexing, check_consistent_length, check_random_
 from skadprog._pipelines import last_step
 from skadprog._risks.predict import predicted_risks
 from skadprog._risks.rivals import fit_rival, survival_method
+from skadprog._table.future import read_future
+from skadprog._table.keys import subjects_of
 from skadprog._table.outcomes import onset_columns, outcome_columns
-from skadprog._table.visits import as_visits, subjects_of
+from skadprog._table.visits import as_visits
 
 __all__ = ["SubjectKFold", "SubjectShuffleSplit", "out_of_fold"]
 
@@ -205,7 +207,7 @@ def out_of_fold(
         raise ValueError("`cv` must test each visit once. Use SubjectKFold.")
     if any(np.isin(visits.subject[test], visits.subject[train]).any() for train, test in splits):
         raise ValueError("`cv` puts visits of one subject on both sides of a split. Use SubjectKFold.")
-    asked = visits.future(arguments["at"])[0] if "at" in arguments else visits.subject
+    asked = read_future(visits, arguments["at"]).subject if "at" in arguments else visits.subject
     params = dict(params or {})
     rival = survival_method(estimator) if method == "risk" else None
     converted = params.pop("converted", None) if rival else None

@@ -15,7 +15,8 @@ from skadprog._fitting import all_or_nothing
 from skadprog._numerics.history import History
 from skadprog._numerics.records import Records
 from skadprog._table.columns import Columns
-from skadprog._table.visits import Visits, check_visits, feature_names, keeps_keys
+from skadprog._table.estimators import check_visits, feature_names, keeps_keys
+from skadprog._table.visits import Visits
 
 __all__ = ["HistoryFeatures"]
 

@@ -300,7 +300,7 @@ def test_grades_and_yes_or_no_are_their_positions_between_bounds(tmp_path):
     plain = QuantileProgressionModel(bounds={"grade": (0, 2), "falls": (0, 1)}).fit(codes, PROGRESS)
     save(QuantileProgressionModel().fit(GRADED, PROGRESS), tmp_path / "model")
     model = load(tmp_path / "model")
-    assert model.columns_.grades == {"grade": GRADES, "falls": [False, True]}
+    assert model._roles.grades == {"grade": GRADES, "falls": [False, True]}
     recoded = GRADED.assign(grade=GRADED["grade"].cat.reorder_categories(GRADES[::-1]), falls=codes["falls"])
     for table in (GRADED, recoded, GRADED.astype({"grade": object, "falls": object})):
         assert_allclose(model.zscore(table, PROGRESS), plain.zscore(codes, PROGRESS))

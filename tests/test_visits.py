@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skadprog._table.clock import horizons
+from skadprog._table.future import read_future
 from skadprog._table.visits import as_visits
 
 DAYS = [datetime.date(2021, 1, 1), datetime.date(2020, 1, 1), datetime.date(2010, 6, 1)]
@@ -42,11 +43,12 @@ def test_dates_and_durations_become_years(time):
 
 def test_the_future_of_a_dated_table_is_dated():
     visits = as_visits(TABLE.assign(time=pd.to_datetime(DAYS)))
-    subjects, time, index = visits.future(pd.Timedelta(days=10))
-    assert index.tolist() == [("b", pd.Timestamp("2021-01-11")), ("a", pd.Timestamp("2010-06-11"))]
-    assert_allclose(time * 365.25, [376, 10])
-    assert_array_equal(visits.future(index)[0], subjects)
-    assert_allclose(visits.future(index)[1], time)
+    future = read_future(visits, pd.Timedelta(days=10))
+    assert future.index.tolist() == [("b", pd.Timestamp("2021-01-11")), ("a", pd.Timestamp("2010-06-11"))]
+    assert_allclose(future.time * 365.25, [376, 10])
+    again = read_future(visits, future.index)
+    assert_array_equal(again.subject, future.subject)
+    assert_allclose(again.time, future.time)
 
 
 @pytest.mark.parametrize(
@@ -61,7 +63,7 @@ def test_the_future_of_a_dated_table_is_dated():
 )
 def test_a_future_that_cannot_be_forecast_is_refused(at, message):
     with pytest.raises(ValueError, match=message):
-        as_visits(TABLE).future(pd.MultiIndex.from_tuples(at))
+        read_future(as_visits(TABLE), pd.MultiIndex.from_tuples(at))
 
 
 @pytest.mark.parametrize("spans", [-1, [], [1, np.inf], "soon"])

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from skadprog._saving.plain import Saved
 
-FORMAT = 4
+FORMAT = 5
 HEADER, SCHEMA = "skadprog.json", "schema.json"
 MOST_BYTES = 8 * 2**30  # unpacked; ten times an atlas at 1 mm
 # A file of any size may unpack to FREE_BYTES, and a larger one to MOST_GROWTH times its size.

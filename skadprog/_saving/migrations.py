@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from skadprog._saving import format_1, format_2
+from skadprog._saving import format_1, format_2, format_4
 from skadprog._saving.plain import Fields, Saved
 
 
@@ -38,6 +38,8 @@ MIGRATIONS: dict[str, Callable[[Fields], Saved]] = {
     "Stager/1": format_2.stager,
     "Threshold/1": format_2.threshold,
     "TimeWarpRegressor/2": format_2.time_warp_regressor,
+    "ProgressClassifier/1": format_4.classifier,
+    "QuantileProgressionModel/1": format_4.curves,
 }
 
 

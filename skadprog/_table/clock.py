@@ -62,3 +62,12 @@ def horizons(values: Any, name: str) -> NDArray:
     if not (len(steps) and np.isfinite(steps).all() and (steps >= 0).all()):
         raise ValueError(f"`{name}` must hold finite spans of time, zero or more; got {values!r}.")
     return steps
+
+
+def check_count_of_times(counts: NDArray, subjects: pd.Index, what: str, remedy: str) -> None:
+    """Refuse a subject with too many visits or forecasts. `counts` has one for each of `subjects`."""
+    if counts.max(initial=0) > MOST_TIMES:
+        raise ValueError(
+            f"Subject {subjects[counts.argmax()]} has {counts.max():,} {what}; the limit is {MOST_TIMES:,}. "
+            f"{remedy}"
+        )

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from skadprog._table.frames import as_frame
 from skadprog._table.grades import labelled, measured
-from skadprog._table.visits import Visits, as_frame, as_visits
+from skadprog._table.visits import Visits, as_visits
 
 
 def with_gaps_filled(

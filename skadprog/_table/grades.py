@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from skadprog._table.visits import Visits, ordered_labels
+from skadprog._table.frames import ordered_labels
+from skadprog._table.visits import Visits
 
 
 def grades_of(column: pd.Series) -> list | None:

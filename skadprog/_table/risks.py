@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from skadprog._table.frames import as_frame
+from skadprog._table.keys import KEYS, repeats_subjects
 from skadprog._table.lost_keys import FEWEST
 from skadprog._table.outcomes import BUILD_IT, onset_columns, outcome_columns
-from skadprog._table.visits import KEYS, Visits, as_frame, as_visits, repeats_subjects
+from skadprog._table.visits import Visits, as_visits
 
 GIVE_KEYS = "Index `y` and the risks by (subject, time)."
 

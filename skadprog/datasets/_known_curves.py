@@ -10,7 +10,8 @@ from scipy.special import gammaincinv
 from sklearn.utils import Bunch, check_random_state, check_scalar
 
 from skadprog._arguments import check_choice, check_probabilities
-from skadprog._table.visits import KEYS, as_visits
+from skadprog._table.keys import KEYS
+from skadprog._table.visits import as_visits
 
 MARKERS = ["hippocampus", "CDRSB", "MMSE"]
 REACH, YEAR = 2000, 365  # days

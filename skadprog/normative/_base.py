@@ -17,8 +17,10 @@ from skadprog._numerics.ageing.mixed import BATCH_CELLS
 from skadprog._numerics.records import Records
 from skadprog._numerics.workers import one_thread
 from skadprog._table.columns import Columns
+from skadprog._table.estimators import check_visits, feature_names, keeps_keys
+from skadprog._table.folds import subject_folds
 from skadprog._table.roles import age_column, one_column, reference_rows
-from skadprog._table.visits import Visits, check_visits, feature_names, keeps_keys
+from skadprog._table.visits import Visits
 
 N_FOLDS = 5
 
@@ -239,5 +241,5 @@ def _folds(visits: Visits, sample: Records, fitted: NDArray) -> NDArray:
     healthy = visits.take(visits.order[fitted])
     values = np.hstack([sample.x[fitted, :1], sample.values[fitted, :7]])
     fold = np.full(visits.n_subjects, -1)
-    fold[sample.subject[fitted]] = healthy.folds(N_FOLDS, values)[healthy.subject]
+    fold[sample.subject[fitted]] = subject_folds(healthy, N_FOLDS, values)[healthy.subject]
     return fold[sample.subject]

@@ -22,8 +22,9 @@ from skadprog._numerics.records import Records
 from skadprog._numerics.workers import Workers, one_thread
 from skadprog._table.columns import Columns
 from skadprog._table.covariates import labels
+from skadprog._table.estimators import check_visits
 from skadprog._table.roles import reference_rows
-from skadprog._table.visits import Visits, as_visits, check_visits
+from skadprog._table.visits import Visits, as_visits
 from skadprog.normative._base import ReferenceTransformer, read
 from skadprog.normative._chart import chart, write_chart
 

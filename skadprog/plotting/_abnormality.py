@@ -12,9 +12,10 @@ from scipy.special import ndtr
 from skadprog._arguments import central
 from skadprog._numerics.course.abnormality import CENTILE
 from skadprog._pipelines import last_step
+from skadprog._table.estimators import check_visits
 from skadprog._table.outcomes import time_from_onset
 from skadprog._table.roles import reference_rows
-from skadprog._table.visits import Visits, check_visits
+from skadprog._table.visits import Visits
 from skadprog.bootstrap import _bootstrap
 from skadprog.plotting._base import GREY, Display, label, legend, line_style, mark_onset
 from skadprog.plotting._inputs import choose, curves_of, inner, ranked
@@ -175,7 +176,7 @@ def _of_curves(
     visits, healthy = check_visits(curves, X, reset=False), None
     if reference is not None:
         # One visit of each, so that those who came often count no more than others.
-        healthy = curves.columns_.drift.carry(visits).take(reference_rows(visits, None, None, reference))
+        healthy = curves._roles.drift.carry(visits).take(reference_rows(visits, None, None, reference))
         healthy = healthy.take(healthy.first)
     resampled = partial(shares, healthy=healthy, rng=np.random.default_rng(0))
     draws = _bootstrap(curves, visits, time_from_onset(visits, y, "y"), resampled, n, None, 0)[1]

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from skadprog._pipelines import last_step
-from skadprog._table.visits import Visits, as_visits, check_visits
+from skadprog._table.estimators import check_visits
+from skadprog._table.visits import Visits, as_visits
 from skadprog.normative import NormativeModel, NullModelResidualTransformer
 from skadprog.plotting._base import BLUE, FAN, GREY, INK, RED, Display, cloud, fan, label, legend
 from skadprog.plotting._inputs import choose, inner, one_subject

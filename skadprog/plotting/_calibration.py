@@ -16,10 +16,10 @@ from skadprog._pipelines import last_step
 from skadprog._risks.follow_up import check_follow_up
 from skadprog._risks.judged import Judged
 from skadprog._table.clock import as_number, horizons
+from skadprog._table.estimators import check_visits
 from skadprog._table.grades import measured
 from skadprog._table.outcomes import onset_columns, outcome_columns, time_from_onset
 from skadprog._table.risks import check_people, risks_at
-from skadprog._table.visits import check_visits
 from skadprog.metrics._staging import given_onset
 from skadprog.plotting._base import AS_TYPED, BLUE, GREY, Display, label, legend, line_style
 from skadprog.plotting._inputs import best_markers, choose, inner

@@ -8,9 +8,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from skadprog._pipelines import last_step
+from skadprog._table.estimators import check_visits
 from skadprog._table.grades import measured
 from skadprog._table.outcomes import time_from_onset
-from skadprog._table.visits import check_visits
 from skadprog.plotting._base import (
     AS_TYPED,
     BLUE,

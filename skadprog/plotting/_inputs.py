@@ -7,7 +7,8 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from skadprog._pipelines import last_step
-from skadprog._table.visits import Visits, as_visits, subjects_of
+from skadprog._table.keys import subjects_of
+from skadprog._table.visits import Visits, as_visits
 from skadprog.plotting._base import MOST_PANELS
 from skadprog.progression import QuantileProgressionModel, TimeWarpRegressor
 from skadprog.progression._base import Forecaster

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from skadprog._pipelines import last_step
-from skadprog._table.visits import Visits, check_visits
+from skadprog._table.estimators import check_visits
+from skadprog._table.visits import Visits
 from skadprog.plotting._base import AS_TYPED, BLUE, FAN, GREY, INK, RED, Display, label, wrap
 from skadprog.plotting._inputs import default_horizon, inner, one_subject
 from skadprog.plotting._subject import ForecastDisplay

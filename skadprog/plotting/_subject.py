@@ -9,8 +9,9 @@ import pandas as pd
 from skadprog._numerics.workers import one_thread
 from skadprog._pipelines import last_step
 from skadprog._table.clock import horizons
+from skadprog._table.estimators import check_visits
 from skadprog._table.grades import measured
-from skadprog._table.visits import Visits, check_visits
+from skadprog._table.visits import Visits
 from skadprog.plotting._base import BLUE, FAN, GREY, INK, RED, Display, fan, label, legend, name_grades
 from skadprog.plotting._inputs import best_markers, choose, default_horizon, inner, one_subject, stager_of
 from skadprog.progression._course import CourseEstimator

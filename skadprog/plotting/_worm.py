@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import betaincinv, ndtri
 
 from skadprog._pipelines import last_step
+from skadprog._table.estimators import check_visits
 from skadprog._table.outcomes import time_from_onset
-from skadprog._table.visits import Visits, as_visits, check_visits
+from skadprog._table.visits import Visits, as_visits
 from skadprog.normative import NormativeModel
 from skadprog.plotting._base import AS_TYPED, BLUE, GREY, Display, label, legend, wrap
 from skadprog.plotting._inputs import choose, inner
@@ -128,7 +129,7 @@ class WormDisplay(Display):
 
 def _shares(model: Any, visits: Visits, progress: Any) -> tuple[NDArray, NDArray]:
     """The shares of people below each value, and up to it. They differ at a bound."""
-    columns = model._roles if progress is None else model.columns_
+    columns = model._roles
     (floor, ceiling), values = columns.bounds, columns.values(visits)
     if progress is None:  # `tied` is the share of people at the value's bound
         share = model.centiles(visits).to_numpy() / 100

@@ -16,7 +16,8 @@ from skadprog._numerics.calibration.quantiles import around
 from skadprog._numerics.calibration.stager import Stager
 from skadprog._numerics.independent import IndependentWarps
 from skadprog._numerics.records import Records
-from skadprog._table.visits import Visits, check_visits
+from skadprog._table.estimators import check_visits
+from skadprog._table.visits import Visits
 from skadprog.progression._course import CourseEstimator
 from skadprog.progression._inputs import known_truth, stated_conversion, target
 
@@ -130,7 +131,7 @@ class Forecaster(RegressorMixin, CourseEstimator, metaclass=ABCMeta):
         if event not in self.events_:
             raise ValueError(f"`event` is {event!r}, but the events in `fit` were {self.events_}.")
         risk = partial(self._fitted.stager.risk, whole=self._whole, horizons=spans, event=event)
-        risks = self._per_row(visits, risk)[1]
+        risks = self._per_row(risk, visits)
         table = visits.table(risks, pd.Index(spans, name="horizon"))
         return table if pd.api.types.is_list_like(horizon) else table.iloc[:, 0].rename("risk")
 

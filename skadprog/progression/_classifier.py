@@ -15,8 +15,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from skadprog._fitting import all_or_nothing
 from skadprog._table.columns import Columns
 from skadprog._table.drift import Drift
+from skadprog._table.estimators import check_visits
+from skadprog._table.folds import blend, subject_folds
+from skadprog._table.frames import ordered_labels
 from skadprog._table.names import only_numbered, usual_order
-from skadprog._table.visits import Visits, as_visits, blend, check_visits, ordered_labels
+from skadprog._table.visits import Visits, as_visits
 from skadprog.progression._inputs import conversion_of, known_conversion, known_progress
 from skadprog.progression._time_warp import TimeWarpRegressor, published_curves
 
@@ -65,6 +68,9 @@ class ProgressClassifier(ClassifierMixin, BaseEstimator):
     """
 
     _drift: Drift = Drift()
+    _timed: bool  # whether `fit` was given the time from onset
+    _slopes: NDArray  # of each class's log-odds, per unit of progress
+    _intercepts: NDArray
 
     def __init__(self, stager: TimeWarpRegressor | None = None) -> None:
         self.stager = stager
@@ -107,8 +113,8 @@ class ProgressClassifier(ClassifierMixin, BaseEstimator):
         covariates = published_curves(stager).covariates
         columns = Columns.learn(visits, covariates, None, np.ones(len(visits), dtype=bool))
         self._drift, numbers = columns.drift, columns.values(visits)
-        self.timed_ = progress is not None
-        if self.timed_:
+        self._timed = progress is not None
+        if self._timed:
             known = known_progress(self, visits, None, progress)
         else:
             known = np.full(len(visits), np.nan)
@@ -122,13 +128,13 @@ class ProgressClassifier(ClassifierMixin, BaseEstimator):
             if (rest := ~held_out).any():
                 model = clone(stager).fit(self._staged(visits.take(rest)), known[rest], converted[rest])
                 # A rare category may lie in one fold alone. Its rows are staged like those that lack it.
-                found = self._progress(model, model.model_.columns_.covariates.without_unseen(visits))
+                found = self._progress(model, model.model_._roles.covariates.without_unseen(visits))
                 # Far from onset, two fits may space the same people differently. So go by their ranks.
                 place[held_out] = np.interp(found[held_out], np.sort(found), scale)
-        self.slopes_, self.intercepts_ = _log_odds(place[labelled], codes)
-        order = np.argsort(self.slopes_, kind="stable")
+        self._slopes, self._intercepts = _log_odds(place[labelled], codes)
+        order = np.argsort(self._slopes, kind="stable")
         self.stages_ = self.classes_[order]
-        self.thresholds_ = _thresholds(self.slopes_[order], self.intercepts_[order])
+        self.thresholds_ = _thresholds(self._slopes[order], self._intercepts[order])
         return self
 
     def predict_proba(self, X: Any) -> NDArray:
@@ -146,7 +152,7 @@ class ProgressClassifier(ClassifierMixin, BaseEstimator):
         """
         visits = check_visits(self, X, reset=False)
         return softmax(
-            np.outer(self._progress(self.stager_, visits), self.slopes_) + self.intercepts_, axis=1
+            np.outer(self._progress(self.stager_, visits), self._slopes) + self._intercepts, axis=1
         )
 
     def predict(self, X: Any) -> NDArray:
@@ -188,7 +194,7 @@ class ProgressClassifier(ClassifierMixin, BaseEstimator):
 
     def _staged(self, visits: Visits) -> Visits:
         """Without time from onset, the clock says nothing about the scale, so visits stand alone."""
-        return visits if self.timed_ else as_visits(self._drift.carry(visits).data.reset_index(drop=True))
+        return visits if self._timed else as_visits(self._drift.carry(visits).data.reset_index(drop=True))
 
     def _progress(self, stager: TimeWarpRegressor, visits: Visits) -> NDArray:
         return np.asarray(stager.transform(self._staged(visits)))[:, 0]
@@ -241,7 +247,7 @@ def _folds(visits: Visits, values: NDArray, known: NDArray) -> list[NDArray]:
     """Masks of rows, with the known progress spread evenly; one mask of everyone where it is too scarce."""
     level = pd.Series(known).groupby(visits.subject).mean().rank(pct=True)
     strata = np.ceil(4 * level).fillna(0).to_numpy()
-    fold = visits.folds(N_FOLDS, blend(values)[:, None], strata)[visits.subject]
+    fold = subject_folds(visits, N_FOLDS, blend(values)[:, None], strata)[visits.subject]
     masks = [fold == k for k in range(N_FOLDS)]
     if level.count() < FEWEST or any(pd.Series(known[~mask]).nunique() < 2 for mask in masks):
         return [np.ones(len(visits), dtype=bool)]

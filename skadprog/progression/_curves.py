@@ -21,7 +21,8 @@ from skadprog._numerics.normal import expected_scores
 from skadprog._numerics.scales import censoring
 from skadprog._numerics.workers import one_thread
 from skadprog._table.columns import Columns
-from skadprog._table.visits import Visits, check_visits, feature_names, keeps_keys
+from skadprog._table.estimators import check_visits, feature_names, keeps_keys
+from skadprog._table.visits import Visits
 from skadprog.progression._inputs import known_progress, points_of
 
 
@@ -79,6 +80,9 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
     (3, 2)
     """
 
+    _roles: Columns
+    _curves: Curves
+
     def __init__(
         self,
         covariates: Any = None,
@@ -113,20 +117,20 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
         check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
         visits = check_visits(self, X, reset=True)
         known = known_progress(self, visits, y, progress)
-        self.columns_ = Columns.learn(visits, self.covariates, self.bounds, ~np.isnan(known))
-        values, x = self.columns_.values(visits), np.nan_to_num(self.columns_.design(visits))
+        self._roles = Columns.learn(visits, self.covariates, self.bounds, ~np.isnan(known))
+        values, x = self._roles.values(visits), np.nan_to_num(self._roles.design(visits))
         rows = ~np.isnan(known)
-        self.curves_, fit = fit_curves(
+        self._curves, fit = fit_curves(
             values[rows],
             known[rows],
             x[rows],
             visits.subject[rows],
-            self.columns_.bounds,
+            self._roles.bounds,
             self.smoothness,
             self.max_iter,
         )
-        self.markers_, self.n_iter_ = self.columns_.markers, fit.n_iter
-        self.progress_range_ = tuple(self.curves_.span.tolist())
+        self.markers_, self.n_iter_ = self._roles.markers, fit.n_iter
+        self.progress_range_ = tuple(self._curves.span.tolist())
         if not fit.converged.all():
             names = [self.markers_[k] for k in np.flatnonzero(~fit.converged)]
             message = f"The curves of {names} did not converge. Raise `max_iter` or `smoothness`."
@@ -137,7 +141,7 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
     @one_thread()
     def discriminability_(self) -> pd.Series:
         check_is_fitted(self)
-        ranking = pd.Series(self.curves_.discriminability(), self.markers_, name="discriminability")
+        ranking = pd.Series(self._curves.discriminability(), self.markers_, name="discriminability")
         return ranking.sort_values(ascending=False, kind="stable").rename_axis("marker")
 
     def quantile(self, progress: ArrayLike, q: ArrayLike, covariates: Any = None) -> pd.DataFrame:
@@ -159,7 +163,7 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
         """
         at, eta = self._at(progress, covariates)
         q = check_probabilities(q, "q")
-        values = self.curves_.value(ndtri(q)[:, None, None], eta)
+        values = self._curves.value(ndtri(q)[:, None, None], eta)
         columns = pd.MultiIndex.from_product([self.markers_, q], names=["marker", "quantile"])
         return pd.DataFrame(values.transpose(1, 2, 0).reshape(len(at), -1), at, columns)
 
@@ -182,7 +186,7 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
         """
         at, eta = self._at(progress, covariates)
         z = check_random_state(random_state).standard_normal(eta[0].shape)
-        return pd.DataFrame(self.curves_.value(z, eta), at, self.markers_)
+        return pd.DataFrame(self._curves.value(z, eta), at, self.markers_)
 
     def cdf(self, X: Any, y: ArrayLike) -> pd.DataFrame:
         """The share of the population at progress `y` with a value no higher than each one in `X`.
@@ -276,7 +280,7 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
         visits, values, x = self._read(X)
         pointed = np.empty_like(values)
         for rows in gen_batches(len(values), max(2**12 // values.shape[1], 1)):
-            pointed[rows] = self.curves_.pointed_progress(values[rows], x[rows])
+            pointed[rows] = self._curves.pointed_progress(values[rows], x[rows])
         return visits.like_input(pointed, self.markers_)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:
@@ -297,7 +301,7 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
 
     def _read(self, X: Any) -> tuple[Visits, NDArray, NDArray]:
         visits = check_visits(self, X, reset=False)
-        return visits, self.columns_.values(visits, clip=False), np.nan_to_num(self.columns_.design(visits))
+        return visits, self._roles.values(visits, clip=False), np.nan_to_num(self._roles.design(visits))
 
     @one_thread()
     def _evaluate(self, function: Callable, X: Any, y: ArrayLike) -> pd.DataFrame:
@@ -305,13 +309,13 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
         progress = visits.floats_per_row(y, "y")
         known, result = np.flatnonzero(~np.isnan(progress)), np.full(values.shape, np.nan)
         for rows in np.array_split(known, len(known) * values.shape[1] // 2**15 + 1):
-            result[rows] = function(self.curves_, values[rows], self.curves_.eta(progress[rows], x[rows]))
+            result[rows] = function(self._curves, values[rows], self._curves.eta(progress[rows], x[rows]))
         return visits.table(result, self.markers_)
 
     def _at(self, progress: ArrayLike, covariates: Any) -> tuple[pd.Index, list[NDArray]]:
         check_is_fitted(self)
-        at, x = points_of(self.columns_, progress, covariates)
-        return at, self.curves_.eta(at.to_numpy(), x)
+        at, x = points_of(self._roles, progress, covariates)
+        return at, self._curves.eta(at.to_numpy(), x)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

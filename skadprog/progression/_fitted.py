@@ -17,6 +17,7 @@ from skadprog._numerics.records import Queries, Records
 from skadprog._numerics.runner import Runner
 from skadprog._numerics.workers import Workers, one_thread
 from skadprog._table.columns import Columns
+from skadprog._table.future import Future
 from skadprog._table.visits import Visits
 
 MOST_OVERDUE = 0.2  # the share of onsets that may be left out of the risks, for want of others' follow-up
@@ -121,6 +122,10 @@ class FittedCourse:
         n_subtypes = 1 if self.findings is None else len(self.findings.shares)
         return check_scalar(subtype, "subtype", Integral, min_val=0, max_val=n_subtypes - 1)
 
+    def with_constants(self, values: NDArray) -> NDArray:
+        """From the modelled markers to all, along the last axis. Each of the others has its one value."""
+        return self.runner.widen(values, self.runner.constants)
+
     def records(self, visits: Visits, ahead: bool = False) -> Records:
         if ahead and not self.timed:
             raise ValueError(
@@ -150,20 +155,19 @@ class FittedCourse:
         self,
         answer: Callable,
         visits: Visits,
-        subjects: NDArray,
-        time: NDArray,
+        future: Future,
         plan: NDArray,
         shape: tuple[int, ...],
         workers: Workers,
         events: bool = False,
     ) -> NDArray:
-        """(queries, *shape), for these subjects at these times, with the covariates that the `plan` has.
+        """(queries, *shape), at the points of `future`, with the covariates that the `plan` has.
 
         `events` says that the answer involves risks.
         """
         records = self.records(visits, ahead=True)
-        elapsed = time - visits.time[visits.first][subjects]
-        origin = records.latest(subjects, elapsed)
+        elapsed = future.time - visits.time[visits.first][future.subject]
+        origin = records.latest(future.subject, elapsed)
         ahead = elapsed - records.time[origin]
         self._check_ahead(ahead.max(initial=0), events)
         x = records.x[origin] + np.outer(ahead, self.pace)

@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
 from skadprog._table.columns import Columns
+from skadprog._table.folds import blend, subject_folds
 from skadprog._table.lost_keys import refuse_records
 from skadprog._table.outcomes import onset_columns, outcome_columns, read_outcome, time_from_onset
-from skadprog._table.visits import Visits, as_visits, blend
+from skadprog._table.visits import Visits, as_visits
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Labels:
 def canonical_order(visits: Visits, records: Records, labels: NDArray) -> NDArray:
     """An order of the subjects that does not depend on that of rows or columns, on names or on units."""
     traits = np.column_stack([labels.round(6), blend(np.hstack([records.values, records.x.round(6)]))])
-    return np.argsort(visits.folds(visits.n_subjects, traits[np.argsort(visits.order)]))
+    return np.argsort(subject_folds(visits, visits.n_subjects, traits[np.argsort(visits.order)]))
 
 
 def target(estimator: Any, y: Any, progress: Any) -> tuple[Any, str]:

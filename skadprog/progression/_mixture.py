@@ -15,9 +15,10 @@ from skadprog._numerics.course.trends import changes_with_time, possible_practic
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
 from skadprog._table.columns import Columns
+from skadprog._table.estimators import check_visits
 from skadprog._table.names import only_numbered
 from skadprog._table.roles import reference_rows
-from skadprog._table.visits import Visits, check_visits
+from skadprog._table.visits import Visits
 from skadprog.progression._inputs import canonical_order
 from skadprog.progression._learning import adapt_to, check_learning, fixed_subtypes, learn_course
 from skadprog.progression._staging import CourseTransformer

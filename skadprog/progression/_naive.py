@@ -8,6 +8,7 @@ import pandas as pd
 from skadprog._numerics.history import History
 from skadprog._numerics.records import Records
 from skadprog._table.drift import Drift
+from skadprog._table.future import read_future
 from skadprog._table.grades import grades_of, measured
 from skadprog._table.units import Sizes
 from skadprog._table.visits import as_visits
@@ -63,7 +64,7 @@ def naive_forecast(X: Any, at: Any, cohort: Any) -> pd.DataFrame:
         )
     slope, rows = change / elapsed, visits.order
     records = Records(own[rows], np.empty((len(rows), 0)), visits.time[rows], visits.counts)
-    subjects, time, index = visits.future(at)
-    origin = records.latest(subjects, time)
+    future = read_future(visits, at)
+    origin = records.latest(future.subject, future.time)
     level = History.of(records, records.values - np.outer(records.time, slope), 1.0).mean
-    return pd.DataFrame(level[origin] + np.outer(time, slope), index, markers)
+    return pd.DataFrame(level[origin] + np.outer(future.time, slope), future.index, markers)

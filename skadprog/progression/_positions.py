@@ -11,9 +11,7 @@ from skadprog.progression._course import CourseEstimator, view_of
 
 def grades_in(model: Any) -> dict[Hashable, list]:
     """The labels of each graded or yes/no marker, as `fit` found them."""
-    columns = (
-        view_of(model).columns if isinstance(model, CourseEstimator) else getattr(model, "columns_", None)
-    )
+    columns = view_of(model).columns if isinstance(model, CourseEstimator) else getattr(model, "_roles", None)
     return {} if columns is None else columns.grades
 
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skadprog._table.visits import feature_names, keeps_keys
+from skadprog._table.estimators import check_visits, feature_names, keeps_keys
 from skadprog.progression._course import CourseEstimator
 
 STAGES = ["progress", "rate"]
@@ -32,7 +32,8 @@ class CourseTransformer(TransformerMixin, CourseEstimator):
             patients do. One visit says little of the rate, so it gets about the cohort's. It is never drawn
             towards what the covariates predict, so rates can be compared between groups.
         """
-        visits, warps = self._per_row(X, partial(self._fitted.engine.warp, whole=self._whole))
+        visits = check_visits(self, X, reset=False)
+        warps = self._per_row(partial(self._fitted.engine.warp, whole=self._whole), visits)
         return visits.like_input(warps, STAGES)
 
     def posterior(self, X: Any) -> pd.DataFrame:
@@ -50,7 +51,8 @@ class CourseTransformer(TransformerMixin, CourseEstimator):
             Each warp stands for the cell around it.
         """
         engine = self._fitted.engine
-        visits, weights = self._per_row(X, partial(engine.weights, whole=self._whole))
+        visits = check_visits(self, X, reset=False)
+        weights = self._per_row(partial(engine.weights, whole=self._whole), visits)
         warps = pd.MultiIndex.from_product(engine.axes, names=["rate", "start"])
         return visits.table(weights.reshape(len(weights), -1, len(warps)).sum(axis=1), warps)
 

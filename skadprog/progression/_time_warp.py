@@ -12,7 +12,8 @@ from sklearn.utils.metaestimators import available_if
 from skadprog._arguments import check_choice
 from skadprog._numerics.independent import IndependentWarps
 from skadprog._numerics.runner import Runner
-from skadprog._table.visits import Visits, check_visits
+from skadprog._table.estimators import check_visits
+from skadprog._table.visits import Visits
 from skadprog.progression._base import Forecaster
 from skadprog.progression._course import is_joint
 from skadprog.progression._curves import QuantileProgressionModel
@@ -140,7 +141,7 @@ class TimeWarpRegressor(Forecaster, CourseTransformer):
         labels = Labels.read(visits, y, converted, name)
         require_range(labels.progress, name)
         self.model_ = curves.fit(visits, labels.progress)
-        if not curves.curves_.scales.varies.any():
+        if not curves._curves.scales.varies.any():
             raise ValueError(
                 f"None of the markers {curves.markers_[:20]} varies among the visits with a known progress. "
                 "Add a marker that does."
@@ -149,7 +150,7 @@ class TimeWarpRegressor(Forecaster, CourseTransformer):
 
     def _fit_joint(self, visits: Visits, labels: Labels) -> None:
         # Unlike the published curves, it learns from everyone.
-        columns = self.model_.columns_.standardised_over(visits, np.ones(len(visits), dtype=bool))
+        columns = self.model_._roles.standardised_over(visits, np.ones(len(visits), dtype=bool))
         records, onsets = labels.training_records(columns, visits)
         self._course, fit = learn_course(
             self, columns, records, onsets, self._workers, self.model_.smoothness, self.warp == "affine"
@@ -158,10 +159,10 @@ class TimeWarpRegressor(Forecaster, CourseTransformer):
         self.converged_ = fit.converged
 
     def _fit_independent(self, visits: Visits, labels: Labels) -> None:
-        columns = self.model_.columns_
+        columns = self.model_._roles
         records, onsets = labels.training_records(columns, visits)
         runner = Runner(np.ones(len(columns.markers), dtype=bool), records.extremes()[0])
-        warps = IndependentWarps.learn(self.model_.curves_, records, onsets, self.warp == "affine")
+        warps = IndependentWarps.learn(self.model_._curves, records, onsets, self.warp == "affine")
         follow_up = replace(FollowUp.of(records, onsets), midway=False)
         self._course = FittedCourse(columns, runner, records.covariate_pace(), warps, None, follow_up)
         self.n_iter_ = self.model_.n_iter_

@@ -11,7 +11,8 @@ from sklearn.utils import check_random_state
 from skadprog._numerics.gaps import gap_costs
 from skadprog._numerics.workers import one_thread
 from skadprog._table.columns import Columns
-from skadprog._table.visits import as_visits, blend
+from skadprog._table.folds import blend, subject_folds
+from skadprog._table.visits import as_visits
 from skadprog.progression._inputs import check_clock, require_range
 
 N_GAPS, N_DRAWS = 150, 200
@@ -103,7 +104,9 @@ def join_onsets(
             f"{sizes[0]} subjects have the earlier onset and {sizes[1]} the later one. "
             f"Each needs at least {FEWEST}. Anchor the curves on one onset alone."
         )
-    place = visits.folds(visits.n_subjects, blend(values)[:, None])  # the draws depend on no order or name
+    place = subject_folds(
+        visits, visits.n_subjects, blend(values)[:, None]
+    )  # the draws depend on no order or name
     time, subject = clocks[onset, rows], np.unique(place[visits.subject[rows]], return_inverse=True)[1]
     n = subject.max() + 1
     draws = check_random_state(random_state).multinomial(n, np.full(n, 1 / n), N_DRAWS)

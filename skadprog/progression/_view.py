@@ -14,6 +14,7 @@ from skadprog._numerics.course.abnormality import abnormal_shares, departures, d
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.workers import Workers
 from skadprog._table.columns import Columns
+from skadprog._table.future import read_future
 from skadprog._table.visits import Visits
 from skadprog.progression._fitted import FittedCourse
 from skadprog.progression._inputs import points_of
@@ -128,9 +129,9 @@ class CourseView:
         n_draws = DRAWS if drawn else 0
         modelled = weights[fitted.runner.modelled]
         answer = partial(outlook, fitted.joint, fitted.found.backtest, modelled, n_draws)
-        subjects, time, _ = visits.future([ahead])
+        future = read_future(visits, [ahead])
         plan = planned(self.columns, None)
-        return fitted.per_query(answer, visits, subjects, time, plan, (1 + n_draws, 2), Workers()).T
+        return fitted.per_query(answer, visits, future, plan, (1 + n_draws, 2), Workers()).T
 
     @property
     def _course(self) -> Course:

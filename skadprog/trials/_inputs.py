@@ -14,8 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from skadprog._numerics.records import Records
 from skadprog._pipelines import last_step
+from skadprog._table.estimators import check_visits
 from skadprog._table.grades import measured
-from skadprog._table.visits import Visits, as_visits, check_visits
+from skadprog._table.visits import Visits, as_visits
 from skadprog.progression._course import CourseEstimator, view_of
 from skadprog.progression._positions import grades_in
 

@@ -9,6 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from skadprog import SubjectKFold, SubjectShuffleSplit
+from skadprog._table.future import read_future
 from skadprog._table.visits import as_visits
 from skadprog.datasets import make_cohort
 from skadprog.model_selection import out_of_fold
@@ -31,8 +32,8 @@ class Echo(BaseEstimator):
         return visits.data["age"] * horizon
 
     def forecast(self, X, at):
-        _, time, index = as_visits(X).future(at)
-        return pd.Series(time, index)
+        future = read_future(as_visits(X), at)
+        return pd.Series(future.time, future.index)
 
     def score(self, X, y):
         return 0

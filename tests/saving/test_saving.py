@@ -163,6 +163,15 @@ def test_every_estimator_has_a_stored_model(saved):
     assert set(saved) <= {path.stem for path in STORED if path.parent == STORED[-1].parent}
 
 
+def test_every_public_fitted_attribute_is_documented(saved):
+    conventional = {"feature_names_in_", "n_features_in_"}
+    old_models = [load(path) for path in STORED if path.stem in ("curves", "classifier")]
+    for model in [*old_models, *(model for model, *_ in saved.values())]:
+        public = {name for name in dir(model) if name.endswith("_") and not name.startswith("_")}
+        documented = set(re.findall(r"\w+", type(model).__doc__))
+        assert public - conventional <= documented, type(model).__name__
+
+
 def test_a_loaded_model_gives_the_same_answers(saved, X):
     for model, calls, path in saved.values():
         again = load(path)
@@ -364,7 +373,7 @@ def test_no_tag_is_both_built_and_migrated_and_no_class_has_two():
 def test_a_class_may_be_renamed_and_gain_a_field_with_a_default(old, saved, monkeypatch):
     renamed = dataclasses.make_dataclass("Knots", ["breaks", ("degree", int, 3)])
     monkeypatch.setitem(registry.CLASSES, "Spline/1", renamed)
-    spline = load(HERE / "models/format_1/curves.skops" if old else saved["curves"][2]).curves_.spline
+    spline = load(HERE / "models/format_1/curves.skops" if old else saved["curves"][2])._curves.spline
     assert (type(spline), spline.degree) == (renamed, 3)
 
 
@@ -374,7 +383,7 @@ def test_a_migration_gets_plain_data_and_needs_no_old_class(monkeypatch):
         return Saved("AgeCorrection/1", {"age": breaks, "by": fields["curves_"].fields["scales"].tag})
 
     path = HERE / "models/format_1/curves.skops"
-    expected = load(path).curves_.spline.breaks
+    expected = load(path)._curves.spline.breaks
     for tag in ("Curves/1", "Spline/1", "Scales/1"):
         monkeypatch.delitem(registry.CLASSES, tag)
     monkeypatch.setitem(migrations.MIGRATIONS, "QuantileProgressionModel/1", flatten)

@@ -130,6 +130,6 @@ def test_more_candidates_than_one_forecast_holds(stager, X, monkeypatch):
     X = X.sample(frac=1, random_state=0)
     expected = enrichment(stager, X, "MMSE", 2)
     few = 10 * X.size
-    monkeypatch.setattr("skadprog.progression._course.MOST_VALUES", few)
+    monkeypatch.setattr("skadprog.progression._course.forecasts.MOST_VALUES", few)
     monkeypatch.setattr("skadprog._numerics.moments.BATCH_VALUES", few // 2)
     assert_allclose(enrichment(stager, X, "MMSE", 2), expected)

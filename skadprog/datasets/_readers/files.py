@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from skadprog._table.visits import from_polars
+from skadprog._table.frames import from_polars
 from skadprog.datasets._readers import cells
 from skadprog.datasets._readers.binary import READERS, from_frame
 from skadprog.datasets._readers.cells import announce, key, some

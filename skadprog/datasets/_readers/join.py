@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from skadprog._table.clock import YEAR, horizons
-from skadprog._table.visits import KEYS, Visits, as_visits
+from skadprog._table.keys import KEYS
+from skadprog._table.visits import Visits, as_visits
 from skadprog.datasets._readers.cells import announce, some
 from skadprog.datasets._readers.table import loose_id
 

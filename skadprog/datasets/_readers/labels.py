@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from skadprog._table.visits import ordered_labels
+from skadprog._table.frames import ordered_labels
 from skadprog.cohort._stages import ALZHEIMER
 from skadprog.datasets._readers import cells
 

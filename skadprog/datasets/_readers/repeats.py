@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from skadprog._table.visits import KEYS
+from skadprog._table.keys import KEYS
 from skadprog.datasets._readers.cells import announce, some
 from skadprog.datasets._readers.labels import SHARED
 

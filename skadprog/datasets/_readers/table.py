@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skadprog._table.visits import KEYS
+from skadprog._table.keys import KEYS
 from skadprog.datasets._readers import cells
 from skadprog.datasets._readers.ages import with_age_at_visit
 from skadprog.datasets._readers.cells import announce, key, some

@@ -12,7 +12,8 @@ from skadprog._numerics.calibration.held_out import HeldOut
 from skadprog._numerics.calibration.stager import Stager
 from skadprog._numerics.course.em import Fit, refit
 from skadprog._numerics.workers import Workers, one_thread
-from skadprog._table.visits import Visits, check_visits
+from skadprog._table.estimators import check_visits
+from skadprog._table.visits import Visits
 from skadprog.progression._base import Forecaster
 from skadprog.progression._boosting.boosted import Boosted
 from skadprog.progression._fitted import FittedCourse
@@ -41,6 +42,8 @@ class BoostedForecaster(Forecaster):
         The fitted stager, for `transform` and `posterior`.
     markers_ : list
         The marker columns.
+    n_subtypes_, weights_, events_, longest_horizon_, n_iter_
+        Those of `stager_`.
 
     Examples
     --------
@@ -104,7 +107,7 @@ def _boost(stager: TimeWarpRegressor, visits: Visits, labels: Labels, adapted: b
     fitted, workers = stager._fitted, stager._workers
     records, onsets = labels.training_records(fitted.columns, visits)
     records, course = fitted.runner.narrow(records).spaced(), fitted.joint.course
-    merit = stager.model_.curves_.discriminability()[fitted.runner.modelled].round(9)
+    merit = stager.model_._curves.discriminability()[fitted.runner.modelled].round(9)
     key = np.lexsort((course.markers.signature, -merit))[:KEY_MARKERS]
     with one_thread():
         # An adapted course has learned too little from these subjects to need leaving them out.

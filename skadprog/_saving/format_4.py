@@ -1,0 +1,17 @@
+"""The migration of estimators whose private attributes had public names, up to format 4."""
+
+from skadprog._saving.plain import Fields, Saved
+
+
+def curves(fields: Fields) -> Saved:
+    new_names = {"columns_": "_roles", "curves_": "_curves"}
+    return Saved("QuantileProgressionModel/2", _renamed(fields, new_names))
+
+
+def classifier(fields: Fields) -> Saved:
+    new_names = {"timed_": "_timed", "slopes_": "_slopes", "intercepts_": "_intercepts"}
+    return Saved("ProgressClassifier/2", _renamed(fields, new_names))
+
+
+def _renamed(fields: Fields, new_names: dict[str, str]) -> Fields:
+    return {new_names.get(name, name): value for name, value in fields.items()}
