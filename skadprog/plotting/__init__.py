@@ -7,10 +7,11 @@ from skadprog.plotting._calibration import IntervalCalibrationDisplay, RiskCalib
 from skadprog.plotting._curves import MarkerRankingDisplay, QuantileFanDisplay
 from skadprog.plotting._decision import DecisionCurveDisplay
 from skadprog.plotting._effects import CovariateEffectsDisplay
+from skadprog.plotting._forecast import ForecastDisplay
 from skadprog.plotting._groups import ProgressByGroupDisplay
 from skadprog.plotting._patient import PatientDisplay
+from skadprog.plotting._posterior import PosteriorDisplay
 from skadprog.plotting._stages import StageDisplay
-from skadprog.plotting._subject import ForecastDisplay, PosteriorDisplay
 from skadprog.plotting._subtypes import SubtypeDisplay
 from skadprog.plotting._trials import EnrichmentDisplay, TreatmentEffectDisplay
 from skadprog.plotting._worm import WormDisplay

@@ -17,13 +17,15 @@ from skadprog._table.outcomes import time_from_onset
 from skadprog._table.roles import reference_rows
 from skadprog._table.visits import Visits
 from skadprog.bootstrap import _bootstrap
-from skadprog.plotting._base import GREY, Display, label, legend, line_style, mark_onset
+from skadprog.plotting._base import EVERYONE, GREY, Display, label, legend, line_style, mark_onset
 from skadprog.plotting._inputs import choose, curves_of, inner, ranked
 from skadprog.progression import DiseaseCourseMixture, QuantileProgressionModel
 from skadprog.progression._base import Forecaster
 from skadprog.progression._course import view_of
 
-N_STEPS, LEVELS = 60, (np.arange(200) + 0.5) / 200
+N_STEPS = 60
+MOST_NAMED = 7  # one for each colour
+WIDEST_BAND = 0.5  # on average; bands wider than half the panel would hide the lines and each other
 
 
 @dataclass(eq=False, repr=False)
@@ -33,6 +35,8 @@ class AbnormalityDisplay(Display):
     Abnormal is beyond the 95th centile of health, in the direction of the disease. Health is the `reference`
     rows if they are given, and else the beginning of the model's course. A bare `QuantileProgressionModel`
     knows nothing before its earliest visits, so it needs `reference` to tell which marker moved first.
+
+    A band that would fill over half of the panel is left out, and the legend calls its marker "very unsure".
 
     Parameters
     ----------
@@ -103,7 +107,7 @@ class AbnormalityDisplay(Display):
         n_resamples : int, default=100
             Number of refits.
         **options
-            `ax` and `time_unit`, as in `plot`.
+            `ax`, `time_unit` and `event_name`, as in `plot`.
 
         Returns
         -------
@@ -112,52 +116,74 @@ class AbnormalityDisplay(Display):
         """
         estimator, X = last_step(estimator, X)
         model = inner(estimator, (DiseaseCourseMixture, Forecaster, QuantileProgressionModel))
-        ends, draws, labels = central(coverage), None, {}
+        ends = central(coverage)
         if (X is None) != (y is None) or (X is None and reference is not None):
             raise ValueError(
                 "For bands or a `reference`, give both X and `y`, the time from onset of each visit."
             )
+        baseline = "health"
+        clock: str | None = "onset"
+        draws = None
         if isinstance(model, DiseaseCourseMixture):
             if X is not None:
                 raise ValueError("A mixture has its own bands and healthy values. Leave out X and `y`.")
-            (first, last), best = model.progress_range_, view_of(model).moving_most()
-            progress = np.linspace(first, last, N_STEPS)
-            shares, *others = view_of(model).abnormal_shares(progress, covariates, subtype, drawn=True)
-            draws, labels = np.array(others), {"clock": "entry" if model.timed_ else None}
+            best = view_of(model).moving_most()
+            progress = np.linspace(*model.progress_range_, N_STEPS)
+            fitted_and_drawn = view_of(model).abnormal_shares(progress, covariates, subtype, drawn=True)
+            shares = fitted_and_drawn[0]
+            draws = fitted_and_drawn[1:]
+            clock = "entry" if model.timed_ else None
         else:
             curves = curves_of(model)
+            best = ranked(curves)
+            first, last = curves.progress_range_
             # Few visits lie in the outer tenths of the range.
-            (first, last), best = curves.progress_range_, ranked(curves)
             progress = first + (last - first) * np.linspace(0.1, 0.9, N_STEPS)
             if X is None and isinstance(model, Forecaster) and view_of(model).is_joint:
                 shares = view_of(model).abnormal_shares(progress, covariates, subtype)[0]
             else:
                 shares, draws = _of_curves(curves, X, y, reference, progress, covariates, n_resamples)
-                labels = {"baseline": "the earliest visits"} if reference is None else {}
+                if reference is None:
+                    baseline = "the earliest visits"
         names = choose(markers, best, best)
-        shares, *bands = (
-            pd.DataFrame(np.asarray(values), pd.Index(progress, name="progress"), model.markers_)[names]
-            for values in (shares, *(() if draws is None else np.quantile(draws, ends, axis=0)))
-        )
-        return cls(shares, names[:7] if markers is None else names, *bands, **labels).plot(**options)  # type: ignore[arg-type]
+        named = names[:MOST_NAMED] if markers is None else names
+
+        def table(values: ArrayLike) -> pd.DataFrame:
+            index = pd.Index(progress, name="progress")
+            return pd.DataFrame(np.asarray(values), index, model.markers_)[names]
+
+        lower, upper = (None, None) if draws is None else map(table, np.quantile(draws, ends, axis=0))
+        return cls(table(shares), named, lower, upper, baseline, clock).plot(**options)
 
     def _draw(self) -> None:
-        ax, percent, entries = self.ax_, 100 * self.shares, []
+        ax = self.ax_
+        percent = 100 * self.shares
         if self.clock == "onset":
             mark_onset(ax, percent.index)
-        for k, name in enumerate(percent[self.named].mean().sort_values(ascending=False).index):
-            style = line_style(k)
-            entries.append((name, ax.plot(percent[name], linewidth=2, **style)[0]))
-            if self.lower is not None and self.upper is not None:
-                ends = 100 * self.lower[name], 100 * self.upper[name]
-                ax.fill_between(percent.index, *ends, color=style["color"], alpha=0.15, linewidth=0)
-        if (rest := percent.drop(columns=self.named)).shape[1]:
+        entries = []
+        highest_first = percent[self.named].mean().sort_values(ascending=False).index
+        for k, name in enumerate(highest_first):
+            entries.append(self._draw_marker(name, line_style(k)))
+        rest = percent.drop(columns=self.named)
+        if rest.shape[1]:
             lines = ax.plot(rest.index, rest.to_numpy(), color=GREY, alpha=0.45, linewidth=0.7, zorder=1)
             entries.append((f"{len(lines)} more", lines[0]))
         ax.set_ylim(0, 102)
-        x = self._time("Time from onset") if self.clock == "onset" else self._stage(self.clock is not None)
+        x = self._time_from_event() if self.clock == "onset" else self._stage(self.clock is not None)
         label(ax, x, f"% abnormal, against {self.baseline}")
         legend(ax, entries, beside=True)
+
+    def _draw_marker(self, name: Any, style: dict) -> tuple[Any, Any]:
+        """Draw a line with its band, and return the legend's entry."""
+        (line,) = self.ax_.plot(100 * self.shares[name], linewidth=2, **style)
+        if self.lower is None or self.upper is None:
+            return name, line
+        lower = self.lower[name]
+        upper = self.upper[name]
+        if (upper - lower).mean() > WIDEST_BAND:
+            return f"{name} (very unsure)", line
+        self.ax_.fill_between(lower.index, 100 * lower, 100 * upper, color=style["color"], alpha=0.15, lw=0)
+        return name, line
 
 
 def _of_curves(
@@ -168,19 +194,22 @@ def _of_curves(
     progress: NDArray,
     covariates: Any,
     n: int,
-) -> tuple[pd.DataFrame, NDArray | None]:
+) -> tuple[NDArray, NDArray | None]:
     """The shares and, if there are visits, those of `n` resamples of patients and of the reference."""
     shares = partial(_shares, progress=progress, start=curves.progress_range_[0], covariates=covariates)
     if X is None:
-        return shares(curves, None), None
-    visits, healthy = check_visits(curves, X, reset=False), None
+        return shares(curves, None).to_numpy(), None
+    visits = check_visits(curves, X, reset=False)
+    healthy = None
     if reference is not None:
+        filled = curves._roles.drift.carry(visits)
+        healthy = filled.take(reference_rows(visits, None, None, reference))
         # One visit of each, so that those who came often count no more than others.
-        healthy = curves._roles.drift.carry(visits).take(reference_rows(visits, None, None, reference))
         healthy = healthy.take(healthy.first)
     resampled = partial(shares, healthy=healthy, rng=np.random.default_rng(0))
-    draws = _bootstrap(curves, visits, time_from_onset(visits, y, "y"), resampled, n, None, 0)[1]
-    return shares(curves, healthy), draws
+    since_onset = time_from_onset(visits, y, "y")
+    draws = _bootstrap(curves, visits, since_onset, resampled, n, None, 0)[1]
+    return shares(curves, healthy).to_numpy(), draws
 
 
 def _shares(
@@ -193,16 +222,17 @@ def _shares(
     rng: np.random.Generator | None = None,
 ) -> pd.DataFrame:
     """Health is placed among the quantiles at `start`, which allows for its covariates."""
-    m = len(curves.markers_)
-    values = curves.quantile(progress, LEVELS, covariates).to_numpy().reshape(len(progress), m, -1)
+    n_markers = len(curves.markers_)
+    values = curves.quantile(progress, EVERYONE, covariates).to_numpy().reshape(len(progress), n_markers, -1)
     # Means tell the direction also where the median never leaves a floor.
     rises = (values[-1] - values[0]).mean(axis=1) >= 0
     levels = np.where(rises, CENTILE, 1 - CENTILE)
     if healthy is not None:
         places = ndtr(curves.zscore(healthy, np.full(len(healthy), start)))
-        places = places if rng is None else places.sample(frac=1, replace=True, random_state=rng)
+        if rng is not None:
+            places = places.sample(frac=1, replace=True, random_state=rng)
         levels = np.where(rises, places.quantile(CENTILE), places.quantile(1 - CENTILE))
     limits = curves.quantile(start, np.nan_to_num(levels).clip(1e-9, 1 - 1e-9), covariates)
-    limits = limits.to_numpy().reshape(m, m).diagonal()[:, None]
+    limits = limits.to_numpy().reshape(n_markers, n_markers).diagonal()[:, None]
     shares = np.where(rises[:, None], values > limits, values < limits).mean(axis=2)
     return pd.DataFrame(np.where(np.isnan(levels), np.nan, shares))

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from skadprog._pipelines import last_step
 from skadprog._table.estimators import check_visits
@@ -85,36 +86,25 @@ class AgeingDisplay(Display):
         estimator, X = last_step(estimator, X)
         model = inner(estimator, (NormativeModel, NullModelResidualTransformer))
         visits = check_visits(model, one_subject(X, subject), reset=False)
-        named = [name for name in visits.columns if str(name).lower() == "age"]
-        age = (visits.find(model.age, "age") or named or visits.columns)[0]
-        roles = [model.covariates, model.by, getattr(model, "site", None)]
-        given = [name for role in roles for name in visits.find(role, "covariates") if name != age]
-        taken = {age, *given, *visits.find(model.passthrough, "passthrough")}
-        known = [name for name in visits.columns if name not in taken]
+        age, given, known = _roles(model, visits)
         scores = _transform(model, visits, known)
         names = choose(markers, known, scores.columns[scores.notna().any()][:3])
         complete = visits.data[[age, *given]].notna().all(axis=1).to_numpy()
         if not complete.any():
             raise ValueError(f"No visit of this subject has all of {[age, *given]}. Fill them in.")
 
-        rows, values = visits.data[complete], _by_age(visits, age, names)[complete]
-        others = (
-            None if reference is None else _by_age(check_visits(model, reference, reset=False), age, names)
-        )
-        span = getattr(model, "age_range_", [values.index.min() - 5, values.index.max() + 5])
-        span = [*span, *values.index, *([] if others is None else others.index.dropna())]
-        ages = np.linspace(min(span), max(span), N_STEPS)
+        rows = visits.data[complete]
+        values = _by_age(visits, age, names)[complete]
+        others = None
+        if reference is not None:
+            others = _by_age(check_visits(model, reference, reset=False), age, names)
+        ages = _ages_to_draw(model, values, others)
         if isinstance(model, NormativeModel):
             healthy = model.quantile(ages, FAN, rows[given].iloc[-1].to_dict())[names]
             expected = model.quantile(values.index, 0.5, rows[given])[names].droplevel("quantile", axis=1)
         else:
-            # The subject's level rests on their first visits, so the line is read off made-up later ones.
-            later = rows.iloc[[-1] * N_STEPS].copy()
-            later[known], later[age] = np.tile(rows[known].astype(float).bfill().iloc[0], (N_STEPS, 1)), ages
-            record = pd.concat([visits.data, later])
-            record.index = pd.MultiIndex.from_product([[0], range(len(record))])
-            line = later[names] - _transform(model, as_visits(record), known)[names].to_numpy()[-N_STEPS:]
-            healthy = line.set_axis(ages).set_axis(pd.MultiIndex.from_product([names, [0.5]]), axis=1)
+            line = _healthy_line(model, visits, rows, age, ages, known)[names]
+            healthy = line.set_axis(pd.MultiIndex.from_product([names, [0.5]]), axis=1)
             expected = values - scores.loc[complete, names].to_numpy()
         return cls(healthy, values, expected, others).plot(**options)
 
@@ -126,17 +116,50 @@ class AgeingDisplay(Display):
         for ax, (name, values) in zip(self.axes_, self.visits.items(), strict=True):
             if self.reference is not None:
                 cloud(ax, self.reference.index.to_numpy(), self.reference[name].to_numpy(), GREY)
-            if (healthy := self.healthy[name]).shape[1] > 1:
+            healthy = self.healthy[name]
+            if healthy.shape[1] > 1:
                 entries = fan(ax, healthy, "Healthy median")
             else:
-                entries = [("Healthy ageing", ax.plot(healthy[0.5], color=BLUE, linewidth=2)[0])]
-            stems = ax.vlines(
-                values.index, self.expected[name].to_numpy(), values.to_numpy(), color=RED, zorder=3
-            )
-            points = ax.plot(values.dropna(), "o-", color=INK, linewidth=1, markersize=5, zorder=4)[0]
+                (line,) = ax.plot(healthy[0.5], color=BLUE, linewidth=2)
+                entries = [("Healthy ageing", line)]
+            expected = self.expected[name].to_numpy()
+            stems = ax.vlines(values.index, expected, values.to_numpy(), color=RED, zorder=3)
+            (points,) = ax.plot(values.dropna(), "o-", color=INK, linewidth=1, markersize=5, zorder=4)
             label(ax, f"Age ({self._units.get('Age', 'years')})", self._marker(name))
             if ax is self.axes_[self._columns - 1]:
                 legend(ax, [*entries, ("Subject", points), ("Residual", stems)], beside=True)
+
+
+def _roles(model: Any, visits: Visits) -> tuple[Hashable, list[Hashable], list[Hashable]]:
+    """The column of age, the other columns that health depends on, and the markers."""
+    called_age = [name for name in visits.columns if str(name).lower() == "age"]
+    age = (visits.find(model.age, "age") or called_age or visits.columns)[0]
+    roles = [model.covariates, model.by, getattr(model, "site", None)]
+    given = [name for role in roles for name in visits.find(role, "covariates") if name != age]
+    taken = {age, *given, *visits.find(model.passthrough, "passthrough")}
+    return age, given, [name for name in visits.columns if name not in taken]
+
+
+def _ages_to_draw(model: Any, values: pd.DataFrame, others: pd.DataFrame | None) -> NDArray:
+    around_subject = [values.index.min() - 5, values.index.max() + 5]
+    ages = [*getattr(model, "age_range_", around_subject), *values.index]
+    if others is not None:
+        ages.extend(others.index.dropna())
+    return np.linspace(min(ages), max(ages), N_STEPS)
+
+
+def _healthy_line(
+    model: Any, visits: Visits, rows: pd.DataFrame, age: Hashable, ages: NDArray, markers: list[Hashable]
+) -> pd.DataFrame:
+    """The subject's level rests on their first visits, so the line is read off made-up later ones."""
+    first_values = rows[markers].astype(float).bfill().iloc[0]
+    later = rows.iloc[[-1] * len(ages)].copy()
+    later[markers] = np.tile(first_values, (len(ages), 1))
+    later[age] = ages
+    record = pd.concat([visits.data, later])
+    record.index = pd.MultiIndex.from_product([[0], range(len(record))])
+    residuals = _transform(model, as_visits(record), markers).to_numpy()[-len(ages) :]
+    return (later[markers] - residuals).set_axis(ages)
 
 
 def _by_age(visits: Visits, age: Hashable, names: list[Hashable]) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skadprog._arguments import check_choice
 from skadprog._extras import require
-from skadprog.plotting._base import AS_TYPED, MOST_PANELS, Display, label
+from skadprog.plotting._base import AS_TYPED, MOST_PANELS, Display, label, wrap
 
 # The axis that is cut, then those that run across and up the page.
 PLANES = {"sagittal": (0, 1, 2), "coronal": (1, 0, 2), "axial": (2, 0, 1)}
@@ -71,7 +71,7 @@ class AtlasDisplay(Display):
         position : float, default=None
             Where to cut, in the images' world coordinates (mm). By default the middle.
         **options
-            `ax` and `time_unit`, as in `plot`.
+            `ax`, `time_unit` and `event_name`, as in `plot`.
 
         Returns
         -------
@@ -86,13 +86,17 @@ class AtlasDisplay(Display):
             raise ValueError(f"`progress` has {len(points)} values. One figure takes at most {MOST_PANELS}.")
         image = require("nibabel", "atlas").as_closest_canonical(estimator.predict(points))
         cut, across, up = PLANES[plane]
-        origin, step, shape = image.affine[:3, 3], np.diag(image.affine)[:3], np.array(image.shape[:3])
-        low, high = origin - step / 2, origin + step * (shape - 0.5)
+        origin = image.affine[:3, 3]
+        step = np.diag(image.affine)[:3]
+        shape = np.array(image.shape[:3])
+        low = origin - step / 2
+        high = origin + step * (shape - 0.5)
         if position is not None and not low[cut] <= position < high[cut]:
             raise ValueError(f"`position` must lie from {low[cut]:g} to {high[cut]:g} mm; got {position!r}.")
         index = shape[cut] // 2 if position is None else int((position - low[cut]) / step[cut])
         slices = np.asarray(image.dataobj).take(index, axis=cut).T
-        return cls(slices, points, (low[across], high[across], low[up], high[up]), plane).plot(**options)
+        extent = (low[across], high[across], low[up], high[up])
+        return cls(slices, points, extent, plane).plot(**options)
 
     @property
     def _n_panels(self) -> int:
@@ -107,6 +111,8 @@ class AtlasDisplay(Display):
         darkest, brightest = np.quantile(self.slices, [0, 0.999])
         for k, (ax, image, point) in enumerate(zip(self.axes_, self.slices, self.progress, strict=True)):
             ax.imshow(image, cmap="gray", vmin=darkest, vmax=brightest, origin="lower", extent=self.extent)
-            when = f"{point + 0.0:+.3g} {self._time_unit or ''}".strip().replace("-", "−", 1)
-            ax.set_title(f"{when} from onset" if point else "Onset", fontsize="medium", **AS_TYPED)
+            length = float(f"{abs(point):.3g}")
+            side = "after" if point > 0 else "before"
+            title = f"{self._span(length)} {side} {self._event()}" if point else f"At {self._event()}"
+            ax.set_title(wrap(title, 26), fontsize="medium", **AS_TYPED)
             label(ax, f"{AXES[across]} (mm)", "" if k % self._columns else f"{AXES[up]} (mm)")

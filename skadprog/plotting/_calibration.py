@@ -20,14 +20,16 @@ from skadprog._table.estimators import check_visits
 from skadprog._table.grades import measured
 from skadprog._table.outcomes import onset_columns, outcome_columns, time_from_onset
 from skadprog._table.risks import check_people, risks_at
+from skadprog._table.visits import Visits
 from skadprog.metrics._staging import given_onset
-from skadprog.plotting._base import AS_TYPED, BLUE, GREY, Display, label, legend, line_style
+from skadprog.plotting._base import AS_TYPED, BLUE, GREY, Display, label, legend, line_style, symbol
 from skadprog.plotting._inputs import best_markers, choose, inner
 from skadprog.progression._base import Forecaster
 from skadprog.progression._course import CourseEstimator
 from skadprog.progression._positions import grades_in, positions
 
 LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
+STAGING = "Time from onset"  # the column of `predict_interval`
 
 
 @dataclass(eq=False, repr=False)
@@ -72,7 +74,7 @@ class IntervalCalibrationDisplay(Display):
         markers : name or list of names, default=None
             By default the best five.
         **options
-            `ax`, as in `plot`.
+            `ax` and `event_name`, as in `plot`.
 
         Returns
         -------
@@ -82,32 +84,23 @@ class IntervalCalibrationDisplay(Display):
         estimator, X = last_step(estimator, X)
         forecaster = inner(estimator, CourseEstimator if y is None else Forecaster)
         known = best_markers(forecaster)
-        visits, names = check_visits(forecaster, X, reset=False), choose(markers, known, known[:5])
-        lines: dict[Any, np.ndarray] = {}
-        if y is not None:
-            truth = time_from_onset(visits, y, "y")
-            if (rows := np.isin(visits.subject, visits.subject[~np.isnan(truth)])).any():
-                ends = given_onset(forecaster.predict_interval, visits.take(rows), LEVELS)
-                lines["Time from onset"] = _covered(truth[rows], ends[:, ::2], ends[:, 1::2])
-        if len(last := visits.last[visits.counts > 1]):
-            earlier = visits.take(np.setdiff1d(np.arange(len(visits)), visits.last))
-            forecast = forecaster.forecast(earlier, visits.index[last], np.append(1 - LEVELS, 1 + LEVELS) / 2)
-            for name, truth in zip(
-                names, measured(visits, names, grades_in(forecaster))[last].T, strict=True
-            ):
-                lines[name] = _covered(truth, *np.split(positions(forecast[name]).to_numpy(), 2, axis=1))
+        visits = check_visits(forecaster, X, reset=False)
+        names = choose(markers, known, known[:5])
+        lines = {} if y is None else _staging_coverage(forecaster, visits, y)
+        lines |= _forecast_coverage(forecaster, visits, names)
         coverage = pd.DataFrame(lines, pd.Index(LEVELS, name="coverage")).dropna(axis=1)
         if coverage.empty:
             raise ValueError("There is nothing to check. X needs repeated visits, or `y` a known onset.")
         return cls(coverage).plot(**options)
 
     def _draw(self) -> None:
-        ax, percent = self.ax_, 100 * self.coverage.set_axis(100 * self.coverage.index)
-        _diagonal(ax)
-        entries = [
-            (name, ax.plot(line, marker="os^vD"[k % 5], markersize=4, **line_style(k))[0])
-            for k, (name, line) in enumerate(percent.items())
-        ]
+        ax = self.ax_
+        promised = 100 * self.coverage.index
+        _diagonal(ax, 100)
+        entries = []
+        for k, (name, observed) in enumerate(self.coverage.items()):
+            (line,) = ax.plot(promised, 100 * observed, marker=symbol(k), markersize=4, **line_style(k))
+            entries.append((f"Time from {self._event()}" if name == STAGING else name, line))
         label(ax, "Promised coverage (%)", "Observed coverage (%)")
         legend(ax, entries, beside=True)
 
@@ -173,7 +166,7 @@ class RiskCalibrationDisplay(Display):
         n_bins : int, default=5
             Groups by risk, even in its square root: narrow among the many at low risk.
         **options
-            `ax` and `time_unit`, as in `plot`.
+            `ax`, `time_unit` and `event_name`, as in `plot`.
 
         Returns
         -------
@@ -181,7 +174,8 @@ class RiskCalibrationDisplay(Display):
             It keeps the numbers and the figure.
         """
         if converted is None and outcome_columns(y, "y") is None and onset_columns(y) is None:
-            y, converted = None, y
+            converted = y
+            y = None
         judged = Judged.from_estimator(estimator, X, y, horizon, converted, event).first_visits()
         (risk,) = judged.risks.values()
         return cls.from_predictions(
@@ -223,7 +217,8 @@ class RiskCalibrationDisplay(Display):
         spans = horizons(horizon, "horizon")
         check_people({"risk": risk, "time": time, "onset": onset})
         risk = risks_at(risk, spans, "`risk`")
-        ended, duration = np.asarray(onset, dtype=float), as_number(time)
+        ended = np.asarray(onset, dtype=float)
+        duration = as_number(time)
         if duration.ndim != 1 or ended.ndim != 1:
             raise ValueError("`time` and `onset` must be one column each: an outcome's duration and event.")
         check_consistent_length(risk, duration, ended)
@@ -261,23 +256,44 @@ class RiskCalibrationDisplay(Display):
         for ax, (horizon, slope, brier) in zip(self.axes_, panels, strict=True):
             bins = self.bins.loc[horizon] if self.bins.index.nlevels > 1 else self.bins
             percent = 100 * bins
-            _diagonal(ax)
+            highest = percent[["predicted", "upper"]].max(axis=None)
+            _diagonal(ax, np.fmin(1.1 * highest, 100))  # or small risks would lie in one corner
             ax.vlines(percent["predicted"], percent["lower"], percent["upper"], color=BLUE, linewidth=1)
             ax.plot(percent["predicted"], percent["observed"], "o-", color=BLUE)
-            title = f"{event_within(self.event, horizon, self._time_unit)}, n = {bins['n'].sum():,}"
+            title = [self._risk_title(self.event, horizon), f"n = {bins['n'].sum():,}"]
             scores = {"Slope {:.2f}": slope, "Brier score {:.3f}": brier}
-            figures = ", ".join(text.format(value) for text, value in scores.items() if np.isfinite(value))
-            ax.set_title(f"{title}\n{figures}".strip(), fontsize="medium", **AS_TYPED)
+            title.append(
+                ", ".join(text.format(value) for text, value in scores.items() if np.isfinite(value))
+            )
+            ax.set_title("\n".join(title).strip(), fontsize="medium", **AS_TYPED)
             label(ax, "Predicted risk (%)", "Observed, with 95% interval (%)")
 
 
-def event_within(event: int, horizon: float, time_unit: str | None) -> str:
-    """What a risk is about, for a title."""
-    what = "Onset" if event == 1 else f"Event {event}"
-    unit = time_unit or "units of time"
-    if horizon == 1 and unit in ("years", "months", "weeks", "days"):
-        unit = unit.removesuffix("s")
-    return f"{what} within {horizon:g} {unit}"
+def _staging_coverage(forecaster: Any, visits: Visits, y: Any) -> dict[Any, np.ndarray]:
+    """Among the people whose onset was seen."""
+    truth = time_from_onset(visits, y, "y")
+    converters = visits.subject[~np.isnan(truth)]
+    rows = np.isin(visits.subject, converters)
+    if not rows.any():
+        return {}
+    ends = given_onset(forecaster.predict_interval, visits.take(rows), LEVELS)
+    return {STAGING: _covered(truth[rows], ends[:, ::2], ends[:, 1::2])}
+
+
+def _forecast_coverage(forecaster: CourseEstimator, visits: Visits, names: list) -> dict[Any, np.ndarray]:
+    """Of each subject's last visit, forecast from their earlier ones."""
+    last = visits.last[visits.counts > 1]
+    if not len(last):
+        return {}
+    earlier = visits.take(np.setdiff1d(np.arange(len(visits)), visits.last))
+    quantiles = np.append(1 - LEVELS, 1 + LEVELS) / 2
+    forecast = forecaster.forecast(earlier, visits.index[last], quantiles)
+    truths = measured(visits, names, grades_in(forecaster))[last]
+    lines = {}
+    for name, truth in zip(names, truths.T, strict=True):
+        lower, upper = np.split(positions(forecast[name]).to_numpy(), 2, axis=1)
+        lines[name] = _covered(truth, lower, upper)
+    return lines
 
 
 def _bins(
@@ -300,6 +316,7 @@ def _covered(truth: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndar
     return inside.sum(axis=0) / (np.count_nonzero(~np.isnan(truth)) or np.nan)
 
 
-def _diagonal(ax: Any) -> None:
-    ax.plot([0, 100], [0, 100], color=GREY, linewidth=0.8)
-    ax.set(xlim=(-3, 103), ylim=(-3, 103))
+def _diagonal(ax: Any, top: float) -> None:
+    ax.plot([0, top], [0, top], color=GREY, linewidth=0.8)
+    limits = (-0.03 * top, 1.03 * top)
+    ax.set(xlim=limits, ylim=limits)

@@ -1,5 +1,6 @@
 """The population's course: quantile fans, and the ranking of markers."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from skadprog._table.outcomes import time_from_onset
 from skadprog.plotting._base import (
     AS_TYPED,
     BLUE,
+    EVERYONE,
     FAN,
     Display,
     cloud,
@@ -22,6 +24,7 @@ from skadprog.plotting._base import (
     legend,
     mark_onset,
     name_grades,
+    probability_axis,
     wrap,
 )
 from skadprog.plotting._inputs import choose, curves_of, inner, ranked
@@ -30,6 +33,7 @@ from skadprog.progression._base import Forecaster
 from skadprog.progression._positions import grades_in
 
 N_STEPS = 80
+NAME_WIDTH = 48  # letters in a line of a bar's name
 
 
 @dataclass(eq=False, repr=False)
@@ -44,6 +48,8 @@ class QuantileFanDisplay(Display):
         Measurements, indexed by progress.
     grades : dict, default={}
         The labels of each graded marker, whose values are their positions.
+    chances : DataFrame, default=None
+        Over the same progress, the probability of yes for each yes/no marker. It is drawn in place of a fan.
 
     Examples
     --------
@@ -59,6 +65,7 @@ class QuantileFanDisplay(Display):
     quantiles: pd.DataFrame
     data: pd.DataFrame | None = None
     grades: dict = field(default_factory=dict)
+    chances: pd.DataFrame | None = None
 
     @classmethod
     def from_estimator(
@@ -84,7 +91,7 @@ class QuantileFanDisplay(Display):
         covariates : dict, default=None
             For whom the fan is drawn; by default the training mean.
         **options
-            `ax`, `time_unit` and `units`, as in `plot`.
+            `ax`, `time_unit`, `units` and `event_name`, as in `plot`.
 
         Returns
         -------
@@ -92,36 +99,49 @@ class QuantileFanDisplay(Display):
             It keeps the numbers and the figure.
         """
         estimator, X = last_step(estimator, X)
-        curves, data = curves_of(estimator), None
-        names = choose(markers, ranked(curves), ranked(curves)[:6])
+        curves = curves_of(estimator)
+        grades = grades_in(curves)
+        best = ranked(curves)
+        names = choose(markers, best, best[:6])
         if (X is None) != (y is None):
             raise ValueError("To show the data, give both X and `y`, the time from onset of each visit.")
+        data = None
         if X is not None:
             visits = check_visits(curves, X, reset=False)
-            data = pd.DataFrame(
-                measured(visits, names, grades_in(curves)), time_from_onset(visits, y, "y"), names
-            )
+            since_onset = time_from_onset(visits, y, "y")
+            data = pd.DataFrame(measured(visits, names, grades), since_onset, names)
             data = data[data.index.notna()]
         first, last = curves.progress_range_
         model = inner(estimator, (Forecaster, QuantileProgressionModel))
         quantile = model.curves if isinstance(model, Forecaster) else model.quantile
-        quantiles = quantile(np.linspace(first, last, N_STEPS), FAN, covariates)
-        return cls(quantiles[names], data, grades_in(curves)).plot(**options)
+        progress = np.linspace(first, last, N_STEPS)
+        quantiles = quantile(progress, FAN, covariates)[names]
+        chances = pd.DataFrame(index=quantiles.index)
+        if yes_no := [name for name in names if len(grades.get(name, ())) == 2]:
+            is_yes = quantile(progress, EVERYONE, covariates) > 0.5
+            for name in yes_no:
+                chances[name] = is_yes[name].mean(axis=1)
+        return cls(quantiles, data, grades, chances).plot(**options)
 
     @property
     def _n_panels(self) -> int:
         return len(self.quantiles.columns.unique(0))
 
     def _draw(self) -> None:
+        entries: dict[str, Any] = {}
         for ax, name in zip(self.axes_, self.quantiles.columns.unique(0), strict=True):
             mark_onset(ax, self.quantiles.index)
-            entries = fan(ax, self.quantiles[name])
+            label(ax, self._time_from_event(), self._marker(name))
+            if self.chances is not None and name in self.chances:
+                ax.plot(self.chances[name], color=BLUE, linewidth=2, zorder=3)
+                probability_axis(ax, name, self.grades[name][1])
+            else:
+                entries.update(fan(ax, self.quantiles[name]))
+                name_grades(ax, self.grades.get(name))
             if self.data is not None:
                 cloud(ax, self.data.index.to_numpy(), self.data[name].to_numpy())
-            label(ax, self._time("Time from onset"), self._marker(name))
-            name_grades(ax, self.grades.get(name))
-            if ax is self.ax_:
-                legend(ax, entries)
+        if entries:
+            legend(self.ax_, list(entries.items()))
 
 
 @dataclass(eq=False, repr=False)
@@ -170,13 +190,16 @@ class MarkerRankingDisplay(Display):
     @property
     def _panel_size(self) -> tuple[float, float]:  # type: ignore[override]
         longest = max(len(str(name)) for name in self.discriminability.index)
-        return 3.6 + 0.08 * min(longest, 48), 0.5 + 0.22 * len(self.discriminability) * -(-longest // 48)
+        n_lines = len(self.discriminability) * math.ceil(longest / NAME_WIDTH)
+        width = 3.6 + 0.08 * min(longest, NAME_WIDTH)
+        height = 0.5 + 0.22 * n_lines
+        return width, height
 
     def _draw(self) -> None:
-        ax, places = self.ax_, -np.arange(len(self.discriminability))
-        ax.bar_label(
-            ax.barh(places, self.discriminability, color=BLUE), fmt="%.2f", padding=3, fontsize="small"
-        )
-        ax.set_yticks(places, [wrap(name, 48) for name in self.discriminability.index], **AS_TYPED)
+        ax = self.ax_
+        places = -np.arange(len(self.discriminability))
+        bars = ax.barh(places, self.discriminability, color=BLUE)
+        ax.bar_label(bars, fmt="%.2f", padding=3, fontsize="small")
+        ax.set_yticks(places, [wrap(name, NAME_WIDTH) for name in self.discriminability.index], **AS_TYPED)
         ax.set(xlim=(0, 1.1), xticks=np.linspace(0, 1, 6), ylim=(places[-1] - 0.7, 0.7))
         label(ax, "Discriminability (0 to 1)", "Marker")

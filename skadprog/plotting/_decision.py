@@ -13,7 +13,6 @@ from skadprog._arguments import check_probabilities
 from skadprog._numerics.validation import net_benefit
 from skadprog._risks.judged import Judged
 from skadprog.plotting._base import AS_TYPED, GREY, INK, Display, label, legend, line_style
-from skadprog.plotting._calibration import event_within
 
 ALL = "Treat all"
 NONE = "Treat none"
@@ -105,7 +104,7 @@ class DecisionCurveDisplay(Display):
             The risks from which one would treat, between 0 and 1. By default, up to the 95th centile of the
             risks.
         **options
-            `ax` and `time_unit`, as in `plot`.
+            `ax`, `time_unit` and `event_name`, as in `plot`.
 
         Returns
         -------
@@ -131,7 +130,7 @@ class DecisionCurveDisplay(Display):
             # Treating all falls without limit, and would flatten the rest.
             top = 100 * table.max(axis=None) or 1
             ax.set_ylim(-0.2 * top, 1.1 * top)
-            ax.set_title(event_within(self.event, horizon, self._time_unit), fontsize="medium", **AS_TYPED)
+            ax.set_title(self._risk_title(self.event, horizon), fontsize="medium", **AS_TYPED)
             label(ax, "Risk threshold (%)", "Net benefit (events per 100)")
         legend(self.axes_[-1], entries, beside=True)
 
@@ -170,4 +169,5 @@ def _usual_thresholds(risks: list[NDArray]) -> NDArray:
     """Whole percentages, or tenths of them for a rare event. Above the last, too few are treated to tell."""
     top = np.quantile(risks, 0.95, axis=1).max()
     parts = 100 if top > 0.1 else 1000
-    return np.arange(1, np.clip(int(top * parts), 2, parts - 1) + 1) / parts
+    last = np.clip(int(top * parts), 2, parts - 1)
+    return np.arange(1, last + 1) / parts

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from skadprog.plotting._base import AS_TYPED, BLUE, GREY, Display, label, wrap
+from skadprog.plotting._base import AS_TYPED, BLUE, GREY, GUIDE, Display, label, wrap
 from skadprog.plotting._inputs import inner
 from skadprog.progression._course import CourseEstimator
 
@@ -42,7 +42,8 @@ class CovariateEffectsDisplay(Display):
     coverage: float = 0.95
 
     def __post_init__(self) -> None:
-        if absent := [name + end for name in self._effects for end in ENDS if name + end not in self.summary]:
+        needed = [name + end for name in self._effects for end in ENDS]
+        if absent := [column for column in needed if column not in self.summary]:
             raise ValueError(f"The summary lacks the columns {absent}. Give what `summary()` returns.")
         if self.summary.empty:
             raise ValueError("There is nothing to draw: the model has no `covariates`.")
@@ -58,7 +59,7 @@ class CovariateEffectsDisplay(Display):
         coverage : float, default=0.95
             Of the intervals.
         **options
-            `ax` and `time_unit`, as in `plot`.
+            `ax`, `time_unit` and `event_name`, as in `plot`.
 
         Returns
         -------
@@ -82,14 +83,13 @@ class CovariateEffectsDisplay(Display):
     def _draw(self) -> None:
         places = -np.arange(len(self.summary))
         titles = {
-            "onset": self._time("Onset sooner by"),
+            "onset": self._time(f"How much sooner {self._event()} comes"),
             "rate": f"Rate (ratio; bars are {100 * self.coverage:g}% intervals)",
         }
         for ax, effect in zip(self.axes_, self._effects, strict=True):
             first = ax is self.axes_[0]
-            _draw_effect(
-                ax, places, self.summary[[effect + end for end in ENDS]].to_numpy().T, NO_EFFECT[effect]
-            )
+            figures = self.summary[[effect + end for end in ENDS]].to_numpy().T
+            _draw_effect(ax, places, figures, NO_EFFECT[effect])
             names = [wrap(name) if first else "" for name in self.summary.index]
             ax.set_yticks(places, names, **AS_TYPED)
             label(ax, titles[effect], "Per unit of" if first else "")
@@ -97,18 +97,18 @@ class CovariateEffectsDisplay(Display):
 
 def _draw_effect(ax: Any, places: NDArray, figures: NDArray, no_effect: float) -> None:
     """An open interval runs to the edge of the panel."""
-    values, *ends = figures
-    shown = np.append(figures[:, ~np.isnan(values)], no_effect)
+    values, lower, upper = figures
+    known = ~np.isnan(values)
+    shown = np.append(figures[:, known], no_effect)
     shown = shown[np.isfinite(shown)]
     margin = 0.08 * (np.ptp(shown) or 1)
-    limits = shown.min() - margin, shown.max() + margin
-    ax.axvline(no_effect, color=GREY, linewidth=0.8, linestyle=":")
-    known = ~np.isnan(values)
-    ax.hlines(places[known], *np.clip(ends, *limits)[:, known], color=BLUE)
+    left = shown.min() - margin
+    right = shown.max() + margin
+    ax.axvline(no_effect, **GUIDE)
+    ax.hlines(places[known], lower[known].clip(left, right), upper[known].clip(left, right), color=BLUE)
     ax.plot(values, places, "o", color=BLUE)
+    middle = (left + right) / 2
     for place in places[~known]:
-        ax.text(
-            np.mean(limits), place, "not known", color=GREY, ha="center", va="center", backgroundcolor="w"
-        )
-    ax.set_xlim(limits)
+        ax.text(middle, place, "not known", color=GREY, ha="center", va="center", backgroundcolor="w")
+    ax.set_xlim(left, right)
     ax.set_ylim(places[-1] - 0.6, 0.6)

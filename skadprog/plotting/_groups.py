@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from skadprog._pipelines import last_step
 from skadprog._table.visits import as_visits
-from skadprog.plotting._base import AS_TYPED, COLOURS, GREY, INK, Display, cloud, label, wrap
+from skadprog.plotting._base import AS_TYPED, COLOURS, GUIDE, INK, Display, cloud, label, wrap
 from skadprog.plotting._inputs import stager_of
 
 MOST_GROUPS = 30
@@ -54,7 +54,8 @@ class ProgressByGroupDisplay(Display):
             It keeps the numbers and the figure.
         """
         estimator, X = last_step(estimator, X)
-        return cls.from_predictions(np.asarray(stager_of(estimator).transform(X))[:, 0], groups, **options)
+        progress = np.asarray(stager_of(estimator).transform(X))[:, 0]
+        return cls.from_predictions(progress, groups, **options)
 
     @classmethod
     def from_predictions(cls, progress: ArrayLike, groups: ArrayLike, **options: Any) -> Self:
@@ -86,12 +87,14 @@ class ProgressByGroupDisplay(Display):
         return 5.0, 0.6 + 0.6 * len(self.progress)
 
     def _draw(self) -> None:
-        ax, rng = self.ax_, np.random.default_rng(0)
-        ax.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
+        ax = self.ax_
+        rng = np.random.default_rng(0)
+        ax.axvline(0, **GUIDE)
         for k, values in enumerate(self.progress.values()):
-            cloud(ax, values, -k + rng.uniform(-0.32, 0.32, len(values)), COLOURS[k % len(COLOURS)])
-            ends = np.quantile(values, [0.05, 0.95, 0.25, 0.75]).reshape(2, 2).T
-            ax.hlines([-k, -k], *ends, color=INK, linewidth=[1.2, 6])
+            jitter = rng.uniform(-0.32, 0.32, len(values))
+            cloud(ax, values, -k + jitter, COLOURS[k % len(COLOURS)])
+            ax.hlines(-k, *np.quantile(values, [0.05, 0.95]), color=INK, linewidth=1.2)
+            ax.hlines(-k, *np.quantile(values, [0.25, 0.75]), color=INK, linewidth=6)
             ax.plot(np.median(values), -k, "o", color=INK, markerfacecolor="white", markersize=7)
         names = [f"{wrap(name)}\nn = {len(values):,}" for name, values in self.progress.items()]
         ax.set_yticks(-np.arange(len(names)), names, **AS_TYPED)

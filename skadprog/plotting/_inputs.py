@@ -18,11 +18,14 @@ from skadprog.progression._course import CourseEstimator, view_of
 def inner(estimator: Any, kind: Any) -> Any:
     """The fitted estimator of this kind: `estimator` itself, or the one that it holds or ends with."""
     check_is_fitted(estimator)
-    found = last = last_step(estimator)[0]
+    last = last_step(estimator)[0]
+    found = last
     for attribute in ("stager_", "model_"):
-        found = found if isinstance(found, kind) else getattr(found, attribute, found)
+        if not isinstance(found, kind):
+            found = getattr(found, attribute, found)
     if not isinstance(found, kind):
-        names = " or ".join(each.__name__ for each in (kind if isinstance(kind, tuple) else [kind]))
+        kinds = kind if isinstance(kind, tuple) else [kind]
+        names = " or ".join(each.__name__ for each in kinds)
         raise ValueError(
             f"This display needs a fitted {names}; got a {type(last).__name__}. If a pipeline has it as an "
             "earlier step, cut the pipeline after it, as in pipeline[:-1]."

@@ -78,7 +78,7 @@ class StageDisplay(Display):
         events : bool or dict, default=False
             As in `forecast_proba`. A dict also names them by their codes, as in ``{1: "dead"}``.
         **options
-            `ax`, `time_unit` and `units`, as in `plot`.
+            `ax`, `time_unit`, `units` and `event_name`, as in `plot`.
 
         Returns
         -------
@@ -111,7 +111,7 @@ class StageDisplay(Display):
         events : list, default=()
             The columns that are events.
         **options
-            `ax`, `time_unit` and `units`, as in `plot`.
+            `ax`, `time_unit`, `units` and `event_name`, as in `plot`.
 
         Returns
         -------
@@ -132,7 +132,8 @@ class StageDisplay(Display):
         return pd.Series(areas, self.chances.columns, name="time spent")
 
     def _draw(self) -> None:
-        ax, chances = self.ax_, self.chances
+        ax = self.ax_
+        chances = self.chances
         maps = require("matplotlib", "plot").colormaps
         is_event = np.array([name in self.events for name in chances.columns])
         colours = np.empty((len(is_event), 4))
@@ -140,6 +141,8 @@ class StageDisplay(Display):
         colours[is_event] = maps["Greys"](np.linspace(0.85, 0.4, is_event.sum()))
         bands = ax.stackplot(chances.index, chances.to_numpy().T, colors=colours, edgecolor="white", lw=0.6)
         names = [_band_name(name, self._marker(chances.columns.name)) for name in chances.columns]
+        if self._event_name:
+            names = [self._event_name if name == "event 1" else name for name in names]
         legend(ax, list(zip(names, bands, strict=True))[::-1], beside=True)
         label(ax, self._time("Time from last visit"), "Probability")
         ax.set(xlim=chances.index[[0, -1]], ylim=(0, 1))
@@ -158,6 +161,6 @@ def _band_name(band: Any, marker: str) -> Any:
         return band
     if np.isinf(band.left):
         return f"{marker} < {band.right:g}"
-    return (
-        f"{marker} ≥ {band.left:g}" if np.isinf(band.right) else f"{band.left:g} ≤ {marker} < {band.right:g}"
-    )
+    if np.isinf(band.right):
+        return f"{marker} ≥ {band.left:g}"
+    return f"{band.left:g} ≤ {marker} < {band.right:g}"

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from skadprog.plotting._base import AS_TYPED, GREY, Display, label, legend, line_style, wrap
+from skadprog.plotting._base import AS_TYPED, GUIDE, Display, label, legend, line_style, wrap
 from skadprog.plotting._inputs import choose, inner
 from skadprog.progression._base import Forecaster
 from skadprog.progression._course import CourseEstimator, view_of
@@ -65,7 +65,7 @@ class SubtypeDisplay(Display):
         coverage : float, default=0.9
             Of the intervals.
         **options
-            `ax` and `time_unit`, as in `plot`.
+            `ax`, `time_unit` and `event_name`, as in `plot`.
 
         Returns
         -------
@@ -76,16 +76,17 @@ class SubtypeDisplay(Display):
         view = view_of(model)
         if not view.is_joint:
             raise ValueError('This display needs a stager with method="joint".')
-        best, ordering = view.moving_most(), model.ordering(coverage)
-        names, (first, last) = choose(markers, best, best[:10]), view.progress_range
+        best = view.moving_most()
+        names = choose(markers, best, best[:10])
+        first, last = view.progress_range
+        ordering = model.ordering(coverage)
         ordering = ordering[ordering.index.isin(names, level="marker")]
         progress = np.linspace(min(first, ordering["lower"].min()), last, 80)
         moved = view.departures(progress)
         keys = pd.MultiIndex.from_product([range(len(moved)), progress], names=["subtype", "progress"])
         curves = pd.DataFrame(moved.reshape(len(keys), -1), keys, model.markers_)[names]
-        return cls(ordering, curves, model.weights_, view.timed, isinstance(model, Forecaster)).plot(
-            **options
-        )
+        from_onset = isinstance(model, Forecaster)
+        return cls(ordering, curves, model.weights_, view.timed, from_onset).plot(**options)
 
     @property
     def _n_panels(self) -> int:
@@ -97,17 +98,19 @@ class SubtypeDisplay(Display):
 
     @property
     def _panel_size(self) -> tuple[float, float]:  # type: ignore[override]
-        return 3.8 + 1.4 / len(self.weights), max(2.8, 0.9 + 0.2 * self.curves.shape[1])
+        width = 3.8 + 1.4 / len(self.weights)  # the columns share the room for the legend
+        height = max(2.8, 0.9 + 0.2 * self.curves.shape[1])
+        return width, height
 
     def _draw(self) -> None:
         styles = {name: line_style(k) for k, name in enumerate(self.curves)}
-        clock = self._time("Time from onset") if self.from_onset else self._stage(self.timed)
+        clock = self._time_from_event() if self.from_onset else self._stage(self.timed)
         for subtype, (above, below) in enumerate(self.axes_.reshape(2, -1).T):
             curves = self.curves.loc[subtype]
             first, last = curves.index[[0, -1]]
             self._order(above, self.ordering.loc[subtype], styles, last)
             above.set_title(f"Subtype {subtype}: {self.weights[subtype]:.0%} of patients", fontsize="medium")
-            below.axhline(1, color=GREY, linewidth=0.8, linestyle=":")
+            below.axhline(1, **GUIDE)
             entries = [(name, below.plot(curves[name], **style)[0]) for name, style in styles.items()]
             below.set_ylim(0, 1.05 * max(self.curves.max(axis=None), 1))
             for ax, meaning in (above, "Turns abnormal"), (below, "Change from health (SD)"):
@@ -121,12 +124,9 @@ class SubtypeDisplay(Display):
         for place, name, (at, lower, upper) in zip(places, turns.index, turns.to_numpy(), strict=True):
             colour = styles[name]["color"]
             ax.hlines(place, min(lower, last), min(upper, last), color=colour, linewidth=2, alpha=0.5)
-            ax.plot(
-                min(at, last),
-                place,
-                "o" if at <= last else ">",
-                color=colour,
-                mfc=colour if at <= last else "w",
-            )
+            if at <= last:
+                ax.plot(at, place, "o", color=colour)
+            else:
+                ax.plot(last, place, ">", color=colour, markerfacecolor="white")
         ax.set_yticks(places, [wrap(name) for name in turns.index], fontsize="small", **AS_TYPED)
         ax.set_ylim(places[-1] - 0.6, 0.6)

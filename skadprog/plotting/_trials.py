@@ -8,11 +8,24 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from skadprog.plotting._base import AS_TYPED, BLUE, GREY, INK, Display, label, legend, line_style, wrap
+from skadprog.plotting._base import (
+    AS_TYPED,
+    BLUE,
+    GUIDE,
+    INK,
+    Display,
+    label,
+    legend,
+    line_style,
+    symbol,
+    wrap,
+)
 from skadprog.trials import enrichment
 from skadprog.trials._effect import Trial
 from skadprog.trials._inputs import Marker, name_of
 from skadprog.trials._planning import SHARES
+
+LABEL_SIZE = (0.14, 0.06)  # the width and height of a point's label, as shares of the panel
 
 
 @dataclass(eq=False, repr=False)
@@ -71,19 +84,18 @@ class EnrichmentDisplay(Display):
         return cls(plans, marker).plot(**options)
 
     def _draw(self) -> None:
-        ax, points = self.ax_, self.plans.sort_index(ascending=False)[["screen", "treat"]]
+        ax = self.ax_
+        points = self.plans.sort_index(ascending=False)[["screen", "treat"]]
         ax.plot(*points.to_numpy().T, "o-", color=BLUE, markersize=5)
         ax.set(xlim=(0, 1.15 * points["screen"].max()), ylim=(0, 1.12 * points["treat"].max()))
-        named = np.full(2, np.inf)
+        last_labelled = np.full(2, np.inf)
         for share, point in zip(points.index, points.to_numpy(), strict=True):
-            if (np.abs(point - named) / points.max() > [0.14, 0.06]).any():  # or the labels would overlap
+            distance = np.abs(point - last_labelled) / points.max().to_numpy()
+            if (distance > LABEL_SIZE).any():
                 ax.annotate(f"{share:.0%}", point, (5, 4), textcoords="offset points", fontsize="small")
-                named = point
-        ax.set_title(
-            f"{wrap(name_of(self.marker), 48)}\nby the share of candidates enrolled",
-            fontsize="medium",
-            **AS_TYPED,
-        )
+                last_labelled = point
+        title = f"{wrap(name_of(self.marker), 48)}\nby the share of candidates enrolled"
+        ax.set_title(title, fontsize="medium", **AS_TYPED)
         label(ax, "Number to screen (per arm)", "Number to treat (per arm)")
 
 
@@ -157,33 +169,46 @@ class TreatmentEffectDisplay(Display):
         return cls(trial.changes(coverage), effects, marker, trial.duration, coverage).plot(**options)
 
     def _draw(self) -> None:
-        ax, entries = self.ax_, []
-        ax.axhline(0, color=GREY, linewidth=0.8, linestyle=":")
+        ax = self.ax_
+        ax.axhline(0, **GUIDE)
+        entries = []
         for k, (arm, path) in enumerate(self.changes.groupby(level=0, sort=False)):
-            path, style = path.droplevel(0), line_style(k - 1) if k else {"color": INK}
-            style["linestyle"] = line_style(k)["linestyle"]
-            ends = path["change_lower"], path["change_upper"]
-            ax.fill_between(path.index, *ends, color=style["color"], alpha=0.13, linewidth=0)
-            (line,) = ax.plot(path["change"], marker="os^vD"[k % 5], markersize=4, **style)
-            entries.append((f"{arm}\n{self._result(arm)}" if k else arm, line))
-            if k and 0 < (saved := self.effects.loc[arm, "time_saved"]) <= self.duration:
-                level = np.interp(self.duration, path.index, path["change"])
-                arrow = {"arrowstyle": "<->", "color": style["color"], "shrinkA": 0, "shrinkB": 0}
-                ax.annotate("", (self.duration, level), (self.duration - saved, level), arrowprops=arrow)
-        label(
-            ax, self._time("Time from randomisation"), f"Mean change in {self._marker(name_of(self.marker))}"
-        )
+            is_control = k == 0
+            path = path.droplevel(0)
+            colour = INK if is_control else line_style(k - 1)["color"]
+            style = line_style(k) | {"color": colour}
+            ax.fill_between(
+                path.index, path["change_lower"], path["change_upper"], color=colour, alpha=0.13, lw=0
+            )
+            (line,) = ax.plot(path["change"], marker=symbol(k), markersize=4, **style)
+            if is_control:
+                entries.append((arm, line))
+            else:
+                entries.append((f"{arm}\n{self._result(arm)}", line))
+                self._draw_time_saved(arm, path["change"], colour)
+        endpoint = self._marker(name_of(self.marker))
+        label(ax, self._time("Time from randomisation"), f"Mean change in {endpoint}")
         legend(ax, entries, beside=True)
         ax.get_legend().set_title(f"With {100 * self.coverage:g}% intervals", {"size": "small"})
         ax.get_legend().set_alignment("left")
 
+    def _draw_time_saved(self, arm: Hashable, change: pd.Series, colour: str) -> None:
+        saved = self.effects.loc[arm, "time_saved"]
+        if 0 < saved <= self.duration:
+            level = np.interp(self.duration, change.index, change)
+            arrow = {"arrowstyle": "<->", "color": colour, "shrinkA": 0, "shrinkB": 0}
+            self.ax_.annotate("", (self.duration, level), (self.duration - saved, level), arrowprops=arrow)
+
     def _result(self, arm: Hashable) -> str:
         effect = self.effects.loc[arm]
-        lines = ["p < 0.001" if effect["p"] < 0.001 else f"p = {effect['p']:.2g}"]
-        for kind, text in (
-            ("slowing", "{:.0%} slower ({:.0%} to {:.0%})"),
-            ("time_saved", "Time saved {:.2f} ({:.2f} to {:.2f})"),
-        ):
-            if np.isfinite(ends := effect[[kind, f"{kind}_lower", f"{kind}_upper"]]).all():
-                lines.insert(-1, text.format(*ends).replace("-", "−"))
+        lines = []
+        slowing = effect[["slowing", "slowing_lower", "slowing_upper"]]
+        if np.isfinite(slowing).all():
+            lines.append("{:.0%} slower ({:.0%} to {:.0%})".format(*slowing).replace("-", "−"))
+        saved = effect[["time_saved", "time_saved_lower", "time_saved_upper"]]
+        if np.isfinite(saved).all():
+            estimate, lower, upper = (f"{value:.2f}".replace("-", "−") for value in saved)
+            amount = f"{estimate} {self._time_unit} saved" if self._time_unit else f"Time saved {estimate}"
+            lines.append(f"{amount} ({lower} to {upper})")
+        lines.append("p < 0.001" if effect["p"] < 0.001 else f"p = {effect['p']:.2g}")
         return "\n".join(lines)

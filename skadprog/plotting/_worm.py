@@ -13,7 +13,7 @@ from skadprog._table.estimators import check_visits
 from skadprog._table.outcomes import time_from_onset
 from skadprog._table.visits import Visits, as_visits
 from skadprog.normative import NormativeModel
-from skadprog.plotting._base import AS_TYPED, BLUE, GREY, Display, label, legend, wrap
+from skadprog.plotting._base import AS_TYPED, BLUE, GREY, MOST_VECTOR_POINTS, Display, label, legend, wrap
 from skadprog.plotting._inputs import choose, inner
 from skadprog.progression import QuantileProgressionModel
 from skadprog.progression._base import Forecaster
@@ -75,15 +75,18 @@ class WormDisplay(Display):
             raise ValueError(
                 "Progression curves need `y`, the time from onset. Norms take X alone: healthy rows."
             )
-        visits, rng = check_visits(model, X, reset=False), np.random.default_rng(SEED)
+        visits = check_visits(model, X, reset=False)
+        rng = np.random.default_rng(SEED)
         progress = None if y is None else time_from_onset(visits, y, "y")
         if isinstance(model, Forecaster) and progress is not None and view_of(model).is_joint:
             lower, upper = view_of(model).shares_below(visits, progress)
         else:
-            lower, upper = _shares(inner(model, (QuantileProgressionModel, NormativeModel)), visits, progress)
+            curves = inner(model, (QuantileProgressionModel, NormativeModel))
+            lower, upper = _shares(curves, visits, progress)
         share = lower + rng.random(lower.shape) * (upper - lower)
         z = pd.DataFrame(ndtri(share.clip(1e-15, 1 - 1e-15)), visits.subject, model.markers_)
-        z = z.iloc[rng.permutation(len(z))].groupby(level=0).first().dropna(axis=1, how="all")
+        shuffled = z.iloc[rng.permutation(len(z))]
+        z = shuffled.groupby(level=0).first().dropna(axis=1, how="all")
         return cls.from_predictions(z[choose(markers, z.columns, z.columns[:6])], **options)
 
     @classmethod
@@ -116,11 +119,10 @@ class WormDisplay(Display):
             rank = np.arange(1, len(z) + 1)
             # The k-th smallest of n uniform draws is Beta(k, n + 1 − k).
             low, expected, high = ndtri(betaincinv(rank, rank[::-1], [[0.025], [0.5], [0.975]]))
-            band = ax.fill_between(
-                expected, low - expected, high - expected, color=GREY, alpha=0.25, linewidth=0
-            )
+            band = ax.fill_between(expected, low - expected, high - expected, color=GREY, alpha=0.25, lw=0)
             ax.axhline(0, color=GREY, linewidth=0.8)
-            ax.scatter(expected, z - expected, s=9, color=BLUE, linewidths=0, rasterized=len(z) > 5000)
+            as_image = len(z) > MOST_VECTOR_POINTS
+            ax.scatter(expected, z - expected, s=9, color=BLUE, linewidths=0, rasterized=as_image)
             ax.set_title(wrap(name), fontsize="medium", **AS_TYPED)
             label(ax, "Expected z-score (SD)", "Observed less expected (SD)")
             if ax is self.axes_[self._columns - 1]:
@@ -130,12 +132,15 @@ class WormDisplay(Display):
 def _shares(model: Any, visits: Visits, progress: Any) -> tuple[NDArray, NDArray]:
     """The shares of people below each value, and up to it. They differ at a bound."""
     columns = model._roles
-    (floor, ceiling), values = columns.bounds, columns.values(visits)
+    floor, ceiling = columns.bounds
+    values = columns.values(visits)
     if progress is None:  # `tied` is the share of people at the value's bound
         share = model.centiles(visits).to_numpy() / 100
         tied = 2 * np.where(values <= floor, share, 1 - share)
     else:
         share = model.cdf(visits, progress).to_numpy()
         tied = np.exp(model.logpdf(visits, progress).to_numpy().clip(max=0))
-    ends = [values <= floor, values >= ceiling]
-    return np.select(ends, [0, 1 - tied], share), np.select(ends, [tied, 1], share)
+    at_bounds = [values <= floor, values >= ceiling]
+    below = np.select(at_bounds, [0, 1 - tied], share)
+    up_to = np.select(at_bounds, [tied, 1], share)
+    return below, up_to

@@ -67,7 +67,9 @@ def test_the_thresholds_suit_a_rare_event():
 def test_each_horizon_has_a_panel_and_names_are_drawn_as_typed():
     risk = PEOPLE[["good 5", "good 2"]].set_axis([5, 2], axis=1)
     display = draw(risks={"_a$b$": risk}, horizon=None, time_unit="years")
-    assert [ax.get_title() for ax in display.axes_] == ["Onset within 5 years", "Onset within 2 years"]
+    assert [ax.get_title() for ax in display.axes_] == [
+        f"Risk of onset within {years} years" for years in (5, 2)
+    ]
     name = display.axes_[-1].get_legend().get_texts()[0]
     assert (name.get_text(), name.get_parse_math()) == ("_a$b$", False)
     assert_allclose(display.net_benefit.loc[2], draw(risks={"one": risk[2]}, horizon=2).net_benefit)
@@ -86,6 +88,14 @@ def test_the_calibration_plot_has_a_panel_for_each_horizon():
     assert both.axes_[1].get_title() == one.ax_.get_title()
     with pytest.raises(ValueError, match="a column for each horizon"):
         calibration("good 2", [5, 2])
+
+
+def test_small_risks_fill_the_calibration_plot():
+    onset = np.arange(1000) < 10
+    display = RiskCalibrationDisplay.from_predictions(
+        [0.01] * 1000, np.where(onset, 1, 9), onset, horizon=5, ax=Figure().gca()
+    )
+    assert 100 * display.bins["upper"].item() < display.ax_.get_ylim()[1] < 5
 
 
 def test_the_calibration_plot_notices_another_order_another_horizon_and_repeated_visits():

@@ -1,4 +1,5 @@
 import io
+import re
 import sys
 
 import matplotlib.pyplot as plt
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from numpy.testing import assert_allclose
 from scipy.special import expit
 from scipy.stats import binomtest, norm
@@ -389,6 +391,7 @@ def test_atlas_slices_have_right_on_the_right_in_millimetres(s):
         ),
         (lambda s: RiskCalibrationDisplay.from_predictions([10], [1], [1], horizon=3), "`risk` must.* 10"),
         (lambda s: RiskCalibrationDisplay.from_predictions([0.1], [1], [0.5], horizon=3), "`onset` must"),
+        (lambda s: MarkerRankingDisplay.from_estimator(s.stager, event_name={1: "death"}), "one name"),
         (lambda s: WormDisplay.from_estimator(s.stager, s.X), "need `y`"),
         (lambda s: AtlasDisplay.from_estimator(s.atlas, 0, position=99), "from -1 to 31 mm"),
         (lambda s: RiskCalibrationDisplay.from_predictions([0.1], [1], [0], horizon=3), "show is 1"),
@@ -402,8 +405,8 @@ def test_bad_input_is_named(draw, message, s):
 def test_the_page_has_the_stagers_answers(s):
     own = s.X.loc[[s.who]]
     page = PatientDisplay.from_estimator(s.stager, own[::-1], horizon=50)
-    assert page.risk.index[-1] == s.stager.longest_horizon_
-    assert_allclose(page.risk.iloc[-1], s.stager.risk(own, s.stager.longest_horizon_).iloc[-1])
+    assert page.risk.index[-1] == int(s.stager.longest_horizon_)
+    assert_allclose(page.risk.iloc[-1], s.stager.risk(own, page.risk.index[-1]).iloc[-1])
     progress = s.stager.transform(own)["progress"].to_numpy()
     (stage,) = (ax for ax in page.axes_ if ax.get_title("left").startswith("Stage"))
     assert_allclose(stage.lines[-1].get_ydata(), progress)
@@ -421,6 +424,89 @@ def test_the_page_has_the_stagers_answers(s):
     }
     assert drawn == s.stager.explain(own).iloc[-1].to_dict()
     assert "Warning" not in page.figure_.get_suptitle()
+
+
+def test_the_page_has_one_time_axis_and_a_round_horizon(s):
+    own = s.X.loc[[s.who]]
+    page = PatientDisplay.from_estimator(s.stager, own, time_unit="years")
+    over_time = page.axes_[:-1]
+    assert len({(ax.get_xlabel(), ax.get_xlim()) for ax in over_time}) == 1
+    risk = over_time[-1]
+    horizon = int(re.search(r"within (\d+) years$", risk.get_title("left"))[1])
+    last_visit = own.index[-1][1]
+    assert_allclose(risk.lines[0].get_xdata()[[0, -1]], [last_visit, last_visit + horizon])
+
+
+def test_a_median_of_whole_points_is_drawn_before_it_is_rounded(s):
+    own = s.X.loc[[s.who]][:3]
+    drawn = ForecastDisplay.from_estimator(s.stager, own, markers="MMSE", horizon=5).ax_.lines[-1].get_ydata()
+    rounded = s.stager.forecast(own, np.linspace(0, 5, len(drawn)), 0.5)["MMSE", 0.5]
+    assert rounded.nunique() > 1
+    assert_allclose(drawn.round(), rounded)
+    assert np.abs(np.diff(drawn)).max() < 0.5
+
+
+@pytest.fixture(scope="module")
+def graded(cohort):
+    visits = cohort.visits.loc[:99].dropna(subset=["MMSE", "ADAS13"])
+    X = visits[["dx"]].assign(forgets=visits["MMSE"] < 25, level=visits["ADAS13"].clip(upper=55) // 14 + 1)
+    X = X.rename(columns={"forgets": ODD})
+    onset = label_onset(visits)
+    stager = TimeWarpRegressor().fit(X, onset)
+    return Bunch(X=X, onset=onset, stager=stager, own=X[X["dx"] == "MCI"][:1])
+
+
+def test_a_yes_no_marker_is_drawn_as_its_probability(graded):
+    ax = ForecastDisplay.from_estimator(graded.stager, graded.own, markers=[ODD], horizon=3).ax_
+    time, chance = ax.lines[-1].get_data()
+    assert_allclose(chance, graded.stager.forecast_mean(graded.own, time)[ODD])
+    assert not ax.collections
+    assert (ax.get_ylabel(), ax.yaxis.label.get_parse_math()) == (f"Probability of {ODD}", False)
+
+    fan = QuantileFanDisplay.from_estimator(graded.stager, markers=[ODD])
+    progress = graded.onset["progress"].dropna()
+    expected = np.interp(progress, *fan.ax_.lines[-1].get_data())
+    standard_error = 0.5 / np.sqrt(progress.index.unique("subject").size)
+    assert expected.mean() == pytest.approx(graded.X.loc[progress.index, ODD].mean(), abs=2 * standard_error)
+
+
+@pytest.mark.parametrize("marker", ["dx", "level"])
+def test_grades_are_ribbons_as_thick_as_they_are_likely(marker, graded):
+    ax = ForecastDisplay.from_estimator(graded.stager, graded.own, markers=marker, horizon=3).ax_
+    corners = [ribbon.get_paths()[0].vertices for ribbon in ax.collections]
+    thickness = [np.ptp(points[points[:, 0] == 3, 1]) for points in corners]
+    mean = graded.stager.forecast_mean(graded.own, [3])[marker].item()
+    assert np.average(ax.get_yticks(), weights=thickness) == pytest.approx(mean, abs=0.01)
+
+
+NAME_THE_EVENT = [
+    AbnormalityDisplay,
+    AtlasDisplay,
+    CovariateEffectsDisplay,
+    DecisionCurveDisplay,
+    IntervalCalibrationDisplay,
+    PatientDisplay,
+    QuantileFanDisplay,
+    RiskCalibrationDisplay,
+]
+
+
+@pytest.mark.parametrize("kind", NAME_THE_EVENT)
+def test_the_event_has_the_name_that_it_is_given(kind, s):
+    arguments, options = CALLS[kind](s)
+    display = kind.from_estimator(*arguments, **options, ax=Figure().gca(), event_name="$e$")
+    texts = display.figure_.findobj(Text)
+    assert not any("onset" in text.get_text().lower() for text in texts)
+    assert {text.get_parse_math() for text in texts if "$e$" in text.get_text()} == {False}
+
+
+def test_a_band_that_would_fill_the_panel_is_named_and_left_out():
+    shares = pd.DataFrame({"sure": [0.2, 0.8], "unsure": [0.3, 0.7]})
+    lower = shares - [0.1, 0.3]
+    upper = shares + np.array([0.1, 0.3])
+    ax = AbnormalityDisplay(shares, ["sure", "unsure"], lower, upper).plot().ax_
+    assert len(ax.collections) == 1
+    assert {text.get_text() for text in ax.get_legend().get_texts()} == {"sure", "unsure (very unsure)"}
 
 
 def test_the_page_warns_of_an_odd_visit_and_of_an_empty_record(s):
