@@ -21,14 +21,17 @@ from skadprog.progression import ProgressClassifier, join_onsets, naive_forecast
 for sampling in ["uniform", "triangular", "longitudinal"]:
     study = make_known_curves(1000, sampling=sampling, random_state=0)
     fitted = QuantileProgressionModel().fit(study.visits, study.progress)
-    print(sampling, density_area(fitted, study.curves, np.linspace(-1500, 1500, 20)).round(2).to_dict())
+    distances = density_area(fitted, study.curves, np.linspace(-1500, 1500, 20))
+    print(sampling, distances.round(2).to_dict())
 
 # %%
 # Now a clinic's cohort. Correct for the ageing of controls, align converters on their onset, rank markers.
 cohort = make_cohort(450, random_state=0)
-visits, onset = cohort.visits, label_onset(cohort.visits)
+visits = cohort.visits
+onset = label_onset(visits)
 train = visits.index.get_level_values("subject") < 300
-raw, dx = visits[["age", *cohort.scores, *cohort.volumes]], visits["dx"]
+raw = visits[["age", *cohort.scores, *cohort.volumes]]
+dx = visits["dx"]
 X = AgeCorrection().fit(raw[train & (dx == "CN")]).transform(raw)
 curves = QuantileProgressionModel().fit(X[train], onset["progress"][train])
 print(curves.discriminability_.head(6).round(2))
@@ -36,7 +39,8 @@ print(curves.discriminability_.head(6).round(2))
 # %%
 # Stage new subjects from three yearly visits, and forecast the fourth.
 visit = X.groupby("subject").cumcount()
-past, future = X[~train & (visit < 3)], X[~train & (visit == 3) & (dx != "CN")]
+past = X[~train & (visit < 3)]
+future = X[~train & (visit == 3) & (dx != "CN")]
 forecasts = {"naive": naive_forecast(past, future.index, X[train & (dx != "CN")])}
 stagers = {
     "translation": TimeWarpRegressor(method="independent", warp="translation"),
@@ -73,8 +77,9 @@ for ax, marker in zip(axes, ["ADAS13", "hippocampus"], strict=False):
     ax.axvline(-timeline.gap, color="0.3", linestyle=":", label="onset of MCI")
     ax.set(xlabel="years from onset of dementia", ylabel=marker)
 axes[0].legend()
+bins = np.histogram_bin_edges(stages["progress"], 20)
 for label in classifier.stages_:
-    axes[2].hist(stages.loc[stages["dx"] == label, "progress"], alpha=0.6, label=label)
+    axes[2].hist(stages.loc[stages["dx"] == label, "progress"], bins, alpha=0.6, label=label)
 axes[2].set(xlabel="estimated progress (years)", ylabel="new subjects")
 axes[2].legend()
 plt.show()

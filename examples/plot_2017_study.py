@@ -47,16 +47,19 @@ def predictions(table, y):
         yield y.iloc[test], pd.Series(guess, y.index[test])
 
 
-scores, leads, ages = [], [], age_groups(others)
-for (sex, people), target, name, (mild, severe) in product(
-    others.groupby("sex"), ["current", "last"], features, [("CN", "AD"), ("CN", "MCI"), ("MCI", "AD")]
-):
+targets = ["current", "last"]
+pairs = [("CN", "AD"), ("CN", "MCI"), ("MCI", "AD")]
+ages = age_groups(others)
+scores = []
+leads = []
+for (sex, people), target, name, (mild, severe) in product(others.groupby("sex"), targets, features, pairs):
     y = people[target][people[target].isin([mild, severe])]
     for truth, guess in predictions(features[name], y):
-        right, ill = (truth == guess).to_numpy(), (truth == severe).to_numpy()
-        scores.append(
-            [target, f"{severe} / {mild}", name, right.mean(), right[ill].mean(), right[~ill].mean()]
-        )
+        right = (truth == guess).to_numpy()
+        ill = (truth == severe).to_numpy()
+        sensitivity = right[ill].mean()
+        specificity = right[~ill].mean()
+        scores.append([target, f"{severe} / {mild}", name, right.mean(), sensitivity, specificity])
         if (target, name, mild) == ("last", "F2", "MCI"):
             for age, early in guess.groupby(ages, observed=True):
                 result = lead_time(others["dx"], early.reindex(others.index))

@@ -14,17 +14,26 @@ import pandas as pd
 
 from skadprog import DiseaseCourseMixture
 
-rng, n = np.random.default_rng(0), 400
+rng = np.random.default_rng(0)
+n = 400
 index = pd.MultiIndex.from_product([range(n), [0.0, 2.5, 5.0]], names=["subject", "time"])
-who, time = index.codes[0], index.get_level_values("time").to_numpy()
-crossing = np.where(rng.random(n) < 0.5, rng.uniform(-18, 8, n), np.inf)
-burden = np.maximum(21 + rng.gamma(25, 0.2, n)[who] * (time - crossing[who]), rng.normal(0, 4, n)[who])
-centiloids = burden + rng.normal(0, 4, len(who))
-blood = 0.2 + 0.005 * burden + rng.normal(0, 0.05, n)[who] + rng.normal(0, 0.05, len(who))
+subject = index.get_level_values("subject").to_numpy()
+time = index.get_level_values("time").to_numpy()
+
+accumulates = rng.random(n) < 0.5
+crossing = np.where(accumulates, rng.uniform(-18, 8, n), np.inf)  # years from the first scan
+pace = rng.gamma(25, 0.2, n)  # centiloids a year
+baseline = rng.normal(0, 4, n)
+rise = 21 + pace[subject] * (time - crossing[subject])
+burden = np.maximum(rise, baseline[subject])
+centiloids = burden + rng.normal(0, 4, len(index))
+blood_level = rng.normal(0.2, 0.05, n)
+blood = blood_level[subject] + 0.005 * burden + rng.normal(0, 0.05, len(index))
 X = pd.DataFrame({"centiloids": centiloids, "p-tau217": blood}, index)
 
 clock = DiseaseCourseMixture().fit(X)
-dates = 5 + clock.time_to(X, "centiloids", 21).xs(5.0, level="time")  # counted from the first scan
+from_last_scan = clock.time_to(X, "centiloids", 21).xs(5.0, level="time")
+dates = 5 + from_last_scan  # counted from the first scan
 
 # %%
 # Those who are positive, or will be within five years of their last scan, line up on one clock.

@@ -15,7 +15,8 @@ from skadprog.plotting import AbnormalityDisplay, MarkerRankingDisplay, Quantile
 
 cohort = make_cohort(800, random_state=0)
 healthy = cohort.visits["dx"] == "CN"
-X, progress = cohort.visits[["age", *cohort.scores, *cohort.volumes]], label_onset(cohort.visits)["progress"]
+X = cohort.visits[["age", *cohort.scores, *cohort.volumes]]
+progress = label_onset(cohort.visits)["progress"]
 curves = QuantileProgressionModel(covariates=["age"], bounds=cohort.bounds).fit(X, progress)
 
 units = dict.fromkeys(cohort.scores, "points") | dict.fromkeys(cohort.volumes, "ml")

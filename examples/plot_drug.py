@@ -14,14 +14,21 @@ import pandas as pd
 
 from skadprog import DiseaseCourseMixture
 
-rng, n, rows = np.random.default_rng(0), 200, []
-progress, rate, level = rng.normal(-2, 2, n), rng.lognormal(0, 0.3, n), rng.normal(0, 1, (2, n))
+rng = np.random.default_rng(0)
+n = 200
+progress = rng.normal(-2, 2, n)
+rate = rng.lognormal(0, 0.3, n)
+own_score = rng.normal(28, 1, n)
+own_volume = rng.normal(7, 0.4, n)
 drug = np.zeros(n)
+rows = []
 for time in range(6):
-    score = 28 - 20 / (1 + np.exp(1.5 - progress / 2.5)) + level[0] + drug + rng.normal(0, 1, n)
-    volume = 7 - 0.2 * progress + 0.4 * level[1] + rng.normal(0, 0.15, n)
+    decline = 20 / (1 + np.exp(1.5 - progress / 2.5))
+    score = own_score - decline + drug + rng.normal(0, 1, n)
+    volume = own_volume - 0.2 * progress + rng.normal(0, 0.15, n)
     rows.append(pd.DataFrame({"score": score, "volume": volume, "drug": drug, "time": time}))
-    drug = np.maximum(drug, rng.random(n) < np.where(score < 25, 0.4, 0.05))  # from now to the next visit
+    starts = rng.random(n) < np.where(score < 25, 0.4, 0.05)
+    drug = np.maximum(drug, starts)  # from now to the next visit
     progress = progress + rate * np.where(drug, 0.6, 1)
 X = pd.concat(rows).rename_axis("subject").set_index("time", append=True).sort_index()
 

@@ -19,15 +19,14 @@ from skadprog.datasets import make_cohort, read_visits, select_markers
 from skadprog.plotting import ProgressByGroupDisplay
 
 folder = TemporaryDirectory()
-sheet, shared = Path(folder.name, "clinic.csv"), Path(folder.name, "stager.skops")
+sheet = Path(folder.name, "clinic.csv")
+shared = Path(folder.name, "stager.skops")
 rows = make_cohort(300, random_state=0).visits.reset_index()
 rows["ID"] = rows["subject"].map("{:04}".format)
-rows["Date"] = (pd.Timestamp("2012-01-16") + pd.to_timedelta(365.25 * rows["time"], "D")).dt.strftime(
-    "%d.%m.%Y"
-)
-rows[["ID", "Date", "age", "dx", "MMSE", "FAQ", "hippocampus"]].round(2).to_csv(
-    sheet, sep=";", decimal=",", index=False
-)
+dates = pd.Timestamp("2012-01-16") + pd.to_timedelta(365.25 * rows["time"], "D")
+rows["Date"] = dates.dt.strftime("%d.%m.%Y")
+columns = ["ID", "Date", "age", "dx", "MMSE", "FAQ", "hippocampus"]
+rows[columns].round(2).to_csv(sheet, sep=";", decimal=",", index=False)
 print(*sheet.read_text().splitlines()[:3], sep="\n")
 
 # %%

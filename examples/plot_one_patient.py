@@ -16,7 +16,8 @@ from skadprog.plotting import AbnormalityDisplay, ForecastDisplay, PosteriorDisp
 
 cohort = make_cohort(800, random_state=0)
 columns = ["age", "ADAS13", "MMSE", "FAQ", "hippocampus", "ventricles", "cortex"]
-X, onset = cohort.visits[columns], label_onset(cohort.visits)
+X = cohort.visits[columns]
+onset = label_onset(cohort.visits)
 bounds = {name: cohort.bounds[name] for name in ["ADAS13", "MMSE", "FAQ"]}
 stager = TimeWarpRegressor(covariates=["age"], bounds=bounds).fit(X, onset)
 
@@ -36,8 +37,9 @@ rows = figure.subfigures(2)
 top, bottom = (row.subplots(1, 3) for row in rows)
 for row, title in zip(rows, ["The cohort's course", "A new patient, from three visits"], strict=True):
     row.suptitle(title, x=0.005, ha="left", fontweight="bold")
-shown, units = ["ADAS13", "hippocampus"], {"ADAS13": "points", "hippocampus": "ml"}
-labels = {"time_unit": "years", "units": units}
+shown = ["ADAS13", "hippocampus"]
+units = {"ADAS13": "points", "hippocampus": "ml"}
+labels = {"time_unit": "years", "units": units, "event_name": "dementia"}
 QuantileFanDisplay.from_estimator(stager, X, onset["progress"], markers=shown, ax=top[:2], **labels)
 AbnormalityDisplay.from_estimator(stager, ax=top[2], **labels)
 ForecastDisplay.from_estimator(stager, patient, n_visits=3, markers=shown, ax=bottom[:2], **labels)

@@ -18,8 +18,11 @@ from skadprog.cohort import label_outcome
 from skadprog.model_selection import out_of_fold
 from skadprog.plotting import CovariateEffectsDisplay, RiskCalibrationDisplay
 
-rng, n = np.random.default_rng(0), 800
-age, gene, school = rng.uniform(65, 85, n), rng.binomial(1, 0.3, n), rng.binomial(1, 0.5, n)
+rng = np.random.default_rng(0)
+n = 800
+age = rng.uniform(65, 85, n)
+gene = rng.binomial(1, 0.3, n)
+school = rng.binomial(1, 0.5, n)
 onset = 12 - 0.4 * (age - 75) - 3 * gene + rng.normal(0, 5, n)  # years from entry
 death = rng.exponential(25 * np.exp(-0.08 * (age - 75)))
 ends = pd.DataFrame({"dementia": onset, "died": death, "well": rng.uniform(8, 14, n)})
@@ -38,13 +41,13 @@ X = visits[["age", "gene", "school", "memory"]]
 y = label_outcome(visits, "status", "futime", onset="dementia", competing="died")
 stager = TimeWarpRegressor(covariates=["age", "gene", "school"]).fit(X, y)
 print(stager.summary().round(2))
-CovariateEffectsDisplay.from_estimator(stager, time_unit="years")
+CovariateEffectsDisplay.from_estimator(stager, time_unit="years", event_name="dementia")
 
 # %%
 # Do the risks come true? Each person's risks at entry come from a model that was fitted without them.
 entry = X.index.get_level_values("time") == 0
 risk = out_of_fold(stager, X, y, cv=3, horizon=8)
 RiskCalibrationDisplay.from_predictions(
-    risk[entry], y["duration"][entry], y["event"][entry], horizon=8, time_unit="years"
+    risk[entry], y["duration"][entry], y["event"][entry], horizon=8, time_unit="years", event_name="dementia"
 )
 plt.show()

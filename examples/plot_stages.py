@@ -16,9 +16,11 @@ from skadprog import TimeWarpRegressor
 from skadprog.datasets import make_cohort
 from skadprog.plotting import StageDisplay
 
-rng, cohort = np.random.default_rng(0), make_cohort(300, random_state=0)
+rng = np.random.default_rng(0)
+cohort = make_cohort(300, random_state=0)
 entry = cohort.truth.groupby("subject").first()
-of_dementia = (rng.gamma(8, 0.6, len(entry)) - entry["progress"]) / entry["rate"]
+progress_at_death = rng.gamma(8, 0.6, len(entry))
+of_dementia = (progress_at_death - entry["progress"]) / entry["rate"]
 death = np.minimum(of_dementia, rng.exponential(60, len(entry)))
 
 visits = cohort.visits.join(death.rename("death")).query("time < death")

@@ -18,7 +18,8 @@ from skadprog.metrics import subtype_replication
 from skadprog.plotting import SubtypeDisplay
 
 cohort = make_cohort(1200, max_visits=1, missing=0, n_subtypes=2, random_state=0)
-X, dx = cohort.visits[["age", "sex", *cohort.volumes[:7]]], cohort.visits["dx"]
+X = cohort.visits[["age", "sex", *cohort.volumes[:7]]]
+dx = cohort.visits["dx"]
 pipeline = make_pipeline(
     NormativeModel(covariates=["sex"], reference_label="CN"),
     DiseaseCourseMixture("auto", reference_label="CN", n_init=3),

@@ -39,20 +39,25 @@ print(f"AD against controls: accuracy {search.best_score_:.2f} in the search, wi
 
 # %%
 # Where is each person in the disease? The stager learns from everyone, also from those who did not convert.
-X, onset = visits[["age", *cohort.volumes, *cohort.scores]], label_onset(visits)
+X = visits[["age", *cohort.volumes, *cohort.scores]]
+onset = label_onset(visits)
 train, test = next(SubjectShuffleSplit(1, test_size=0.3, random_state=0).split(X, onset))
 stager = TimeWarpRegressor(covariates=["age"], bounds=cohort.bounds)
 stager.fit(X.iloc[train], onset.iloc[train])
 
-X_test, y_test = X.iloc[test], onset["progress"].iloc[test]
+X_test = X.iloc[test]
+y_test = onset["progress"].iloc[test]
+error = staging_error(stager, X_test, y_test)
+coverage = staging_coverage(stager, X_test, y_test)
 print(
-    f"Held-out converters: time from onset is off by {staging_error(stager, X_test, y_test):.2f} years, "
-    f"and {staging_coverage(stager, X_test, y_test):.0%} lie within their 90% interval"
+    f"Held-out converters: time from onset is off by {error:.2f} years, "
+    f"and {coverage:.0%} lie within their 90% interval"
 )
 
 # %%
 # What comes next for one of them, from three visits that end a year or two before onset?
-subject = (y_test.groupby("subject").nth(2) + 1.5).abs().idxmin()[0]
+at_third_visit = y_test.groupby("subject").nth(2).droplevel("time")
+subject = (at_third_visit + 1.5).abs().idxmin()
 record = X_test.loc[[subject]].head(3)
 print(f"\nSubject {subject}:")
 print(stager.transform(record).assign(risk_in_3_years=stager.risk(record, 3)).round(2))
