@@ -80,7 +80,8 @@ def confidence_bands(
     """
     if not isinstance(model, NormativeModel | QuantileProgressionModel):
         raise TypeError(f"`model` must be a NormativeModel or a QuantileProgressionModel; got {model!r}.")
-    ends, statistic = central(coverage), partial(_quantiles, at=at, q=q, covariates=covariates)
+    ends = central(coverage)
+    statistic = partial(_quantiles, at=at, q=q, covariates=covariates)
     estimate, draws = _bootstrap(model, X, y, statistic, n_resamples, n_jobs, random_state)
     values = np.stack([estimate, *np.quantile(draws, ends, axis=0, method="weibull")], axis=-1)
     header = [(*column, band) for column in estimate.columns for band in ("estimate", "lower", "upper")]
@@ -148,18 +149,23 @@ def _bootstrap(
 ) -> tuple[Any, NDArray]:
     """The statistic of the model of all subjects, and its values (resamples, ...) for the refits."""
     check_scalar(n_resamples, "n_resamples", Integral, min_val=2)
-    model, visits = clone(model), as_visits(X)
+    model = clone(model)
+    visits = as_visits(X)
     # Only the rows that `fit` learns from are resampled, so every resample has as many subjects of use.
     if isinstance(model, NormativeModel):
-        rows, y = reference_rows(visits, y, model.reference_label, None), None
+        rows = reference_rows(visits, y, model.reference_label, None)
+        y = None
         estimate = statistic(model.set_params(reference_label=None).fit(visits, reference=rows))
         columns = model._roles
         visits = columns.drift.carry(visits).take(rows)
         axis = columns.design(visits)[:, 0]
     else:
-        estimate, y = statistic(model.fit(visits, y)), time_from_onset(visits, y, "y")
-        columns, rows = model._roles, ~np.isnan(y)
-        visits, y = columns.drift.carry(visits).take(rows), y[rows]
+        estimate = statistic(model.fit(visits, y))
+        y = time_from_onset(visits, y, "y")
+        columns = model._roles
+        rows = ~np.isnan(y)
+        visits = columns.drift.carry(visits).take(rows)
+        y = y[rows]
         axis = y
     # A pile that makes a bound is one in every resample.
     model.set_params(
@@ -179,9 +185,12 @@ def _bootstrap(
 
 def _refit(model: Any, visits: Visits, y: Any, subjects: NDArray, seed: int, statistic: Callable) -> NDArray:
     drawn = np.random.default_rng(seed).choice(subjects, len(subjects))
-    counts, ends = visits.counts[drawn], np.cumsum(visits.counts)[drawn]
+    counts = visits.counts[drawn]
+    ends = np.cumsum(visits.counts)[drawn]
     rows = visits.order[ranges(ends - counts, counts)]
-    subject, time = np.repeat(np.arange(len(drawn)), counts), visits.time[rows]  # drawn twice is two people
+    # drawn twice is two people
+    subject = np.repeat(np.arange(len(drawn)), counts)
+    time = visits.time[rows]
     keys = None if visits.keys is None else pd.MultiIndex.from_arrays([subject, time], names=KEYS)
     resample = Visits(
         visits.data.iloc[rows].reset_index(drop=True),

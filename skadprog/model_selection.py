@@ -200,7 +200,8 @@ def out_of_fold(
     """
     visits = as_visits(X)
     if isinstance(cv, Integral):
-        cv, groups = SubjectKFold(cv), visits.subject if groups is None and visits.keys is None else groups
+        cv = SubjectKFold(cv)
+        groups = visits.subject if groups is None and visits.keys is None else groups
     splits = list(check_cv(cv).split(X, y, groups))
     tests = [np.arange(len(visits))[test] for _, test in splits]
     if not np.array_equal(np.sort(np.concatenate(tests)), np.arange(len(visits))):
@@ -217,9 +218,11 @@ def out_of_fold(
         return cross_validate(estimator, X, y, cv=splits, scoring=_no_score, **options)["estimator"]
 
     fitted = fit_rival(fit, rival, visits, y, converted, splits) if rival else fit(y, splits)
-    answers, places = [], []
+    answers = []
+    places = []
     for model, test in zip(fitted, tests, strict=True):
-        place, given = np.flatnonzero(np.isin(asked, visits.subject[test])), dict(arguments)
+        place = np.flatnonzero(np.isin(asked, visits.subject[test]))
+        given = dict(arguments)
         if not len(place):
             continue
         if isinstance(given.get("at"), pd.MultiIndex | pd.DataFrame):
@@ -257,7 +260,8 @@ def _subjects_and_strata(X: Any, y: Any, groups: Any) -> tuple[NDArray, NDArray]
     """A subject code for each row, in order of name, and for each subject a code for their set of classes."""
     check_consistent_length(X, y, groups)
     subject = _subject_codes(X, groups)
-    if (outcome := outcome_columns(y, "y")) is not None:
+    outcome = outcome_columns(y, "y")
+    if outcome is not None:
         event, duration = map(np.asarray, outcome)
         known = pd.Series(_classes(event, len(subject)) * pd.notna(duration))
         return subject, known.groupby(subject).max().to_numpy()

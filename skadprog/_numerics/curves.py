@@ -44,7 +44,8 @@ class Curves:
                 at_edge, at_onset = self.spline(
                     np.array([edge, 0 if low < 0 < high else (low + high) / 2]), self.coef
                 )
-                slope, reach = outward * self.spline(edge, self.coef, 1), np.abs(at_edge - at_onset) + 1e-100
+                slope = outward * self.spline(edge, self.coef, 1)
+                reach = np.abs(at_edge - at_onset) + 1e-100
                 distance = np.abs(progress[beyond] - edge)[:, None, None]
                 eta[beyond] -= np.sign(slope) * reach * np.expm1(-np.abs(slope) * distance / reach)
         mu, log_sigma, skew = np.moveaxis(eta, -2, 0)
@@ -84,7 +85,8 @@ class Curves:
         off_centre = np.abs(np.arange(len(nodes) - 1) - len(nodes) / 2 + 0.9)
         rank = np.argsort(off_centre)
         k = rank[crosses[rank].argmax(axis=0)][None]
-        left, right = np.take_along_axis(gap, k, 0)[0], np.take_along_axis(gap, k + 1, 0)[0]
+        left = np.take_along_axis(gap, k, 0)[0]
+        right = np.take_along_axis(gap, k + 1, 0)[0]
         found = crosses.any(axis=0)
         crossing = nodes[k[0]] + (nodes[1] - nodes[0]) * left / np.where(found, left - right, 1.0)
         pointed = np.where(found, crossing, nodes[np.abs(gap).argmin(axis=0)])
@@ -104,13 +106,15 @@ def fit_curves(
     # Repeated visits are not independent witnesses, so they need more smoothing than their number says.
     stiffness = smoothness * len(subject) / len(np.unique(subject))
     scales = Scales.learn(y)
-    spline, unit = Spline.over(progress, SEGMENTS), float(progress.std())
+    spline = Spline.over(progress, SEGMENTS)
+    unit = float(progress.std())
     basis = spline(progress)
     roughness = np.array([spline.penalty(k, unit) * (stiffness if k else 1) for k in range(3)])
     penalties = list(np.tensordot(STIFFNESS, roughness, 1))
     penalties[0] = block_diag(penalties[0], 0.1 * np.eye(x.shape[1]))
     designs = [np.hstack([basis, x]) if x.size else basis, basis, basis]
-    u, side = scales.fenced(y), censoring(y, bounds)
+    u = scales.fenced(y)
+    side = censoring(y, bounds)
     fit = lms.fit_lms(u, side, scales.jitter, designs, penalties, max_iter=max_iter)
 
     coef = np.stack([part[: spline.size] for part in fit.coef], axis=1)

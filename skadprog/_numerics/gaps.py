@@ -44,7 +44,8 @@ def gap_costs(
 
 def _combinations(gaps: NDArray, n_covariates: int) -> NDArray:
     """For each gap, the matrix from (early powers, late powers, x, y) to (powers of progress, x, y)."""
-    k, size = np.arange(DEGREE + 1), DEGREE + 2 + n_covariates
+    k = np.arange(DEGREE + 1)
+    size = DEGREE + 2 + n_covariates
     shifted = np.zeros((len(gaps), DEGREE + 1, size))
     shifted[..., : DEGREE + 1] = comb(k, k[:, None]) * (-gaps[:, None, None]) ** np.maximum(k - k[:, None], 0)
     return np.concatenate([shifted, np.tile(np.eye(size), (len(gaps), 1, 1))], axis=1)

@@ -96,7 +96,8 @@ class IndependentWarps:
 
         The method learns from nobody else, so `seen` makes no difference.
         """
-        starts, (low, high) = self.grid.starts, self.curves.span
+        starts = self.grid.starts
+        (low, high) = self.curves.span
         edges = np.append(starts, 2 * starts[-1] - starts[-2]) - (starts[1] - starts[0]) / 2
 
         def quantiles(log_weights: NDArray, time: NDArray) -> NDArray:
@@ -118,15 +119,14 @@ class IndependentWarps:
 
     def _each_row(self, records: Records, whole: bool, summary: Callable) -> NDArray:
         """`summary(log_weights, time)`: from the visits so far or, if `whole`, from all of them."""
-        places, parts = [], []
+        places = []
+        parts = []
         for rows, log_weights in self.log_posteriors(records):
             if whole:
                 subjects = records.subject[rows]
                 counts = np.where(records.last[subjects] == rows, records.counts[subjects], 0)
-                rows, log_weights = (
-                    ranges(records.first[subjects], counts),
-                    log_weights.repeat(counts, axis=0),
-                )
+                rows = ranges(records.first[subjects], counts)
+                log_weights = log_weights.repeat(counts, axis=0)
             if len(rows):
                 places.append(rows)
                 parts.append(summary(log_weights, records.time[rows]))
@@ -141,7 +141,8 @@ class IndependentWarps:
         progress, rate = self.warp(records)[origins].T
         first = records.first[records.subject[origins]]
         lengths = origins - first + 1
-        past, owner = ranges(first, lengths), np.repeat(np.arange(len(origins)), lengths)
+        past = ranges(first, lengths)
+        owner = np.repeat(np.arange(len(origins)), lengths)
         then = progress[owner] + rate[owner] * (records.time[past] - records.time[origins][owner])
         shares = ndtr(self.curves.zscore(records.values[past], self.curves.eta(then, records.x[past])))
         starts = np.cumsum(lengths) - lengths

@@ -20,7 +20,9 @@ from skadprog._numerics.normal import LOG_ROOT_2PI, tail_moments
 
 Eta = Sequence[NDArray] | NDArray
 LAMBDA_REACH = 0.999
-MARKERS_AT_ONCE, CELLS_AT_ONCE = 128, 2**15  # a block of cells stays in the processor's cache
+# a block of cells stays in the processor's cache
+MARKERS_AT_ONCE = 128
+CELLS_AT_ONCE = 2**15
 PAIRS = list(combinations_with_replacement(range(3), 2))
 
 
@@ -103,7 +105,9 @@ class _Problem:
         self.weight = np.ascontiguousarray(seen * weights.T)  # (markers, rows)
         self.L = np.ascontiguousarray(yeo_johnson.signed_log(np.where(seen, u.T, 0.0)))
         self.side = np.ascontiguousarray(side.T)
-        self.jitter, self.designs, self.penalty = jitter, designs, penalty
+        self.jitter = jitter
+        self.designs = designs
+        self.penalty = penalty
         ends = np.cumsum([0, *(design.shape[1] for design in designs)])
         self.blocks = [slice(ends[k], ends[k + 1]) for k in range(3)]
 
@@ -144,23 +148,29 @@ def _cell_terms(
     With J = −∂z/∂η and v = ∂(log σ − log ψ′)/∂η the score is z·J − v. JJᵀ + vvᵀ is positive
     semi-definite in every cell, and its mean is the Fisher information.
     """
-    log_sigma, lam = np.clip(eta[1], -30, 30), to_lambda(eta[2])
+    log_sigma = np.clip(eta[1], -30, 30)
+    lam = to_lambda(eta[2])
     lam_by_s = LAMBDA_REACH - (lam - 1) ** 2 / LAMBDA_REACH
-    psi, precision = yeo_johnson.forward(L, lam), np.exp(-log_sigma)
+    psi = yeo_johnson.forward(L, lam)
+    precision = np.exp(-log_sigma)
     z = (psi - eta[0]) * precision
     blur = (jitter * precision) ** 2
     total = np.einsum("mn,mn->m", weight, _log_likelihood(z, L, side, log_sigma, lam) - 0.5 * blur)
 
     J = (precision, z, -yeo_johnson.by_lambda(L, lam, psi) * precision * lam_by_s)
-    pull, firmness, exact = weight * z, weight, weight
+    pull = weight * z
+    firmness = weight
+    exact = weight
     if side.any():
         censored = side != 0
         mean, variance = tail_moments(z[censored], side[censored])
-        firmness, exact = weight.copy(), np.where(censored, 0.0, weight)
+        firmness = weight.copy()
+        exact = np.where(censored, 0.0, weight)
         pull[censored] = weight[censored] * mean
         firmness[censored] *= 1 - variance
     v = -L * lam_by_s
-    exact_v, blur = exact * v, weight * blur
+    exact_v = exact * v
+    blur = weight * blur
     scores = [pull * J[0], pull * J[1] - exact + blur, pull * J[2] - exact_v]
     firm = [firmness * column for column in J]
     curvatures = [firm[a] * J[b] for a, b in PAIRS]
@@ -175,9 +185,11 @@ def _maximise(problem: _Problem, max_iter: int, tol: float) -> tuple[NDArray, in
     coef = np.zeros((len(active), len(problem.penalty)))
     objective, gradient, information = problem.evaluate(coef, active)
     # The first step moves μ alone: until the median is in place, spread and skew would chase it.
-    mu, step = problem.blocks[0], np.zeros_like(coef)
+    mu = problem.blocks[0]
+    step = np.zeros_like(coef)
     step[:, mu] = np.linalg.solve(information[:, mu, mu], gradient[:, mu, None])[..., 0]
-    gain, length = np.full(len(active), np.inf), np.ones(len(active))
+    gain = np.full(len(active), np.inf)
+    length = np.ones(len(active))
     n_iter = 0
     while len(active) and n_iter < max_iter:
         n_iter += 1
@@ -185,7 +197,8 @@ def _maximise(problem: _Problem, max_iter: int, tol: float) -> tuple[NDArray, in
         reached, gradient, information = problem.evaluate(trial, active)
         better = reached >= objective[active] - 1e-9
         moved = active[better]
-        coef[moved], objective[moved] = trial[better], reached[better]
+        coef[moved] = trial[better]
+        objective[moved] = reached[better]
         step[moved] = np.linalg.solve(information[better], gradient[better, :, None])[..., 0]
         gain[moved] = (step[moved] * gradient[better]).sum(axis=1)
         length[active] = np.where(better, np.minimum(2 * length[active], 1), length[active] / 3)

@@ -22,7 +22,8 @@ def tail_moments(z: NDArray, side: NDArray) -> tuple[NDArray, NDArray]:
 
 def expected_scores(z: NDArray, side: NDArray) -> NDArray:
     """`z`, with each score that `side` marks as censored replaced by the mean of its tail."""
-    z, censored = z.copy(), side != 0
+    z = z.copy()
+    censored = side != 0
     z[censored] = tail_moments(z[censored], side[censored])[0]
     return z
 
@@ -31,7 +32,8 @@ def interval_mean(lower: NDArray, upper: NDArray) -> NDArray:
     """The mean of a standard normal between two ends, which may be equal or infinite."""
     mean = np.clip(0, lower, upper)
     wide = (lower < upper) & (np.abs(mean) < FENCE)  # further out, nearly all lies at the nearer end
-    lower, upper = lower[wide], upper[wide]
+    lower = lower[wide]
+    upper = upper[wide]
     mean[wide] = (density(lower) - density(upper)) / (ndtr(upper) - ndtr(lower))
     return mean
 

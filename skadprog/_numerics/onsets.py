@@ -33,7 +33,8 @@ class Onsets:
         after = np.maximum.reduceat(np.where(before, t, -np.inf), records.first)
         unseen = np.isnan(time) & np.isinf(after) & np.isinf(by)
         # Follow-up ends at the last visit, unless a last row with no marker marks a later end.
-        others, blank = np.isnan(time) & np.isinf(by), np.isnan(records.values[records.last]).all(axis=1)
+        others = np.isnan(time) & np.isinf(by)
+        blank = np.isnan(records.values[records.last]).all(axis=1)
         watched = t[records.last] + (0 if blank[others].sum() < others.sum() / 2 else np.inf)
         none = np.zeros(len(time), dtype=int)
         return cls(time, after, by, t[records.last], none, unseen, watched, none)
@@ -49,7 +50,8 @@ class Onsets:
         end = np.maximum.reduceat(np.where(known, records.time + duration, -np.inf), records.first)
         rival = np.maximum.reduceat(np.where(known, event, 0), records.first).astype(int)
         usable = np.isfinite(end) & (end < self.by)
-        after, unseen = np.where(usable, end, self.after), np.zeros(len(end), dtype=bool)
+        after = np.where(usable, end, self.after)
+        unseen = np.zeros(len(end), dtype=bool)
         return replace(self, after=after, rival=rival * usable, unseen=unseen, watched=self.watched + np.inf)
 
     @property

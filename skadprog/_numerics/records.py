@@ -119,7 +119,8 @@ class Records:
     def pairs(self, each: int = 1) -> tuple[NDArray, NDArray]:
         """Each visit with up to `each` later ones of its subject: often the next, sometimes a far one."""
         rows = np.arange(len(self.time))
-        later, visit = self.last[self.subject] - rows, rows - self.first[self.subject]
+        later = self.last[self.subject] - rows
+        visit = rows - self.first[self.subject]
         skipped = (even_draws(visit, later) ** 2 * np.maximum(later - each + 1, 0)).astype(int)
         counts = np.minimum(later, each)
         return np.repeat(rows, counts), ranges(rows + 1 + skipped, counts)
@@ -133,7 +134,8 @@ class Records:
 
     def onset_limits(self) -> tuple[NDArray, NDArray]:
         """For each row, the times between which `converted` so far puts onset. A 0 overrules an earlier 1."""
-        rows, first = np.arange(len(self.time)), self.first[self.subject]
+        rows = np.arange(len(self.time))
+        first = self.first[self.subject]
         converted = np.full(len(rows), np.nan) if self.converted is None else self.converted
         free = np.maximum.accumulate(np.where(converted == 0, rows, -1))
         # The first row with a 1 from each row on, and after the last.
@@ -149,7 +151,8 @@ class Records:
         within = np.diff(self.subject) == 0
         if not within.any():
             return np.zeros(self.x.shape[1])
-        change, elapsed = np.diff(self.x, axis=0)[within], np.diff(self.time)[within]
+        change = np.diff(self.x, axis=0)[within]
+        elapsed = np.diff(self.time)[within]
         # Age in whole years stands still between close visits, so judge by direction, not by slope.
         steady = np.abs(change.sum(axis=0)) > 0.9 * np.abs(change).sum(axis=0)
         moved = (self.x[self.last] != self.x[self.first])[self.counts > 1].mean(axis=0) > 0.5
@@ -168,7 +171,8 @@ class Records:
         ranked = np.argsort(-self.counts, kind="stable")
         for start in range(0, len(ranked), size):
             subjects = ranked[start : start + size]
-            first, counts = self.first[subjects], self.counts[subjects]
+            first = self.first[subjects]
+            counts = self.counts[subjects]
             yield [first[counts > visit] + visit for visit in range(counts[0])]
 
 

@@ -18,9 +18,12 @@ def tilt(z: NDArray, progress: NDArray, subject: NDArray) -> NDArray:
     once it is further from the fit than luck explains.
     """
     sum_by_subject = csr_array((np.ones(len(subject)), (subject, np.arange(len(subject)))))
-    seen, z, p = ~np.isnan(z), np.nan_to_num(z), progress[:, None]
+    seen = ~np.isnan(z)
+    z = np.nan_to_num(z)
+    p = progress[:, None]
     n, sp, spp, sz, spz = (sum_by_subject @ x for x in (seen * 1.0, seen * p, seen * p**2, z, z * p))
-    spread, trend = spp - sp**2 / np.maximum(n, 1), spz - sp * sz / np.maximum(n, 1)
+    spread = spp - sp**2 / np.maximum(n, 1)
+    trend = spz - sp * sz / np.maximum(n, 1)
     within = spread.sum(axis=0) + 1e-9
     slope = trend.sum(axis=0) / within
     # Each subject's influence on the fit's slope, and on its difference from the within-subject one.

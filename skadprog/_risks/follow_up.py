@@ -31,7 +31,8 @@ def check_follow_up(event: NDArray, duration: NDArray, horizon: float, since: st
 
 def read_follow_up(visits: Visits, y: Any, converted: Any) -> tuple[NDArray, NDArray]:
     """The event and the duration of each row. The duration is NaN where they are unknown."""
-    outcome, converted = read_outcome(visits, y, "y"), conversion_of(y, converted)
+    outcome = read_outcome(visits, y, "y")
+    converted = conversion_of(y, converted)
     if converted is None:
         if outcome is None:
             raise ValueError(
@@ -41,7 +42,8 @@ def read_follow_up(visits: Visits, y: Any, converted: Any) -> tuple[NDArray, NDA
         return outcome
     progress = np.full(len(visits), np.nan) if outcome or y is None else time_from_onset(visits, y, "y")
     states = known_conversion(visits, visits.look_up(converted, "converted"), progress)
-    nothing, rows = np.empty((len(visits), 0)), visits.order
+    nothing = np.empty((len(visits), 0))
+    rows = visits.order
     records = Records(nothing, nothing, visits.elapsed[rows], visits.counts)
     onsets = Onsets.of(records, progress[rows], states[rows])
     # An onset between two visits is dated midway. Without one, follow-up ends at the last visit free of it.

@@ -12,10 +12,12 @@ from typing import IO, Any
 from skadprog._saving.plain import Saved
 
 FORMAT = 5
-HEADER, SCHEMA = "skadprog.json", "schema.json"
+HEADER = "skadprog.json"
+SCHEMA = "schema.json"
 MOST_BYTES = 8 * 2**30  # unpacked; ten times an atlas at 1 mm
 # A file of any size may unpack to FREE_BYTES, and a larger one to MOST_GROWTH times its size.
-FREE_BYTES, MOST_GROWTH = 2**27, 12
+FREE_BYTES = 2**27
+MOST_GROWTH = 12
 MOST_ENTRIES = 3_000_000  # of the JSON, where each takes up to 100 bytes in memory; some 25,000 trees
 
 

@@ -68,10 +68,12 @@ def check_trees(model: Any) -> None:
         if is_from("sklearn.tree", part) and hasattr(part, "capacity"):
             if part.node_count > part.capacity:
                 raise ValueError("a tree is damaged")
-            left, right = part.children_left, part.children_right
+            left = part.children_left
+            right = part.children_right
             trees.append((left != -1, left, right, part.feature, part.n_features))
         for split, left, right, feature, n_features in trees:
-            children, feature = np.array([left, right])[:, split], feature[split]
+            children = np.array([left, right])[:, split]
+            feature = feature[split]
             onwards = (children > np.flatnonzero(split)) & (children < len(split))
             if not (len(split) and onwards.all() and ((feature >= 0) & (feature < n_features)).all()):
                 raise ValueError("a tree is damaged")

@@ -8,7 +8,9 @@ from skadprog._numerics.splines import Spline
 from skadprog._saving.plain import Fields, Saved
 
 N_PIECES = 48  # of the hazards that stand for its risks
-N_SHIFTS, N_CORE = 9, 4  # features of format 2's forecasts, and of its visits before the covariates
+# features of format 2's forecasts, and of its visits before the covariates
+N_SHIFTS = 9
+N_CORE = 4
 
 
 def time_warp_regressor(fields: Fields) -> Saved:
@@ -27,9 +29,12 @@ def time_warp_regressor(fields: Fields) -> Saved:
 def boosted_forecaster(fields: Fields) -> Saved:
     if "stager_" not in fields:
         return Saved("BoostedForecaster/2", fields)
-    kept, stager = dict(fields), time_warp_regressor(fields["stager_"].fields)
-    parts, correction = dict(stager.fields["warps_"].fields), kept.pop("correction_")
-    model, course = fields["stager_"].fields["warps_"].fields["model"].fields, parts["course"].fields
+    kept = dict(fields)
+    stager = time_warp_regressor(fields["stager_"].fields)
+    parts = dict(stager.fields["warps_"].fields)
+    correction = kept.pop("correction_")
+    model = fields["stager_"].fields["warps_"].fields["model"].fields
+    course = parts["course"].fields
     if correction is not None:
         own = {name: value for name, value in correction.fields.items() if name != "scores"}
         correction = Saved("ForecastCorrection/2", own | {"markers": course["markers"]})
@@ -45,7 +50,8 @@ def boosted_forecaster(fields: Fields) -> Saved:
 
 def _stager(old: Fields, longest: float) -> Saved:
     model, onsets, risks = (old[name].fields for name in ("model", "onsets", "risks"))
-    timescale, m = risks["timescale"], len(model["scores"].fields["step"])
+    timescale = risks["timescale"]
+    m = len(model["scores"].fields["step"])
     course = _course(
         model, timescale, Saved("Events/1", {"noticed": old["noticed"], "final": onsets["final"]})
     )
@@ -73,7 +79,8 @@ def _stager(old: Fields, longest: float) -> Saved:
 
 def _course(old: Fields, timescale: float, events: Saved) -> Fields:
     coef, matrices = _joined(old, timescale)
-    spline, never = old["dynamics"].fields["spline"], np.zeros(coef.shape[1], dtype=bool)
+    spline = old["dynamics"].fields["spline"]
+    never = np.zeros(coef.shape[1], dtype=bool)
     covariances = Saved("Covariances/1", {"matrices": matrices, "timescale": timescale, "yes_no": never})
     dynamics = {"spline": spline, "coef": coef, "covariances": covariances}
     states = States(**old["grid"].fields)
@@ -91,10 +98,12 @@ def _course(old: Fields, timescale: float, events: Saved) -> Fields:
 
 def _joined(old: Fields, timescale: float) -> tuple[NDArray, NDArray]:
     """Blocks of markers become one matrix. A block's power becomes extra variance along its curves."""
-    dynamics, m = old["dynamics"].fields, len(old["scores"].fields["step"])
+    dynamics = old["dynamics"].fields
+    m = len(old["scores"].fields["step"])
     spline = Spline(**dynamics["spline"].fields)
     across_onset = np.diff(spline(np.array([-timescale, timescale])), axis=0)[0]
-    coef, matrices = np.zeros((dynamics["coef"].shape[1], m)), np.zeros((3, m, m))
+    coef = np.zeros((dynamics["coef"].shape[1], m))
+    matrices = np.zeros((3, m, m))
     for block, members in enumerate(old["blocks"].fields["members"]):
         real = members >= 0
         markers = members[real]
@@ -108,7 +117,8 @@ def _joined(old: Fields, timescale: float) -> tuple[NDArray, NDArray]:
 
 def _forecasts(old: Fields, course: Fields, model: Fields) -> Saved:
     """The variance that stands for a block's power is taken out of the forecasts again."""
-    members, timescale = model["blocks"].fields["members"], old["timescale"]
+    members = model["blocks"].fields["members"]
+    timescale = old["timescale"]
     before = np.einsum("kbmm->kbm", model["dynamics"].fields["covariances"])[:, members >= 0]
     after = np.einsum("kmm->km", course["dynamics"].fields["covariances"].fields["matrices"])
     change = np.array([0, timescale / 2, 1.5])  # the usual error of a forecast, in A, C and B

@@ -12,7 +12,8 @@ MOST_HAZARD = 1000.0  # where the threshold's hazard levelled off
 def time_warp_regressor(fields: Fields) -> Saved:
     if "warps_" not in fields:
         return Saved("TimeWarpRegressor/3", fields)
-    kept, curves = _without(fields, "markers_", "events_", "effects_"), fields["model_"].fields
+    kept = _without(fields, "markers_", "events_", "effects_")
+    curves = fields["model_"].fields
     engine = kept.pop("warps_")
     findings = (
         None if engine.tag == "IndependentWarps/1" else _findings(np.ones(1), curves["progress_range_"])
@@ -45,9 +46,11 @@ def mixture(fields: Fields) -> Saved:
     if "warps_" not in fields:
         return Saved("DiseaseCourseMixture/2", fields)
     kept = _without(fields, "markers_")
-    order, engine = kept.pop("order_"), kept.pop("warps_")
+    order = kept.pop("order_")
+    engine = kept.pop("warps_")
     old = engine.fields["course"]
-    prior, dynamics = old.fields["prior"], old.fields["dynamics"]
+    prior = old.fields["prior"]
+    dynamics = old.fields["dynamics"]
     size = len(dynamics.fields["spline"].fields["breaks"]) + 2
     terms = _by_subtype(order, size, len(dynamics.fields["coef"]))
     states = _by_subtype(order, prior.fields["base"].size, len(prior.fields["traits"]))
@@ -91,7 +94,8 @@ def dynamics(fields: Fields) -> Saved:
 
 
 def prior(fields: Fields) -> Saved:
-    traits, constant = fields["traits"], fields["tilt"][0]
+    traits = fields["traits"]
+    constant = fields["tilt"][0]
     table = {"base": np.resize(fields["base"], len(traits)), "traits": traits, "tilt": fields["tilt"][1:]}
     return Saved(
         "TabulatedPrior/1", table | {"parameters": constant, "usual": constant, "leeway": 0 * constant}
@@ -117,7 +121,8 @@ def _stager(fields: Fields) -> Fields:
 
 def _hazards(stager: Fields) -> Saved:
     """They were straight in each score, and faded evenly."""
-    old, dynamics = stager["hazards"], stager["course"].fields["dynamics"].fields
+    old = stager["hazards"]
+    dynamics = stager["course"].fields["dynamics"].fields
     coef = np.pad(old.fields["coef"], ((0, 0), (0, 0), (0, dynamics["coef"].shape[1])))
     added = {"coef": coef, "lateness": np.linspace(-1, 1, len(old.fields["edges"]) - 1)}
     return Saved("Hazards/2" if old.tag == "Hazards/1" else old.tag, old.fields | added)

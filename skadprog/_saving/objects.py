@@ -49,7 +49,8 @@ def _build(saved: Saved, descend: Callable) -> Any:
     saved = migrate(saved)
     if saved.tag not in CLASSES:
         raise ValueError(f"it holds a {saved.tag!r}, which this release does not know (upgrade skadprog)")
-    cls, fields = CLASSES[saved.tag], descend(dict(saved.fields))
+    cls = CLASSES[saved.tag]
+    fields = descend(dict(saved.fields))
     parameters = inspect.signature(cls).parameters
     defaults = {name: each.default for name, each in parameters.items() if each.default is not each.empty}
     if dataclasses.is_dataclass(cls):
@@ -64,9 +65,11 @@ def _build(saved: Saved, descend: Callable) -> Any:
 
 
 def _compare(saved: Saved, given: Iterable[str], known: Iterable[str], needed: Iterable[str]) -> None:
-    if unknown := sorted(set(given) - set(known)):
+    unknown = sorted(set(given) - set(known))
+    if unknown:
         raise ValueError(
             f"its {saved.tag} has {unknown}, which this release does not know (upgrade skadprog)"
         )
-    if lacking := sorted(set(needed) - set(saved.fields)):
+    lacking = sorted(set(needed) - set(saved.fields))
+    if lacking:
         raise ValueError(f"its {saved.tag} lacks {lacking}")

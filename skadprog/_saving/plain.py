@@ -21,7 +21,8 @@ class Saved:
 
 def parts(model: Any, stop: Collection[int] = ()) -> Iterator[Any]:
     """Every object in a model, once, in an order that files rely on. Ids in `stop` are passed over."""
-    seen, waiting = set(stop), [model]
+    seen = set(stop)
+    waiting = [model]
     while waiting:
         part = waiting.pop()
         if id(part) in seen or isinstance(part, type):

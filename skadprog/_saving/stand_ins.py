@@ -45,7 +45,8 @@ class LogisticHazards(Hazards):
     logistic: NDArray
 
     def log_rates(self, visits: Landmarks) -> NDArray:
-        timescale, time = self.threshold.timescale, visits.clock.readings[:, None]
+        timescale = self.threshold.timescale
+        time = visits.clock.readings[:, None]
         log_free = self.threshold.log_free(visits.free, time + self.edges)
         own = np.clip(-np.expm1(log_free[:, 1:] - log_free[:, :1]), 1e-7, 1 - 1e-7)
         new = np.exp(-2 * time / timescale)

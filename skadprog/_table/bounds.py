@@ -9,7 +9,9 @@ from skadprog._numerics.scales import varies
 from skadprog._table.visits import Visits
 
 # Ties at an extreme are a pile if they are this share of the values, or so many times the next few levels.
-FEWEST_TIES, PILE, TOWER = 5, 0.05, 4
+FEWEST_TIES = 5
+PILE = 0.05
+TOWER = 4
 
 
 def read_bounds(visits: Visits, markers: list[Hashable], bounds: Mapping | None, grades: Mapping) -> NDArray:

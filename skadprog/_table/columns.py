@@ -49,7 +49,8 @@ class Columns:
             raise ValueError("Every column of X is a covariate. Add at least one marker.")
         drift = Drift.learn(visits, names)
         visits, coding = drift.carry(visits), Covariates.learn(visits, names)
-        if empty := [name for name in names if visits.data[name][rows].isna().all()]:
+        empty = [name for name in names if visits.data[name][rows].isna().all()]
+        if empty:
             raise ValueError(
                 f"No row with a known progress has the covariates {empty}. Fill them in, or drop them."
             )
@@ -59,7 +60,8 @@ class Columns:
 
     def standardised_over(self, visits: Visits, rows: NDArray) -> "Columns":
         design = self.covariates.design(self.drift.carry(visits))[rows]
-        mean, spread = np.nanmean(design, axis=0), np.nanstd(design, axis=0)
+        mean = np.nanmean(design, axis=0)
+        spread = np.nanstd(design, axis=0)
         spread[spread <= 1e-12 * np.abs(mean)] = np.inf  # a constant covariate has no effect to learn
         return replace(self, mean=mean, spread=spread)
 
@@ -92,7 +94,8 @@ class Columns:
         strata = [None] if by is None else labels(healthy.data[by])
         if not strata:
             raise ValueError(f"Column {by!r} is missing in every reference row. Fill it in, or drop `by`.")
-        size, sites = len(coding.columns), [] if site is None else labels(healthy.data[site])
+        size = len(coding.columns)
+        sites = [] if site is None else labels(healthy.data[site])
         columns = cls([], np.empty((2, 0)), coding, np.zeros(size), np.ones(size), drift=drift)
         columns = replace(columns, by=by, strata=strata, site=site, sites=sites, passthrough=passthrough)
         # Patients may lie far beyond all that the reference shows.
@@ -144,7 +147,8 @@ class Columns:
         A covariate that is still missing is the subject's last one carried on at `pace`, if that is given, or
         else the training mean.
         """
-        values, x = self.values(visits), self.design(visits)
+        values = self.values(visits)
+        x = self.design(visits)
         self.drift.check_unit(visits)
         if pace is not None:
             for k in np.flatnonzero(np.isnan(x).any(axis=0)):

@@ -30,7 +30,8 @@ class Drift:
     def learn(cls, visits: Visits, names: Sequence[Hashable], age: Hashable | None = None) -> "Drift":
         if visits.n_subjects == len(visits):
             return cls({name: 0.0 for name in names if name != age and not is_age(name)})
-        paces, clocks = {}, []
+        paces = {}
+        clocks = []
         for name in names:
             column = visits.data[name]
             if is_category(column) or pd.api.types.infer_dtype(column).startswith("date"):  # as of a batch
@@ -60,7 +61,8 @@ class Drift:
             self.check_unit(visits)
         data = visits.data.copy(deep=False)
         for name in gappy:
-            column, pace = data[name], self.paces[name]
+            column = data[name]
+            pace = self.paces[name]
             source = nearest_given(visits, column.notna().to_numpy(), backwards=not np.isnan(pace))
             if np.nan_to_num(pace):
                 data[name] = visits.numeric([name])[source, 0] + pace * (visits.time - visits.time[source])
@@ -111,7 +113,9 @@ class Drift:
 
 def nearest_given(visits: Visits, given: NDArray, backwards: bool) -> NDArray:
     """For each row, its subject's latest `given` row; else, if `backwards`, their first; else itself."""
-    known, subject, place = given[visits.order], visits.subject[visits.order], np.arange(len(visits))
+    known = given[visits.order]
+    subject = visits.subject[visits.order]
+    place = np.arange(len(visits))
     earlier = np.maximum.accumulate(np.where(known, place, 0))
     later = np.minimum.accumulate(np.where(known, place, len(place) - 1)[::-1])[::-1]
     source = place
@@ -129,7 +133,8 @@ def _given(visits: Visits, values: NDArray) -> Records:
 
 def _changes(given: Records) -> tuple[NDArray, NDArray]:
     """The change of value and of time, from first to last, of each subject who has two."""
-    first, last = given.first[given.counts > 1], given.last[given.counts > 1]
+    first = given.first[given.counts > 1]
+    last = given.last[given.counts > 1]
     return given.x[last, 0] - given.x[first, 0], given.time[last] - given.time[first]
 
 

@@ -12,7 +12,8 @@ from skadprog._table.visits import Visits
 
 def grades_of(column: pd.Series) -> list | None:
     """The labels of an ordered categorical or a yes/no column, in order. None for any other."""
-    if grades := ordered_labels(column):
+    grades = ordered_labels(column)
+    if grades:
         return grades
     labels = column.dtype.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
     return [False, True] if pd.api.types.infer_dtype(labels, skipna=True) == "boolean" else None

@@ -40,7 +40,8 @@ def refuse_records(visits: Visits, progress: NDArray) -> None:
     names = visits.data.infer_objects().select_dtypes("number").columns.tolist()
     refuse_ids(visits, names, values := visits.numeric(names))
     ranks = pd.DataFrame(values[known, :20]).rank().to_numpy()
-    ranks, place = np.nan_to_num(ranks, nan=len(known) / 2), np.searchsorted(known, rising)
+    ranks = np.nan_to_num(ranks, nan=len(known) / 2)
+    place = np.searchsorted(known, rising)
     neighbours = np.abs(ranks[place + 1] - ranks[place]).mean(axis=0)
     # Strangers at the same progress are at least as alike as strangers a step apart.
     by_progress = np.lexsort((np.random.default_rng(0).random(len(known)), progress[known]))

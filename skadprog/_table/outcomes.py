@@ -61,7 +61,8 @@ def read_outcome(visits: Visits, y: Any, name: str) -> tuple[NDArray, NDArray] |
     known = ~np.isnan(event + duration)
     rows = visits.order[known[visits.order]]
     within = np.diff(visits.subject[rows]) == 0
-    earlier, later = rows[:-1][within], rows[1:][within]
+    earlier = rows[:-1][within]
+    later = rows[1:][within]
     if len(later):
         _check_one_event(visits, event, earlier, later, name)
         _check_one_end(visits, duration, earlier, later, name)
@@ -70,7 +71,8 @@ def read_outcome(visits: Visits, y: Any, name: str) -> tuple[NDArray, NDArray] |
 
 def time_from_onset(visits: Visits, y: Any, name: str) -> NDArray:
     """`y` as each row's time from onset, whether it is that or a table. NaN where no onset was seen."""
-    if columns := onset_columns(y):
+    columns = onset_columns(y)
+    if columns:
         return visits.floats_per_row(columns[0], name)
     outcome = read_outcome(visits, y, name)
     if outcome is None:
@@ -82,7 +84,8 @@ def time_from_onset(visits: Visits, y: Any, name: str) -> NDArray:
 def _check_one_event(visits: Visits, event: NDArray, earlier: NDArray, later: NDArray, name: str) -> None:
     changed = event[earlier] != event[later]
     if changed.any():
-        first, second = earlier[changed][0], later[changed][0]
+        first = earlier[changed][0]
+        second = later[changed][0]
         raise ValueError(
             f"The event in `{name}` is {event[second]:g} for {visits.describe(second)}, but {event[first]:g} "
             f"at their visit before. It is what ended follow-up, so a subject has one. {BUILD_IT}"
@@ -90,7 +93,8 @@ def _check_one_event(visits: Visits, event: NDArray, earlier: NDArray, later: ND
 
 
 def _check_one_end(visits: Visits, duration: NDArray, earlier: NDArray, later: NDArray, name: str) -> None:
-    passed, fall = visits.time[later] - visits.time[earlier], duration[earlier] - duration[later]
+    passed = visits.time[later] - visits.time[earlier]
+    fall = duration[earlier] - duration[later]
     # Durations may be rounded: by a small part of the gap between visits, or to whole units.
     whole = not (duration[later] % 1).any() and (passed % 1).any() and fall.any()
     moved = np.abs(passed - fall) > max(np.median(passed) / 4, float(whole))
@@ -105,7 +109,8 @@ def _check_one_end(visits: Visits, duration: NDArray, earlier: NDArray, later: N
         cause = f"It falls by {pace:.3g} per unit of time: give it in the unit of X (with dates, in years)."
     else:
         cause = "A subject's follow-up has one end. Correct the duration, or make it NaN."
-    first, second = earlier[moved][0], later[moved][0]
+    first = earlier[moved][0]
+    second = later[moved][0]
     raise ValueError(
         f"The duration in `{name}` is {duration[second]:g} for {visits.describe(second)}, but was "
         f"{duration[first]:g} at their visit {passed[moved][0]:g} earlier. {cause} {BUILD_IT}"

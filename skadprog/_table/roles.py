@@ -44,7 +44,8 @@ def reference_rows(visits: Visits, y: Any, label: Any, reference: Any) -> NDArra
 def age_column(visits: Visits, age: Any) -> Hashable:
     if age is not None:
         return one_column(visits, age, "age")
-    if named := [name for name in visits.columns if is_age(name)]:
+    named = [name for name in visits.columns if is_age(name)]
+    if named:
         return min(named, key=lambda name: name != "age")
     if visits.keys is not None or not only_numbered(visits.columns):
         raise ValueError(

@@ -12,7 +12,8 @@ SAMPLE = 2000  # rows, at most, that are looked at
 MANY = 5  # subjects, who are not all outliers
 # A disease may move a marker manyfold, so it takes a factor near 100 to tell a unit from a very ill patient.
 # A factor near 10 will do for a quantity that varies little, if it is a covariate or shows in many subjects.
-FAR, NEAR = 70.0, 7.0
+FAR = 70.0
+NEAR = 7.0
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,9 @@ class Sizes:
                 )
 
     def _is_other_unit(self, k: int, sizes: NDArray, many: bool, covariate: bool) -> bool:
-        low, typical, high = float(self.low[k]), float(self.typical[k]), float(self.high[k])
+        low = float(self.low[k])
+        typical = float(self.typical[k])
+        high = float(self.high[k])
         factor = NEAR if high < 5 * low and (many or covariate) else FAR
         least, middle, most = np.quantile(sizes, [0.1, 0.5, 0.9])
         margin = 1 if many else NEAR / 2  # one person may well lie in a long tail

@@ -124,11 +124,9 @@ class ProgressionAtlas(BaseEstimator):
             appearance, displacement = self._average(scans, uniform, template, step)
             template = warp(appearance[0], invert(displacement[0]))
         self.appearance_, self.displacement_ = self._average(scans, local, template, self.n_iter)
-        self.progress_, self.affine_, self.space_ = (
-            points,
-            np.array(scans[0].image.affine),
-            common_space(scans),
-        )
+        self.progress_ = points
+        self.affine_ = np.array(scans[0].image.affine)
+        self.space_ = common_space(scans)
         return self
 
     def predict(self, progress: ArrayLike, path: str | os.PathLike | None = None) -> Any:
@@ -148,7 +146,8 @@ class ProgressionAtlas(BaseEstimator):
             training images.
         """
         check_is_fitted(self)
-        at, (low, high) = np.asarray(progress, dtype=float), self.progress_[[0, -1]]
+        at = np.asarray(progress, dtype=float)
+        (low, high) = self.progress_[[0, -1]]
         if at.ndim > 1 or at.size == 0 or not ((low <= at) & (at <= high)).all():
             raise ValueError(
                 f"`progress` must be a number or a list of numbers from {low} to {high}, the range of the "

@@ -64,7 +64,8 @@ def csf_profile(
             f"`cutoffs` must be one of the assays {list(ASSAYS)}, or a dict with a positive cut-off for "
             f"each of {list(values)}; got {cutoffs!r}."
         )
-    abnormal, complete = np.zeros(len(table), dtype=bool), np.ones(len(table), dtype=bool)
+    abnormal = np.zeros(len(table), dtype=bool)
+    complete = np.ones(len(table), dtype=bool)
     for name, column in values.items():
         typical = column.groupby(table.subject).mean().dropna()
         if len(typical) >= MIN_SUBJECTS and not 1 / 3 < typical.median() / limits[name] < 3:
@@ -127,7 +128,8 @@ def _between_modes(values: NDArray, name: Hashable) -> float:
     level = np.log(np.sort(values))[:, None]
     if np.ptp(level) > 0:
         two = GaussianMixture(2, covariance_type="tied", tol=1e-5, max_iter=2000, random_state=0).fit(level)
-        means, variance = two.means_[:, 0], two.covariances_.item()
+        means = two.means_[:, 0]
+        variance = two.covariances_.item()
         gap = means[1] - means[0]
         # Parts that lie under two SDs apart have one mode between them.
         if gap**2 > 4 * variance and two.bic(level) < GaussianMixture(1).fit(level).bic(level):

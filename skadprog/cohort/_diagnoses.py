@@ -177,7 +177,9 @@ def diagnosis_groups(visits: Any, diagnosis: Hashable = "dx", *, stages: Sequenc
     by_subject = pd.Series(np.where(stage < 0, np.nan, stage)[table.order]).groupby(
         table.subject[table.order]
     )
-    first, last, worst = by_subject.first(), by_subject.last(), by_subject.max()
+    first = by_subject.first()
+    last = by_subject.last()
+    worst = by_subject.max()
     names = [f"{kind}{'HC' if label == 'CN' else label}" for label in order for kind in "cs"][1:]
     codes = np.where(last < worst, len(names), (2 * last - (first < last)).fillna(-1)).astype(int)
     groups = pd.Categorical.from_codes(codes[table.subject], [*names, "reverted"])

@@ -185,7 +185,8 @@ def _visit_times(table: Visits) -> pd.Series:
 
 def _readings(table: Visits, column: pd.Series) -> tuple[NDArray, str]:
     """A column of times as floats with gaps, and its kind. Dates and durations become years."""
-    known, values = column.notna().to_numpy(), np.full(len(column), np.nan)
+    known = column.notna().to_numpy()
+    values = np.full(len(column), np.nan)
     if not known.any():
         return values, "no value"
     try:
@@ -215,7 +216,9 @@ def _check_keeps_time(table: Visits, clock: NDArray, name: Hashable) -> None:
 def _check_unit(table: Visits, event: NDArray, duration: NDArray, name: Hashable) -> None:
     """An end in another unit lies far beyond all visits, or before those of people who had no event."""
     last = table.last[(table.counts > 1) & ~np.isnan(event + duration)[table.last]]
-    left, followed, free = duration[last], table.elapsed[last], event[last] == 0
+    left = duration[last]
+    followed = table.elapsed[last]
+    free = event[last] == 0
     beyond = len(last) >= 5 and np.median(left) > 100 * followed.max()
     before = free.sum() >= 5 and np.median(left[free] / followed[free]) < -0.5
     if beyond or before:

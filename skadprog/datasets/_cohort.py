@@ -199,7 +199,8 @@ def _schedule(
 
 def _volumes(rng: np.random.Generator, rows: pd.DataFrame, who: NDArray, site_effect: float) -> pd.DataFrame:
     size, ageing, loss, midpoint = np.array(list(VOLUMES.values())).T
-    n, shape = who.max() + 1, (len(rows), len(size))
+    n = who.max() + 1
+    shape = (len(rows), len(size))
     spread = np.where(ageing > 0, 4.0, 1.0)  # fluid spaces vary far more than tissue
     head = rng.normal(0, 0.07, (n, 1)) + rng.normal(0, 0.055, (n, len(size))) * spread
     timing = rng.normal(0, 1.0, (n, len(size)))

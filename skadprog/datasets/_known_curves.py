@@ -14,7 +14,9 @@ from skadprog._table.keys import KEYS
 from skadprog._table.visits import as_visits
 
 MARKERS = ["hippocampus", "CDRSB", "MMSE"]
-REACH, YEAR = 2000, 365  # days
+# days
+REACH = 2000
+YEAR = 365
 
 
 class TrueCurves:
@@ -45,7 +47,8 @@ class TrueCurves:
         curves : DataFrame
             A row per progress, with columns (marker, quantile).
         """
-        at, q = _as_index(progress), check_probabilities(q, "q")
+        at = _as_index(progress)
+        q = check_probabilities(q, "q")
         values = _distribution(at.to_numpy()).ppf(q[:, None, None])
         columns = pd.MultiIndex.from_product([MARKERS, q], names=["marker", "quantile"])
         return pd.DataFrame(values.transpose(1, 2, 0).reshape(len(at), -1), at, columns)
@@ -144,7 +147,8 @@ def make_known_curves(
     else:
         entry = rng.triangular(-REACH, 0, REACH, n)
     recorded = entry[who] + YEAR * visit
-    rate, shift = 1 + rate_noise * rng.standard_normal(n), alignment_noise * rng.standard_normal(n)
+    rate = 1 + rate_noise * rng.standard_normal(n)
+    shift = alignment_noise * rng.standard_normal(n)
     true = rate[who] * recorded + shift[who]
     values = _distribution(true).ppf(rng.random((n, len(MARKERS)))[who])
     index = pd.MultiIndex.from_arrays([who, YEAR * visit], names=KEYS)

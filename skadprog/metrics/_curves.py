@@ -74,8 +74,10 @@ def _quantiles(curves: Any, reference: Any, progress: ArrayLike) -> dict[Any, tu
         (model.curves if hasattr(model, "curves") else model.quantile)(progress, LEVELS)
         for model in (curves, reference)
     )
-    markers, known = first.columns.unique("marker"), second.columns.unique("marker")
-    if absent := [name for name in markers if name not in known]:
+    markers = first.columns.unique("marker")
+    known = second.columns.unique("marker")
+    absent = [name for name in markers if name not in known]
+    if absent:
         raise ValueError(f"`reference` has no curves for {absent}. Fit both models on the same columns.")
     return {name: (first[name].to_numpy(), second[name].to_numpy()) for name in markers}
 

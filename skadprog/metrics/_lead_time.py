@@ -104,7 +104,8 @@ def lead_time(
     converts = np.isfinite(clinic)
     first = scored & (table.time == first_time(table, scored))  # one row for each scored subject
     first_alarm = first_time(table, alarm)
-    converters, others = first & converts, first & ~converts
+    converters = first & converts
+    others = first & ~converts
     return LeadTime(
         lead_time=_mean(np.maximum(clinic[converters] - first_alarm[converters], 0)),
         lead_per_alarm=_mean((clinic - table.time)[alarm & converts]),

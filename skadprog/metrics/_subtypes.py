@@ -69,7 +69,8 @@ def subtype_replication(
     ['agreement', 'adjusted_rand']
     """
     check_scalar(n_splits, "n_splits", Integral, min_val=1)
-    mixture, visits = last_step(estimator)[0], as_visits(X)
+    mixture = last_step(estimator)[0]
+    visits = as_visits(X)
     if not isinstance(mixture, DiseaseCourseMixture) or mixture.n_subtypes in (1, "auto"):
         raise ValueError(
             f"`estimator` must be a DiseaseCourseMixture of 2 or more subtypes; got {mixture!r}. "

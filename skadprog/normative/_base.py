@@ -56,11 +56,9 @@ class ReferenceTransformer(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
         return self._roles_with(visits, reference, site=None, bounds=None)
 
     def _roles_with(self, visits: Visits, reference: NDArray, site: Any, bounds: Mapping | None) -> Columns:
-        age, by, site = (
-            age_column(visits, self.age),
-            one_column(visits, self.by, "by"),
-            one_column(visits, site, "site"),
-        )
+        age = age_column(visits, self.age)
+        by = one_column(visits, self.by, "by")
+        site = one_column(visits, site, "site")
         others = [name for name in visits.find(self.covariates, "covariates") if name not in (age, by, site)]
         passthrough = visits.find(self.passthrough, "passthrough")
         return Columns.learn_ageing(visits, reference, [age, *others], by, site, passthrough, bounds)
@@ -142,7 +140,8 @@ class ReferenceTransformer(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
                 if len(train) >= _fewest_rows(sample):
                     part = self._fit_stratum(sample.select(train), self._roles, model)
                     for batch in batches(sample, (stratum == code) & (fold == k)):
-                        values, rows = self._apply(part, sample.select(batch)).T, visits.order[batch]
+                        values = self._apply(part, sample.select(batch)).T
+                        rows = visits.order[batch]
                         # What a fold has too few values for keeps the result of the whole.
                         result.T[:, rows] = np.where(np.isnan(values), result.T[:, rows], values)
         return self._roles.output(visits, result, names)
@@ -184,13 +183,15 @@ class ReferenceTransformer(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
                     "Widen the reference, fill in the gaps, or use fewer covariates and strata."
                 )
             models.append(self._fit_stratum(sample.select(rows), roles))
-            if unfitted := [roles.markers[k] for k in np.flatnonzero(self._unfitted(models[-1]))]:
+            unfitted = [roles.markers[k] for k in np.flatnonzero(self._unfitted(models[-1]))]
+            if unfitted:
                 warnings.warn(
                     f"The reference rows{roles.where(label)} have too few values of {unfitted[:20]}, or only "
                     "equal ones, so those results will be NaN. Drop those columns or widen the reference.",
                     stacklevel=4,
                 )
-        self._roles, self._models = roles, models
+        self._roles = roles
+        self._models = models
         return visits, sample, stratum, is_reference, fitted
 
     @one_thread()
@@ -215,11 +216,16 @@ class ReferenceTransformer(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
 
 def read(roles: Columns, visits: Visits) -> tuple[Records, NDArray]:
     """The visits in `visits.order`, and each one's stratum: -1 where it lacks `by` or a needed column."""
-    values, x, (stratum, site) = roles.values(visits, clip=False), roles.design(visits), roles.groups(visits)
-    stratum, rows = np.where(np.isnan(x).any(axis=1) | (site < 0), -1, stratum), visits.order
+    values = roles.values(visits, clip=False)
+    x = roles.design(visits)
+    (stratum, site) = roles.groups(visits)
+    stratum = np.where(np.isnan(x).any(axis=1) | (site < 0), -1, stratum)
+    rows = visits.order
     if (np.diff(rows) < 0).any():
         values, x = (array.T.take(rows, axis=1).T for array in (values, x))
-    values, x = np.asfortranarray(values), np.asfortranarray(x)  # the numerics work marker by marker
+    # the numerics work marker by marker
+    values = np.asfortranarray(values)
+    x = np.asfortranarray(x)
     return Records(values, x, visits.elapsed[rows], visits.counts, site[rows]), stratum[rows]
 
 

@@ -21,7 +21,8 @@ def chart(roles: Columns, models: list[Norms], age: NDArray, q: NDArray) -> pd.D
     """A row per stratum, site, marker and age."""
     sites = roles.sites or [None]
     keys: dict[str, Any] = {"stratum": roles.strata, "site": sites, "marker": roles.markers, "age": age}
-    if (size := np.prod([len(labels) for labels in keys.values()])) > MOST_ROWS:
+    size = np.prod([len(labels) for labels in keys.values()])
+    if size > MOST_ROWS:
         raise ValueError(f"The chart would have {size:,} rows; the limit is {MOST_ROWS:,}. Give fewer ages.")
     parts = [_page(roles, model, age, site, q) for model in models for site in range(len(sites))]
     index = pd.MultiIndex.from_product(keys.values(), names=list(keys)).to_frame(index=False)
@@ -37,7 +38,8 @@ def write_chart(table: pd.DataFrame, path: str | PathLike) -> None:
 
 
 def _page(roles: Columns, model: Norms, age: NDArray, site: int, q: NDArray) -> pd.DataFrame:
-    curves, scales = model.curves, model.curves.scales
+    curves = model.curves
+    scales = model.curves.scales
     eta = model.eta(age, np.tile(model.x_mean, (len(age), 1)), np.full(len(age), site))
     columns = {"L": to_lambda(eta[2]), "M": eta[0], "S": np.exp(eta[1])}
     columns |= {"centre": scales.centre, "spread": scales.spread, "knee": scales.knee}

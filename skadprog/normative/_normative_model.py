@@ -186,15 +186,19 @@ class NormativeModel(ReferenceTransformer):
             A row per age, with columns (marker, quantile).
         """
         check_is_fitted(self)
-        roles, ages, q = self._roles, _ages(age), check_probabilities(q, "q")
+        roles = self._roles
+        ages = _ages(age)
+        q = check_probabilities(q, "q")
         names = [name for name in dict.fromkeys([*roles.needed[1:], roles.by]) if name is not None]
         given = dict({} if covariates is None else covariates)
-        if unknown := [name for name in given if name not in names]:
+        unknown = [name for name in given if name not in names]
+        if unknown:
             raise ValueError(f"`covariates` has {unknown}, but the model takes only {names}.")
         columns = [np.broadcast_to(given.get(name, np.nan), len(ages)) for name in names]
         table = pd.DataFrame(dict(enumerate([ages, *columns])))
         visits = replace(as_visits(table), data=table.set_axis([roles.needed[0], *names], axis=1))
-        design, (stratum, site) = roles.covariates.design(visits), roles.groups(visits)
+        design = roles.covariates.design(visits)
+        (stratum, site) = roles.groups(visits)
         if (stratum < 0).any():
             raise ValueError(
                 f"Each value of {roles.by!r} has its own curves. Choose one, as in "
@@ -224,11 +228,13 @@ class NormativeModel(ReferenceTransformer):
         self : object
             The model, which now knows these sites too.
         """
-        visits, roles = self._healthy(X, y), self._roles
+        visits = self._healthy(X, y)
+        roles = self._roles
         if roles.site is None:
             raise ValueError("This model knows no sites. Name their column with `site`, and fit it again.")
         new = labels(visits.data[roles.site])
-        if known := [label for label in new if label in roles.sites]:
+        known = [label for label in new if label in roles.sites]
+        if known:
             raise ValueError(
                 f"The sites {known[:20]} are known already. Give `adapt` the rows of new sites only."
             )
@@ -296,12 +302,14 @@ class NormativeModel(ReferenceTransformer):
         check_scalar(self.smoothness, "smoothness", Real, min_val=0, include_boundaries="neither")
         check_scalar(self.change, "change", (bool, np.bool_))
         fitted = super()._fit(X, y, reference)
-        self.markers_, self.sites_ = self._roles.markers.copy(), self._roles.sites.copy()
+        self.markers_ = self._roles.markers.copy()
+        self.sites_ = self._roles.sites.copy()
         spans = np.array([model.curves.span for model in self._models])
         self.age_range_ = float(spans.min()), float(spans.max())
         self.n_iter_ = int(max(model.n_iter.max() for model in self._models))
         converged = np.all([model.converged for model in self._models], axis=0)
-        if stuck := [self.markers_[k] for k in np.flatnonzero(~converged)]:
+        stuck = [self.markers_[k] for k in np.flatnonzero(~converged)]
+        if stuck:
             message = (
                 f"The norms of {stuck[:20]} did not converge. Give their `bounds`, or raise `smoothness`."
             )

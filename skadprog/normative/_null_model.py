@@ -159,7 +159,8 @@ class NullModelResidualTransformer(ReferenceTransformer):
         n_iter = np.max([model.lines.n_iter for model in self._models], axis=0)
         self.n_iter_ = int(n_iter.max())
         self.n_components_ = np.array([model.n_components for model in self._models])
-        if stuck := [self._roles.markers[k] for k in np.flatnonzero(n_iter == MAX_ITER)]:
+        stuck = [self._roles.markers[k] for k in np.flatnonzero(n_iter == MAX_ITER)]
+        if stuck:
             message = f"REML did not converge for {stuck[:20]}. Use more reference visits or a simpler model."
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
         return fitted
@@ -171,7 +172,8 @@ class NullModelResidualTransformer(ReferenceTransformer):
             variant = (np.abs(lines.coef[:, 1]) > self.min_change * lines.sd) & (age_p(lines) <= self.alpha)
             infer = self.level != "population" and len(sample.counts) >= FEWEST_SUBJECTS_FOR_PLS
         else:
-            variant, infer = whole.variant, whole.pls is not None
+            variant = whole.variant
+            infer = whole.pls is not None
         if not infer or variant.all() or not variant.any():
             return NullModel(lines, variant, None)
         if self.level == "published":
@@ -188,7 +190,8 @@ class NullModelResidualTransformer(ReferenceTransformer):
         residuals = model.lines.residuals(sample.x.T, sample.values.T)
         if model.pls is None and self.level != "published":
             return residuals.T
-        variant, sd = model.variant, model.lines.sd[:, None]
+        variant = model.variant
+        sd = model.lines.sd[:, None]
         first = _first_so_far(residuals[~variant], sample)
         if self.level == "published":
             residuals[~variant] -= first

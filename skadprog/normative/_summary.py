@@ -18,7 +18,8 @@ def summarise(
     roles: Columns, lines: MixedModels, variant: NDArray, coverage: float | None, correction: str | None
 ) -> pd.DataFrame:
     """The rows of `NullModelResidualTransformer.summary` for one stratum."""
-    terms, p = ["intercept", "age", *roles.covariates.columns[1:]], age_p(lines)
+    terms = ["intercept", "age", *roles.covariates.columns[1:]]
+    p = age_p(lines)
     columns = [
         *zip(terms, lines.coef.T, strict=True),
         ("age_se", lines.se[:, 1]),
@@ -45,7 +46,8 @@ def summarise(
 def _adjusted(p: NDArray, method: str) -> NDArray:
     from statsmodels.stats.multitest import multipletests
 
-    adjusted, tested = p.copy(), ~np.isnan(p)
+    adjusted = p.copy()
+    tested = ~np.isnan(p)
     if tested.any():
         adjusted[tested] = multipletests(p[tested], method=method)[1]
     return adjusted

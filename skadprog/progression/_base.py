@@ -152,7 +152,8 @@ class Forecaster(RegressorMixin, CourseEstimator, metaclass=ABCMeta):
         score : float
             At most 1.
         """
-        predicted, (truth, known) = self.predict(X, onset_seen=True), known_truth(X, y)
+        predicted = self.predict(X, onset_seen=True)
+        (truth, known) = known_truth(X, y)
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]
         return float(r2_score(truth[known], predicted[known], sample_weight=weights))
 
@@ -169,7 +170,8 @@ class Forecaster(RegressorMixin, CourseEstimator, metaclass=ABCMeta):
 
     def _since_onset(self, X: Any, q: NDArray, converted: Any, seen: bool) -> tuple[Visits, NDArray]:
         """The median, then the quantiles `q`."""
-        fitted, visits = self._fitted, check_visits(self, X, reset=False)
+        fitted = self._fitted
+        visits = check_visits(self, X, reset=False)
         stated = stated_conversion(visits, converted)
         if isinstance(fitted.stager, IndependentWarps):
             if converted is not None:

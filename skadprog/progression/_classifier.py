@@ -112,7 +112,8 @@ class ProgressClassifier(ClassifierMixin, BaseEstimator):
         stager = TimeWarpRegressor() if self.stager is None else self.stager
         covariates = published_curves(stager).covariates
         columns = Columns.learn(visits, covariates, None, np.ones(len(visits), dtype=bool))
-        self._drift, numbers = columns.drift, columns.values(visits)
+        self._drift = columns.drift
+        numbers = columns.values(visits)
         self._timed = progress is not None
         if self._timed:
             known = known_progress(self, visits, None, progress)
@@ -125,7 +126,8 @@ class ProgressClassifier(ClassifierMixin, BaseEstimator):
         place = self._progress(self.stager_, visits).copy()
         scale = np.sort(place)
         for held_out in _folds(visits, numbers, known):
-            if (rest := ~held_out).any():
+            rest = ~held_out
+            if rest.any():
                 model = clone(stager).fit(self._staged(visits.take(rest)), known[rest], converted[rest])
                 # A rare category may lie in one fold alone. Its rows are staged like those that lack it.
                 found = self._progress(model, model.model_._roles.covariates.without_unseen(visits))
@@ -225,7 +227,8 @@ def _labels(visits: Visits, y: Any) -> tuple[NDArray, NDArray]:
 
 def _ranks(visits: Visits, y: Any, classes: list, values: NDArray, codes: NDArray) -> NDArray:
     """The place of each class from mild to severe, where no progress tells."""
-    if order := ordered_labels(y) or usual_order(classes):
+    order = ordered_labels(y) or usual_order(classes)
+    if order:
         return np.argsort(np.argsort([order.index(label) for label in classes]))
     if isinstance(classes[0], str) and not only_numbered(visits.columns):
         raise ValueError(
@@ -256,13 +259,16 @@ def _folds(visits: Visits, values: NDArray, known: NDArray) -> list[NDArray]:
 
 def _log_odds(progress: NDArray, codes: NDArray) -> tuple[NDArray, NDArray]:
     """Each class's slope and intercept, in the unit of progress."""
-    mean, spread = progress.mean(), progress.std() or 1.0
+    mean = progress.mean()
+    spread = progress.std() or 1.0
     model = LogisticRegression(solver="newton-cg", tol=1e-7)
     # Weights set the strength of the prior, since scikit-learn's releases name that argument differently.
     model.fit((progress[:, None] - mean) / spread, codes, np.full(len(codes), float(PRIOR_VARIANCE)))
-    slopes, intercepts = model.coef_[:, 0] / spread, model.intercept_
+    slopes = model.coef_[:, 0] / spread
+    intercepts = model.intercept_
     if len(slopes) == 1:
-        slopes, intercepts = np.append(0, slopes), np.append(0, intercepts)
+        slopes = np.append(0, slopes)
+        intercepts = np.append(0, intercepts)
     return slopes, intercepts - slopes * mean
 
 

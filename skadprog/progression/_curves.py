@@ -118,7 +118,8 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
         visits = check_visits(self, X, reset=True)
         known = known_progress(self, visits, y, progress)
         self._roles = Columns.learn(visits, self.covariates, self.bounds, ~np.isnan(known))
-        values, x = self._roles.values(visits), np.nan_to_num(self._roles.design(visits))
+        values = self._roles.values(visits)
+        x = np.nan_to_num(self._roles.design(visits))
         rows = ~np.isnan(known)
         self._curves, fit = fit_curves(
             values[rows],
@@ -129,7 +130,8 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
             self.smoothness,
             self.max_iter,
         )
-        self.markers_, self.n_iter_ = self._roles.markers, fit.n_iter
+        self.markers_ = self._roles.markers
+        self.n_iter_ = fit.n_iter
         self.progress_range_ = tuple(self._curves.span.tolist())
         if not fit.converged.all():
             names = [self.markers_[k] for k in np.flatnonzero(~fit.converged)]
@@ -307,7 +309,8 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
     def _evaluate(self, function: Callable, X: Any, y: ArrayLike) -> pd.DataFrame:
         visits, values, x = self._read(X)
         progress = visits.floats_per_row(y, "y")
-        known, result = np.flatnonzero(~np.isnan(progress)), np.full(values.shape, np.nan)
+        known = np.flatnonzero(~np.isnan(progress))
+        result = np.full(values.shape, np.nan)
         for rows in np.array_split(known, len(known) * values.shape[1] // 2**15 + 1):
             result[rows] = function(self._curves, values[rows], self._curves.eta(progress[rows], x[rows]))
         return visits.table(result, self.markers_)

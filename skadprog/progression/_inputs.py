@@ -35,14 +35,14 @@ class Labels:
     def training_records(self, columns: Columns, visits: Visits) -> tuple[Records, Onsets]:
         """All visits, and what is known of their subjects' onsets."""
         records = columns.records(visits)
-        progress, converted = self.progress[visits.order], self.converted[visits.order]
-        onsets, clocks = Onsets.of(records, progress, converted), np.column_stack([records.time, progress])
+        progress = self.progress[visits.order]
+        converted = self.converted[visits.order]
+        onsets = Onsets.of(records, progress, converted)
+        clocks = np.column_stack([records.time, progress])
         if self.outcome is not None:
             event, duration = (values[visits.order] for values in self.outcome)
-            onsets, clocks = (
-                onsets.with_outcomes(records, event, duration),
-                np.column_stack([clocks, duration]),
-            )
+            onsets = onsets.with_outcomes(records, event, duration)
+            clocks = np.column_stack([clocks, duration])
         subjects = canonical_order(
             visits, records, np.column_stack([clocks / (np.nanstd(clocks) or 1), converted])
         )
@@ -90,7 +90,8 @@ def points_of(columns: Columns, progress: ArrayLike, covariates: Any) -> tuple[p
         return at, np.zeros((len(at), len(columns.mean)))
     names = columns.covariates.names
     given = {name: np.broadcast_to(value, len(at)) for name, value in dict(covariates).items()}
-    if unknown := [name for name in given if name not in names]:
+    unknown = [name for name in given if name not in names]
+    if unknown:
         raise ValueError(f"`covariates` has {unknown}, but the model's covariates are {names}.")
     table = pd.DataFrame(given, index=range(len(at))).reindex(columns=names)
     return at, np.nan_to_num(columns.standardise(columns.covariates.design(as_visits(table))))
@@ -125,7 +126,8 @@ def check_clock(visits: Visits, progress: NDArray) -> None:
         refuse_records(visits, progress)
     rows = visits.order[~np.isnan(progress[visits.order])]
     within = np.diff(visits.subject[rows]) == 0
-    change, elapsed = np.diff(progress[rows])[within], np.diff(visits.time[rows])[within]
+    change = np.diff(progress[rows])[within]
+    elapsed = np.diff(visits.time[rows])[within]
     pace = change.sum() / elapsed.sum() if within.any() else 1.0
     if not 0.2 <= pace <= 5 or (change == 0).sum() > len(change) / 2:
         raise ValueError(
@@ -147,7 +149,8 @@ def stated_conversion(visits: Visits, converted: Any) -> NDArray:
     """What a question says is known at each visit. One value stands for all."""
     if converted is not None and not pd.api.types.is_list_like(converted):
         converted = [converted] * len(visits)
-    if columns := onset_columns(converted):
+    columns = onset_columns(converted)
+    if columns:
         converted = columns[1]
     return known_conversion(visits, visits.look_up(converted, "converted"), np.full(len(visits), np.nan))
 

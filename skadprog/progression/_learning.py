@@ -97,7 +97,8 @@ def adapt_to(
     engine = replace(fitted.joint, course=fit.course)
     mix = fit.course.prior.weights(records.x[records.first]).mean(axis=0)
     findings = replace(fitted.found, shares=fit.course.states.subtypes(mix))
-    old, new = fitted.follow_up, FollowUp.of(records, onsets)
+    old = fitted.follow_up
+    new = FollowUp.of(records, onsets)
     if not (isinstance(engine, Stager) and ((onsets.ends()[1] > 0).any() or (labelled and new.longest))):
         return replace(fitted, engine=engine, findings=findings)
     trusted = old.gives_risks and old.longest > 0

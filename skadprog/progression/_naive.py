@@ -45,13 +45,16 @@ def naive_forecast(X: Any, at: Any, cohort: Any) -> pd.DataFrame:
     >>> naive_forecast(patient, [1], others)["MMSE"].tolist()
     [22.0]
     """
-    visits, others = as_visits(X), as_visits(cohort)
+    visits = as_visits(X)
+    others = as_visits(cohort)
     visits.check_length()
     markers = visits.columns
-    if absent := [name for name in markers if name not in others.columns]:
+    absent = [name for name in markers if name not in others.columns]
+    if absent:
         raise ValueError(f"`cohort` lacks the columns {absent} of X. Add them, or drop them from X.")
     grades = {name: labels for name in markers if (labels := grades_of(others.data[name]))}
-    own, values = measured(visits, markers, grades), measured(others, markers, grades)[others.order]
+    own = measured(visits, markers, grades)
+    values = measured(others, markers, grades)[others.order]
     Sizes.learn(values).check(own, visits.subject, markers, covariates=False)
     Drift.learn(others, []).check_unit(visits)
     times = np.where(np.isnan(values), np.nan, others.time[others.order, None])
@@ -62,7 +65,8 @@ def naive_forecast(X: Any, at: Any, cohort: Any) -> pd.DataFrame:
             f"Nobody in `cohort` had {markers[np.argmin(elapsed)]!r} measured twice, so it has no slope. "
             "Give a cohort with repeated visits, or drop the column from X."
         )
-    slope, rows = change / elapsed, visits.order
+    slope = change / elapsed
+    rows = visits.order
     records = Records(own[rows], np.empty((len(rows), 0)), visits.time[rows], visits.counts)
     future = read_future(visits, at)
     origin = records.latest(future.subject, future.time)

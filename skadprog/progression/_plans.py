@@ -16,14 +16,17 @@ def planned(columns: Columns, at: Any) -> NDArray:
     known = columns.covariates
     if not isinstance(at, pd.DataFrame) or at.empty:
         return np.full((1, len(known.columns)), np.nan)
-    if unknown := [name for name in at.columns if name not in known.names]:
+    unknown = [name for name in at.columns if name not in known.names]
+    if unknown:
         raise ValueError(
             f"`at` has the columns {unknown[:20]}, but the model's covariates are {known.names}. Drop those "
             "columns, or pass `at.index` to ask for its times alone."
         )
-    if gappy := at.columns[at.isna().any()].tolist():
+    gappy = at.columns[at.isna().any()].tolist()
+    if gappy:
         raise ValueError(f"`at` has gaps in the columns {gappy}. Give a value at each time, or drop them.")
-    plan, given = as_visits(at), replace(known, names=list(at.columns))
+    plan = as_visits(at)
+    given = replace(known, names=list(at.columns))
     design = np.full((len(at), len(known.columns)), np.nan)
     design[:, [known.columns.index(name) for name in given.columns]] = given.design(plan)
     if columns.covariate_sizes is not None:

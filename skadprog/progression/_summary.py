@@ -28,7 +28,8 @@ REASONS = {
 
 
 def course_summary(fitted: FittedCourse, coverage: float) -> pd.DataFrame:
-    effects, names = _saved(fitted.found.effects, "summary"), fitted.columns.covariates.columns
+    effects = _saved(fitted.found.effects, "summary")
+    names = fitted.columns.covariates.columns
     kinds = {"onset": ONSET, "rate": RATE} if isinstance(fitted.engine, Stager) else {"rate": RATE}
     table = pd.DataFrame(index=pd.Index(names, name="covariate"))
     figures = _per_unit(fitted, effects, coverage)
@@ -41,7 +42,8 @@ def course_summary(fitted: FittedCourse, coverage: float) -> pd.DataFrame:
 
 
 def marker_summary(fitted: FittedCourse, coverage: float) -> pd.DataFrame:
-    shifts, names = _saved(fitted.found.shifts, "summary"), fitted.columns.covariates.columns
+    shifts = _saved(fitted.found.shifts, "summary")
+    names = fitted.columns.covariates.columns
     _warn(names, shifts.doubts[:, 0], "markers", "every visit")
     figures = fitted.runner.widen(_per_unit(fitted, shifts, coverage), np.nan)
     keys = pd.MultiIndex.from_product([names, fitted.columns.markers], names=["covariate", "marker"])
@@ -49,7 +51,8 @@ def marker_summary(fitted: FittedCourse, coverage: float) -> pd.DataFrame:
 
 
 def marker_ordering(fitted: FittedCourse, coverage: float) -> pd.DataFrame:
-    course, findings = fitted.joint.course, fitted.found
+    course = fitted.joint.course
+    findings = fitted.found
     turn = fitted.runner.widen(turning_points(course), np.inf).ravel()
     if findings.rough_draws is None:
         lower, upper = _ends_of_earlier_formats(fitted, turn, coverage)
@@ -93,6 +96,7 @@ def _saved(part: Part | None, method: str) -> Part:
 
 def _warn(names: list[Hashable], doubts: NDArray, what: str, visits: str) -> None:
     for doubt, reason in REASONS.items():
-        if chosen := [name for name, each in zip(names, doubts, strict=True) if each == doubt]:
+        chosen = [name for name, each in zip(names, doubts, strict=True) if each == doubt]
+        if chosen:
             message = f"The data do not bound the effect of {chosen} on the {what}: {reason}."
             warnings.warn(message.replace("{visits}", visits), UserWarning, stacklevel=4)

@@ -25,7 +25,8 @@ class Bands:
     @classmethod
     def of(cls, fitted: FittedCourse, name: Hashable, edges: ArrayLike | None) -> "Bands":
         marker = _modelled(fitted, name)
-        if (grades := fitted.columns.grades.get(name)) is not None:
+        grades = fitted.columns.grades.get(name)
+        if grades is not None:
             if edges is not None:
                 raise ValueError(
                     f"{name!r} has the grades {grades[:20]}, which need no `edges`. Leave it out."
@@ -49,7 +50,8 @@ def crossing(fitted: FittedCourse, name: Hashable, value: Any, q: NDArray) -> Ca
     """What answers `time_to`."""
     from skadprog._numerics.course.crossing import crossing_times, direction  # numba is slow to import
 
-    course, marker = fitted.joint.course, _modelled(fitted, name)
+    course = fitted.joint.course
+    marker = _modelled(fitted, name)
     values = np.full((1, len(course.markers.step)), np.nan)
     values[0, marker] = _position(fitted, name, value)
     lower, upper = (float(end[0, marker]) for end in course.markers.observe(values))
@@ -66,7 +68,8 @@ def crossing(fitted: FittedCourse, name: Hashable, value: Any, q: NDArray) -> Ca
 
 def _modelled(fitted: FittedCourse, name: Any) -> int:
     """The marker's place among those that are modelled."""
-    markers, modelled = fitted.columns.markers, fitted.runner.modelled
+    markers = fitted.columns.markers
+    modelled = fitted.runner.modelled
     if not isinstance(name, Hashable) or name not in markers:
         raise ValueError(f"`marker` is {name!r}, but must be one of the markers in `fit`: {markers[:20]}.")
     place = markers.index(name)
@@ -77,7 +80,8 @@ def _modelled(fitted: FittedCourse, name: Any) -> int:
 
 def _position(fitted: FittedCourse, name: Hashable, value: Any) -> float:
     """The value as a number: a grade counts from 0."""
-    if (grades := fitted.columns.grades.get(name)) is not None:
+    grades = fitted.columns.grades.get(name)
+    if grades is not None:
         if not isinstance(value, Hashable) or value is pd.NA or value not in grades:
             raise ValueError(
                 f"`value` is {value!r}, but must be one of the grades of {name!r}: {grades[:20]}."
@@ -102,7 +106,8 @@ def _rising(edges: ArrayLike) -> NDArray:
 
 def _check_bounds(fitted: FittedCourse, name: Hashable, values: NDArray, asked: str) -> None:
     floor, ceiling = fitted.columns.bounds[:, fitted.columns.markers.index(name)]
-    if len(outside := values[(values < floor) | (values > ceiling)]):
+    outside = values[(values < floor) | (values > ceiling)]
+    if len(outside):
         raise ValueError(
             f"{asked} {outside[0]:g}, but {name!r} has the bounds ({floor:g}, {ceiling:g}). Give a value "
             "within them, in the marker's unit."

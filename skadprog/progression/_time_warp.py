@@ -190,7 +190,8 @@ class TimeWarpRegressor(Forecaster, CourseTransformer):
         self : object
             The model, which now answers for the new cohort. Copy it first to keep the old one.
         """
-        visits, fitted = check_visits(self, X, reset=False), self._fitted
+        visits = check_visits(self, X, reset=False)
+        fitted = self._fitted
         records, onsets = Labels.read(visits, y, converted).training_records(fitted.columns, visits)
         self._course = adapt_to(self, fitted, records, onsets, y is not None, self._workers)
         return self
@@ -202,7 +203,8 @@ def published_curves(stager: TimeWarpRegressor) -> QuantileProgressionModel:
         raise ValueError(f"`model` must be a QuantileProgressionModel or None; got {stager.model!r}.")
     curves = QuantileProgressionModel() if stager.model is None else clone(stager.model)
     for name in "covariates", "bounds":
-        if (setting := getattr(stager, name)) is not None:
+        setting = getattr(stager, name)
+        if setting is not None:
             if getattr(curves, name) is not None:
                 raise ValueError(f"`{name}` is given both to the stager and to its `model`. Give it once.")
             curves.set_params(**{name: setting})

@@ -15,7 +15,8 @@ from skadprog._table.folds import blend, subject_folds
 from skadprog._table.visits import as_visits
 from skadprog.progression._inputs import check_clock, require_range
 
-N_GAPS, N_DRAWS = 150, 200
+N_GAPS = 150
+N_DRAWS = 200
 FEWEST = 5  # subjects at each onset
 
 
@@ -94,7 +95,8 @@ def join_onsets(
         require_range(clock, name)
         check_clock(visits, clock)
     columns = Columns.learn(visits, covariates, None, ~np.isnan(clocks).all(axis=0))
-    values, x = columns.values(visits), np.nan_to_num(columns.design(visits))
+    values = columns.values(visits)
+    x = np.nan_to_num(columns.design(visits))
     # Someone with both onsets counts in both groups, so that neither loses its fastest members.
     onset, rows = np.nonzero(~np.isnan(clocks)[:, visits.order])
     rows = visits.order[rows]
@@ -107,7 +109,8 @@ def join_onsets(
     place = subject_folds(
         visits, visits.n_subjects, blend(values)[:, None]
     )  # the draws depend on no order or name
-    time, subject = clocks[onset, rows], np.unique(place[visits.subject[rows]], return_inverse=True)[1]
+    time = clocks[onset, rows]
+    subject = np.unique(place[visits.subject[rows]], return_inverse=True)[1]
     n = subject.max() + 1
     draws = check_random_state(random_state).multinomial(n, np.full(n, 1 / n), N_DRAWS)
     gaps = np.linspace(0, 2 * (np.ptp(time[onset == 0]) + np.ptp(time[onset == 1])), N_GAPS + 1)

@@ -90,9 +90,12 @@ class CourseView:
 
     def shares_below(self, visits: Visits, progress: NDArray) -> NDArray:
         """(2, rows, markers): the shares of people at each progress below each value, and up to it."""
-        course, columns, runner = self._course, self.columns, self._fitted.runner
+        course = self._course
+        columns = self.columns
+        runner = self._fitted.runner
         scores = np.array(course.markers.observe(columns.values(visits)[:, runner.modelled]))
-        x, shares = np.nan_to_num(columns.design(visits)), np.zeros(scores.shape)
+        x = np.nan_to_num(columns.design(visits))
+        shares = np.zeros(scores.shape)
         for subtype, weight in enumerate(self._fitted.found.shares):
             mean, spread = course.curves(np.nan_to_num(progress), x, subtype)
             shares += weight * ndtr((scores - mean) / spread)

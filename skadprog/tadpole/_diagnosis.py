@@ -43,6 +43,7 @@ def _with_diagnosis(forecaster: Any, history: Visits) -> Any:
 
 def _graded(visits: Visits) -> Visits:
     dx = visits.data["dx"].astype(object)
-    if other := sorted(set(dx.dropna()) - set(CLASSES), key=str):
+    other = sorted(set(dx.dropna()) - set(CLASSES), key=str)
+    if other:
         raise ValueError(f"Column 'dx' has {other[:10]}. TADPOLE knows only {CLASSES}: recode them.")
     return replace(visits, data=visits.data.assign(dx=pd.Categorical(dx, CLASSES, ordered=True)))

@@ -69,7 +69,8 @@ def score_submission(submission: Any, truth: Any, **options: Any) -> pd.Series:
         raise ValueError(
             f"The submission has {counts.min()} months for RID {counts.idxmin():g}. It needs {MONTHS}."
         )
-    if (twice := forecasts.duplicated(["RID", "month"]) | forecasts["month"].isna()).any():
+    twice = forecasts.duplicated(["RID", "month"]) | forecasts["month"].isna()
+    if twice.any():
         raise ValueError(
             f"The submission has a repeated or missing month for RID {forecasts['RID'][twice].iloc[0]:g}."
         )
@@ -106,8 +107,10 @@ def _match(
     visits = pd.DataFrame(
         {"RID": visits["RID"], "day": _dates(visits[when], settings), "truth": visits[value]}
     )
-    first, last = forecasts["month"].min(), forecasts["month"].max() + pd.offsets.MonthEnd()
-    if (outside := ~visits["day"].between(first, last)).any():
+    first = forecasts["month"].min()
+    last = forecasts["month"].max() + pd.offsets.MonthEnd()
+    outside = ~visits["day"].between(first, last)
+    if outside.any():
         raise ValueError(
             f"RID {visits['RID'][outside].iloc[0]:g} has a {value} whose {when} is missing, or outside the "
             f"forecast from {first:%Y-%m} to {last:%Y-%m}. Date that visit, or drop it from `truth`."
@@ -136,8 +139,10 @@ def _diagnosis_scores(truth: pd.Series, weights: NDArray) -> dict[str, float]:
         raise ValueError(f"The truth has the diagnosis {truth[codes.isna()].iloc[0]!r}. Use {CLASSES}.")
     if (weights < 0).any() or (weights.sum(axis=1) == 0).any():
         raise ValueError("Relative probabilities must not be negative, nor all three 0.")
-    actual, shares = codes.to_numpy(dtype=int), weights / weights.sum(axis=1, keepdims=True)
-    if len(present := np.unique(actual)) < 2:
+    actual = codes.to_numpy(dtype=int)
+    shares = weights / weights.sum(axis=1, keepdims=True)
+    present = np.unique(actual)
+    if len(present) < 2:
         return {"MAUC": np.nan, "BCA": np.nan}
     pairs = [(own, np.isin(actual, [own, other])) for own, other in permutations(present, 2)]
     areas = [roc_auc_score(actual[rows] == own, shares[rows, own]) for own, rows in pairs]
@@ -146,11 +151,9 @@ def _diagnosis_scores(truth: pd.Series, weights: NDArray) -> dict[str, float]:
 
 
 def _marker_scores(name: str, truth: pd.Series, answers: NDArray) -> dict[str, float]:
-    keys, actual, (best, lower, upper) = (
-        [f"{name} {key}" for key in ("MAE", "WES", "CPA")],
-        cells.numbers(truth).to_numpy(),
-        answers.T,
-    )
+    keys = [f"{name} {key}" for key in ("MAE", "WES", "CPA")]
+    actual = cells.numbers(truth).to_numpy()
+    (best, lower, upper) = answers.T
     if not len(actual):
         return dict.fromkeys(keys, np.nan)
     if (upper <= lower).any():
@@ -161,6 +164,7 @@ def _marker_scores(name: str, truth: pd.Series, answers: NDArray) -> dict[str, f
         raise ValueError(
             "Ventricles must be a fraction of ICV, such as 0.02, in the truth and the submission."
         )
-    errors, inside = np.abs(best - actual), (lower < actual) & (actual < upper)
+    errors = np.abs(best - actual)
+    inside = (lower < actual) & (actual < upper)
     scores = errors.mean(), np.average(errors, weights=1 / (upper - lower)), abs(inside.mean() - 0.5)
     return dict(zip(keys, scores, strict=True))

@@ -69,17 +69,21 @@ def make_submission(
     (120, 12)
     """
     check_is_fitted(forecaster)
-    if absent := [name for name in TARGETS if name not in getattr(forecaster, "markers_", [])]:
+    absent = [name for name in TARGETS if name not in getattr(forecaster, "markers_", [])]
+    if absent:
         raise ValueError(
             f"The forecaster has no marker {absent}. Fit a TimeWarpRegressor or BoostedForecaster with both "
             'ADAS13 and Ventricles_ICV, which is visits["Ventricles"] / visits["ICV"].'
         )
-    if graded := [name for name in TARGETS if name in grades_in(forecaster)]:
+    graded = [name for name in TARGETS if name in grades_in(forecaster)]
+    if graded:
         raise ValueError(f"{graded} must be numbers, not grades. Convert them with astype(float), and refit.")
     table = _checked(visits, "visits", ["date", "dx", *TARGETS])
-    if absent := [name for name in forecaster.feature_names_in_ if name not in table.columns]:
+    absent = [name for name in forecaster.feature_names_in_ if name not in table.columns]
+    if absent:
         warnings.warn(f"`visits` lacks {absent[:20]}, which count as not measured.", stacklevel=3)
-    chosen, months = _chosen(table, subjects), pd.period_range(start, periods=MONTHS, freq="M")
+    chosen = _chosen(table, subjects)
+    months = pd.period_range(start, periods=MONTHS, freq="M")
     at = _times(chosen, months.to_timestamp())
     forecast = forecaster.forecast(markers(forecaster, chosen), at, [0.5, 0.25, 0.75])
     training = table if history is None else _checked(history, "history", ["dx"])
@@ -122,7 +126,8 @@ def _chosen(table: Visits, subjects: Collection | None) -> Visits:
     rid = table.index.get_level_values(0)
     if subjects is None:
         subjects = rid[(table.data["D2"] == 1).to_numpy()] if "D2" in table.data else rid
-    if absent := sorted(set(subjects) - set(rid), key=str):
+    absent = sorted(set(subjects) - set(rid), key=str)
+    if absent:
         raise ValueError(f"`subjects` has {absent[:20]}, who have no visit in `visits`.")
     if not len(subjects):
         raise ValueError("There is nobody to forecast. Name them in `subjects`.")
@@ -138,7 +143,8 @@ def _times(visits: Visits, months: pd.DatetimeIndex) -> pd.MultiIndex:
     start = pd.Series(visits.time + to_start, rid).iloc[visits.order].groupby(level=0).last()
     if start.isna().any():
         raise ValueError(f"Subject {start.isna().idxmax()} has no visit with a date. Fill one in.")
-    if (late := (to_start <= 0) | (visits.time > start[rid].to_numpy())).any():
+    late = (to_start <= 0) | (visits.time > start[rid].to_numpy())
+    if late.any():
         raise ValueError(
             f"The visit of {visits.describe(int(np.argmax(late)))} is not before {months[0]:%Y-%m}, "
             "so it would tell the future. Drop such visits, or give a later `start`."

@@ -28,14 +28,18 @@ class Change:
     def scores(self, z: NDArray, time: NDArray, counts: NDArray) -> NDArray:
         """Standardised innovations of a Kalman filter: (rows, markers), NaN until a marker's second value."""
         first = np.cumsum(counts) - counts
-        elapsed, result = _elapsed(time, counts)[:, None], np.full(z.shape, np.nan)
+        elapsed = _elapsed(time, counts)[:, None]
+        result = np.full(z.shape, np.nan)
         state = np.tile(np.vstack([self.line, self.cov])[:, None], (1, len(counts), 1))
-        known, left = np.zeros(state.shape[1:], dtype=bool), np.argsort(-counts, kind="stable")
+        known = np.zeros(state.shape[1:], dtype=bool)
+        left = np.argsort(-counts, kind="stable")
         for visit in range(counts.max()):
             rows = first[left[: np.count_nonzero(counts > visit)]] + visit
-            t, seen = elapsed[rows], ~np.isnan(z[rows])
+            t = elapsed[rows]
+            seen = ~np.isnan(z[rows])
             level, slope, a, b, c = state[:, : len(rows)]
-            with_level, with_slope = a + b * t, b + c * t
+            with_level = a + b * t
+            with_slope = b + c * t
             precision = 1 / (np.maximum(with_level + with_slope * t, 0) + self.noise)
             surprise = np.where(seen, z[rows] - level - slope * t, 0.0)
             result[rows] = np.where(seen & known[: len(rows)], surprise * np.sqrt(precision), np.nan)
@@ -53,15 +57,17 @@ def fit_change(z: NDArray, time: NDArray, counts: NDArray) -> Change:
     """Learn from the subjects with several visits. `z` is (rows, markers), sorted by subject and time."""
     measured = np.add.reduceat(~np.isnan(z), np.cumsum(counts) - counts, dtype=int)
     enough = (measured > 1).sum(axis=0) >= FEWEST_FOLLOWED
-    line, cov, noise = np.zeros((2, len(enough))), np.zeros((3, len(enough))), np.full(len(enough), np.nan)
-    converged, rows = np.ones(len(enough), dtype=bool), np.repeat(counts > 1, counts)
+    line = np.zeros((2, len(enough)))
+    cov = np.zeros((3, len(enough)))
+    noise = np.full(len(enough), np.nan)
+    converged = np.ones(len(enough), dtype=bool)
+    rows = np.repeat(counts > 1, counts)
     if enough.any():
         fit, _ = fit_mixed(_elapsed(time, counts)[None, rows], z[rows].T[enough], counts[counts > 1], True)
-        line[:, enough], cov[:, enough] = (
-            np.nan_to_num(fit.coef.T),
-            fit.subject_cov[:, [0, 0, 1], [0, 1, 1]].T,
-        )
-        noise[enough], converged[enough] = np.maximum(fit.residual_var, 1e-6), fit.n_iter < MAX_ITER
+        line[:, enough] = np.nan_to_num(fit.coef.T)
+        cov[:, enough] = fit.subject_cov[:, [0, 0, 1], [0, 1, 1]].T
+        noise[enough] = np.maximum(fit.residual_var, 1e-6)
+        converged[enough] = fit.n_iter < MAX_ITER
     return Change(line, cov, noise, converged)
 
 

@@ -62,7 +62,8 @@ def _fit_batch(x: NDArray, y: NDArray, blocks: NDArray, to_raw: NDArray, slope: 
     z[:, -1], mean, sd = _standardise(y)
     total = z @ z.mT
     sums = _per_subject(np.stack([z, z * x[1]], axis=1) if slope else z[:, None], blocks)
-    n, repeated = total[:, 0, 0].copy(), sums[:, 0, 0].max(axis=1) > 1
+    n = total[:, 0, 0].copy()
+    repeated = sums[:, 0, 0].max(axis=1) > 1
 
     # A column that the others explain is set to zero, with a 1 on the diagonal to keep G invertible.
     known = _independent(total[:, :-1, :-1])

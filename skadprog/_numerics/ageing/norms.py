@@ -26,7 +26,8 @@ SEGMENTS = 8
 # Prior precisions of the level, slope and curvature of μ, log σ and the skew. Age and markers are in units
 # of their SD. Chosen on simulated cohorts.
 STIFFNESS = np.array([[1e-3, 0.02, 30.0], [0.03, 30.0, 100.0], [1.0, 100.0, 300.0]])
-COVARIATE_PRECISION, SITE_PRECISION = 0.1, 4.0
+COVARIATE_PRECISION = 0.1
+SITE_PRECISION = 4.0
 LARGE_SITE = 1 / 40  # share of the subjects from which a site could bend the curves
 FREE_PARAMETERS = 4  # what the penalised curves of a small cohort amount to, by simulation
 MAX_ITER = 200
@@ -58,7 +59,8 @@ class Norms:
         mu, log_sigma, skew = self.curves.eta(age, np.nan_to_num(x - self.x_mean))
         if self.sites is not None:
             shifts = self.sites.of(site)
-            mu, log_sigma = mu + shifts[0], log_sigma + shifts[1]
+            mu = mu + shifts[0]
+            log_sigma = log_sigma + shifts[1]
         return [np.where(self.fitted, mu, np.nan), log_sigma, skew]
 
     def zscore(self, cohort: Records) -> NDArray:
@@ -85,7 +87,8 @@ class Norms:
 
 def fit_norms(cohort: Records, n_sites: int, bounds: NDArray, smoothness: float, workers: Workers) -> Norms:
     """Fit the markers in blocks that need about `workers.memory` bytes. With no sites, `n_sites` is 0."""
-    age, others = cohort.x[:, 0], cohort.x[:, 1:]
+    age = cohort.x[:, 0]
+    others = cohort.x[:, 1:]
     x_mean = others.mean(axis=0)
     x = np.column_stack([age, (others - x_mean) * varies(others.min(axis=0), others.max(axis=0))])
     size = int(np.clip(workers.memory / (BYTES_PER_CELL * len(x)), 1, lms.MARKERS_AT_ONCE))
@@ -101,7 +104,8 @@ def _fit_block(cohort: Records, n_sites: int, bounds: NDArray, smoothness: float
     people = weights.sum(axis=0)
     curves, fit = _fit_curves(cohort, weights, bounds, smoothness)
     controls = _controls(curves, cohort)
-    z, sites = np.where(controls.weight > 0, controls.z, np.nan), None
+    z = np.where(controls.weight > 0, controls.z, np.nan)
+    sites = None
     if n_sites:
         sites = fit_sites(controls, n_sites)
         shifts = sites.of(_site(cohort))
@@ -118,9 +122,13 @@ def _fit_block(cohort: Records, n_sites: int, bounds: NDArray, smoothness: float
 def _fit_curves(
     cohort: Records, weights: NDArray, bounds: NDArray, smoothness: float
 ) -> tuple[Curves, lms.LMSFit]:
-    age, x, site = cohort.x[:, 0], cohort.x[:, 1:], _site(cohort)
+    age = cohort.x[:, 0]
+    x = cohort.x[:, 1:]
+    site = _site(cohort)
     ages = age if varies(age.min(), age.max()) else age[0] + np.array([-1.0, 1.0])
-    scales, spline, per_sd = Scales.learn(cohort.values), Spline.over(ages, SEGMENTS), reciprocal(x.std(0))
+    scales = Scales.learn(cohort.values)
+    spline = Spline.over(ages, SEGMENTS)
+    per_sd = reciprocal(x.std(0))
     roughness = np.array([spline.penalty(k, ages.std()) * (smoothness if k else 1) for k in range(3)])
     penalties = list(np.tensordot(STIFFNESS, roughness, 1))
     # Large sites get a level of their own here, or one with older people would pass for an effect of age.

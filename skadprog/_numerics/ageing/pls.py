@@ -26,9 +26,12 @@ class PLS:
 
 def fit_pls(x: NDArray, y: NDArray, n_components: int | None = None) -> PLS:
     """Regress `y` (v, n) on `x` (q, n). By default cross-validation chooses from 0 to 10 components."""
-    x_mean, y_mean = x.mean(axis=1, keepdims=True), y.mean(axis=1, keepdims=True)
-    x, y = x - x_mean, y - y_mean
-    (x_short, x_back), (y_short, y_back) = _shorten(x), _shorten(y)
+    x_mean = x.mean(axis=1, keepdims=True)
+    y_mean = y.mean(axis=1, keepdims=True)
+    x = x - x_mean
+    y = y - y_mean
+    (x_short, x_back) = _shorten(x)
+    (y_short, y_back) = _shorten(y)
     if n_components is None:
         errors = held_out_errors(x_short, y_short)
         n_components = int(np.argmax(errors <= errors.min() + 1e-9 * errors[0]))
@@ -46,7 +49,8 @@ def held_out_errors(x: NDArray, y: NDArray) -> NDArray:
     # Dealt out by their length, which does not depend on the order of the samples.
     lengths = np.einsum("in,in->n", x, x) + np.einsum("in,in->n", y, y)
     folds = np.argsort(lengths)[: size * n_folds].reshape(size, n_folds).T
-    held_x, held_y = x.T[folds], y.T[folds]
+    held_x = x.T[folds]
+    held_y = y.T[folds]
     # All samples sum to zero, so the held ones give the mean of the rest.
     mean_x, mean_y = (held.sum(axis=1, keepdims=True) / (size - n) for held in (held_x, held_y))
     xx = x @ x.T - held_x.mT @ held_x - (n - size) * mean_x.mT * mean_x
@@ -65,19 +69,20 @@ def held_out_errors(x: NDArray, y: NDArray) -> NDArray:
 def _components(xx: NDArray, xy: NDArray, k: int) -> tuple[NDArray, NDArray]:
     """Rotations (f, k, q) and loadings (f, k, v). They are zero once the predictors are used up."""
     f, q, v = xy.shape
-    rotations, x_loadings, loadings = np.zeros((f, k, q)), np.zeros((f, k, q)), np.zeros((f, k, v))
+    rotations = np.zeros((f, k, q))
+    x_loadings = np.zeros((f, k, q))
+    loadings = np.zeros((f, k, v))
     negligible = 1e-10 * np.einsum("fii->f", xx)[:, None, None]
     for j in range(k):
         weights = _leading(xy @ xy.mT.copy()) if q <= v else _leading(xy.mT.copy() @ xy) @ xy.mT
         rotation = weights - weights @ x_loadings.mT @ rotations
-        along_x, along_y = rotation @ xx, rotation @ xy
+        along_x = rotation @ xx
+        along_y = rotation @ xy
         squares = along_x @ rotation.mT
         squares[squares <= negligible * (weights @ weights.mT)] = np.inf
-        rotations[:, [j]], x_loadings[:, [j]], loadings[:, [j]] = (
-            rotation,
-            along_x / squares,
-            along_y / squares,
-        )
+        rotations[:, [j]] = rotation
+        x_loadings[:, [j]] = along_x / squares
+        loadings[:, [j]] = along_y / squares
         xy = xy - x_loadings[:, j, :, None] * along_y
     return rotations, loadings
 

@@ -51,7 +51,8 @@ class RandomIntercept:
 
     def __init__(self, total: NDArray, sums: NDArray, dof: NDArray) -> None:
         """`total` (m, p + 1, p + 1) is Σ zᵀz. `sums` (m, 1, p + 1, subjects) is each subject's Σ z."""
-        self.sums, self.dof = sums[:, 0], dof
+        self.sums = sums[:, 0]
+        self.dof = dof
         counts = self.sums[:, 0].astype(int)
         self.n = np.flatnonzero(np.bincount(counts.ravel())[1:]) + 1
         self.subjects = np.empty((len(total), len(self.n)))
@@ -66,7 +67,8 @@ class RandomIntercept:
         self.within = total - self.between.sum(axis=1)
 
     def __call__(self, phi: NDArray, markers: NDArray | slice = ALL) -> Point:
-        between, subjects = self.between[markers], self.subjects[markers]
+        between = self.between[markers]
+        subjects = self.subjects[markers]
         shrink = 1 / (1 + self.n * np.sinh(phi) ** 2)
 
         def chain(by_gram: NDArray) -> NDArray:
@@ -94,10 +96,13 @@ class RandomSlope:
 
     def __init__(self, total: NDArray, sums: NDArray, dof: NDArray) -> None:
         """`sums` (m, 2, p + 1, subjects) is each subject's C."""
-        self.total, self.sums, self.dof = total, sums, dof
+        self.total = total
+        self.sums = sums
+        self.dof = dof
 
     def __call__(self, phi: NDArray, markers: NDArray | slice = ALL) -> Point:
-        sums, factor = self.sums[markers], self.factor(phi)
+        sums = self.sums[markers]
+        factor = self.factor(phi)
         solved, det = self._solve(factor, sums)
 
         def products(a: NDArray) -> NDArray:
@@ -147,18 +152,23 @@ def around(criterion: Criterion, phi: NDArray, markers: NDArray | slice = ALL) -
 
 def minimise(criterion: Criterion) -> tuple[NDArray, NDArray]:
     """φ (m, k) by Newton's method with step control, and each marker's number of iterations."""
-    m, k = len(criterion.dof), criterion.starts.shape[1]
+    m = len(criterion.dof)
+    k = criterion.starts.shape[1]
     starts = np.vstack([np.zeros(k), criterion.starts])
     values = criterion(np.broadcast_to(starts[:, None], (len(starts), m, k))).value
     phi = criterion.starts[values[1:].argmin(axis=0)]
-    best, step, gradient = np.full(m, np.inf), np.zeros((m, k)), np.zeros((m, k))
-    n_iter, active = np.zeros(m, dtype=int), np.arange(m)
+    best = np.full(m, np.inf)
+    step = np.zeros((m, k))
+    gradient = np.zeros((m, k))
+    n_iter = np.zeros(m, dtype=int)
+    active = np.arange(m)
     for _ in range(MAX_ITER):
         points, inverse = around(criterion, phi[active] + step[active], active)
         better = points.value[0] < best[active]
         moved = active[better]
         phi[moved] += step[moved]
-        best[moved], gradient[moved] = points.value[0, better], points.gradient[0, better]
+        best[moved] = points.value[0, better]
+        gradient[moved] = points.gradient[0, better]
         newton = -(inverse[better] @ gradient[moved, :, None])[..., 0]
         newton /= np.maximum(np.abs(newton).max(axis=1, keepdims=True), 1)
         step[active] /= 4

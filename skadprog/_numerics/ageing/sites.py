@@ -49,23 +49,32 @@ class Sites:
 
 def fit_sites(controls: Controls, n_sites: int, known: Sites | None = None) -> Sites:
     """Learn the effects and, unless it is `known`, how they vary. A site without values is a typical one."""
-    site, sigma, weight, censored = controls.site, controls.sigma, controls.weight, controls.side != 0
+    site = controls.site
+    sigma = controls.sigma
+    weight = controls.weight
+    censored = controls.side != 0
     by_site = csr_array((np.ones(len(site)), (site, np.arange(len(site)))), (n_sites, len(site)))
-    z, hidden = np.where(weight > 0, controls.z, 0.0), np.zeros(weight.shape)
-    people, precision = by_site @ weight, by_site @ (weight / sigma**2)
+    z = np.where(weight > 0, controls.z, 0.0)
+    hidden = np.zeros(weight.shape)
+    people = by_site @ weight
+    precision = by_site @ (weight / sigma**2)
     unit = people.sum(axis=0) * reciprocal(precision.sum(axis=0)) if known is None else known.unit
     imagined = (np.stack([unit, np.ones(len(unit))]) * IMAGINED**2)[:, None]
-    level, factor = np.zeros(people.shape), np.ones(people.shape)
+    level = np.zeros(people.shape)
+    factor = np.ones(people.shape)
     mean, variance = (
         (np.stack([level[:1], factor[:1]]), imagined) if known is None else (known.mean, known.variance)
     )
     for step in range(ROUNDS):
         if censored.any():  # a value at a bound stands for the tail beyond it
-            centre, scale = (level[site] / sigma)[censored], np.sqrt(factor[site][censored])
+            centre = (level[site] / sigma)[censored]
+            scale = np.sqrt(factor[site][censored])
             tail, width = tail_moments((controls.z[censored] - centre) / scale, controls.side[censored])
-            z[censored], hidden[censored] = centre + scale * tail, scale**2 * width
+            z[censored] = centre + scale * tail
+            hidden[censored] = scale**2 * width
         if censored.any() or not step:
-            sums, squares = by_site @ (weight * z / sigma), by_site @ (weight * (z**2 + hidden))
+            sums = by_site @ (weight * z / sigma)
+            squares = by_site @ (weight * (z**2 + hidden))
         doubt = variance[0] / (1 + variance[0] * precision / factor)  # the variance of `level`
         spread = (squares - 2 * level * sums + precision * (level**2 + doubt)) * reciprocal(people)
         raw = np.stack([sums * reciprocal(precision), np.maximum(spread, LEAST_FACTOR)])

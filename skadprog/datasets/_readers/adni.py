@@ -91,7 +91,8 @@ def read_adnimerge(path: Any, *, demographics: Any = None, **options: Any) -> pd
         rid, date, _planned(source), cells.numbers(source["Years_bl"]).fillna((date - entered) / YEAR)
     )
     age = _age(rid, cells.numbers(source["AGE"]), years).fillna((date - _birth(source, settings)) / YEAR)
-    dx, years = _diagnosis(source, years), years.fillna(elapsed(rid, date))
+    dx = _diagnosis(source, years)
+    years = years.fillna(elapsed(rid, date))
     if years.isna().all():
         raise ValueError("The file has no times. It needs Years_bl, EXAMDATE, VISDATE, SCANDATE or VISCODE2.")
     for name in table.columns:
@@ -267,6 +268,7 @@ def _birth(source: pd.DataFrame, options: Options) -> pd.Series:
         {"year": cells.numbers(year), "month": cells.numbers(source["PTDOBMM"]).fillna(7), "day": 1}
     )
     month = read_dates(source["PTDOB"], options.dayfirst)
-    if (known := year.notna() & month.isna()).any():
+    known = year.notna() & month.isna()
+    if known.any():
         month = month.fillna(pd.to_datetime(parts[known], errors="coerce"))
     return month + pd.Timedelta(days=14)

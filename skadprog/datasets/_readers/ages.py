@@ -22,18 +22,22 @@ def with_age_at_visit(visits: pd.DataFrame, in_years: bool) -> pd.DataFrame:
     """
     if "age" not in visits:
         return visits
-    subject, age = visits.index.codes[0], visits["age"].to_numpy()
-    time, known = visits.index.get_level_values(1).to_numpy(), ~np.isnan(age)
+    subject = visits.index.codes[0]
+    age = visits["age"].to_numpy()
+    time = visits.index.get_level_values(1).to_numpy()
+    known = ~np.isnan(age)
     if ((np.diff(subject[known]) == 0) & (np.diff(age[known]) != 0)).any():
         rows = np.flatnonzero(known & ~capped(visits["age"]).to_numpy())
         _, starts, counts = np.unique(subject[rows], return_index=True, return_counts=True)
-        first, last = rows[starts[counts > 1]], rows[(starts + counts - 1)[counts > 1]]
+        first = rows[starts[counts > 1]]
+        last = rows[(starts + counts - 1)[counts > 1]]
         rounding = 1.0 if (age[known] % 1 == 0).all() else 0.5
         names = visits.index.levels[0][subject[first]]
         _check(names, time[last] - time[first], age[last] - age[first], rounding, in_years)
         return visits
     _, starts, own = np.unique(subject, return_index=True, return_inverse=True)
-    at_entry, since = age[starts[own]], time - time[starts[own]]
+    at_entry = age[starts[own]]
+    since = time - time[starts[own]]
     if not (since[~np.isnan(at_entry)] > 1).any():
         return visits
     if not in_years:
@@ -54,7 +58,8 @@ def _check(subjects: pd.Index, time: NDArray, rise: NDArray, rounding: float, in
     def apart(years: NDArray) -> NDArray:
         return np.abs(rise - years) > rounding + LATENESS * np.maximum(rise, years)
 
-    if not (wrong := apart(time)).any():
+    wrong = apart(time)
+    if not wrong.any():
         return
     k = wrong.argmax()
     case = f"subject {subjects[k]} grows {rise[k]:.3g} years older while the time moves by {time[k]:.4g}"

@@ -57,11 +57,13 @@ def read_bids(root: FilePath, **options: Any) -> pd.DataFrame:
       subject  time sex session_id  FAQ
     0  sub-01   0.5   F    ses-M06  3.0
     """
-    settings, root = Options(**options), Path(root).expanduser()
+    settings = Options(**options)
+    root = Path(root).expanduser()
     root = root.parent if root.is_file() else root
     root.stat()  # a folder that is not there keeps its usual error
     of_people, of_sessions = _tables(root, settings)
-    sessions, scans = _merged(of_sessions, IDS), _scan_dates(root, settings)
+    sessions = _merged(of_sessions, IDS)
+    scans = _scan_dates(root, settings)
     if sessions is not None:  # a measurement with no session must not pass for that of every visit
         of_people |= {
             name: _as_the_subjects(table) for name, table in of_people.items() if name != "participants"
@@ -99,9 +101,11 @@ def _visits(sessions: pd.DataFrame, people: pd.DataFrame, options: Options) -> p
 
 
 def _compare(listed: pd.Series, seen: pd.Series) -> None:
-    if len(unseen := listed[~listed.isin(seen)]):
+    unseen = listed[~listed.isin(seen)]
+    if len(unseen):
         announce(f"{len(unseen)} participants with no session were left out: {some(unseen)}.")
-    if len(unlisted := seen[~seen.isin(listed)].unique()):
+    unlisted = seen[~seen.isin(listed)].unique()
+    if len(unlisted):
         announce(f"participants.tsv does not list {some(unlisted)}, who have sessions.")
 
 
@@ -111,10 +115,13 @@ def _as_the_subjects(table: pd.DataFrame) -> pd.DataFrame:
 
 def _tables(root: Path, options: Options) -> tuple[dict[str, pd.DataFrame], dict[str, pd.DataFrame]]:
     """By name, the tables with a row per participant, and those with a row per session."""
-    of_people, of_sessions = {}, {}
-    if paths := list(root.glob("participants.tsv")):
+    of_people = {}
+    of_sessions = {}
+    paths = list(root.glob("participants.tsv"))
+    if paths:
         of_people["participants"] = read_tables(root, paths, WHO, options).drop(columns=WHEN, errors="ignore")
-    if paths := list(root.glob("sessions.tsv")) or sorted(root.glob("sub-*/sub-*_sessions.tsv")):
+    paths = list(root.glob("sessions.tsv")) or sorted(root.glob("sub-*/sub-*_sessions.tsv"))
+    if paths:
         of_sessions["sessions"] = _with_session(read_tables(root, paths, WHEN, options), "sessions")
     phenotypes: dict[str, list[Path]] = {}
     for path in sorted([*root.glob("phenotype/*.tsv"), *root.glob("phenotype/ses-*/*.tsv")]):
@@ -134,7 +141,8 @@ def _tables(root: Path, options: Options) -> tuple[dict[str, pd.DataFrame], dict
 
 
 def _with_session(table: pd.DataFrame, name: str) -> pd.DataFrame:
-    if (lacking := table[WHEN].isna()).any():
+    lacking = table[WHEN].isna()
+    if lacking.any():
         announce(f"Rows of the {name} table with no session_id were left out: {some(table[WHO][lacking])}.")
     return table[~lacking]
 
@@ -158,7 +166,8 @@ def _scan_dates(root: Path, options: Options) -> pd.DataFrame | None:
     """When each session's first scan was taken."""
     paths = sorted([*root.glob("sub-*/sub-*_scans.tsv"), *root.glob("sub-*/ses-*/sub-*_scans.tsv")])
     scans = read_scans(root, paths, options)
-    if not (dated := scans[scans["acq_time"].notna()]).size:
+    dated = scans[scans["acq_time"].notna()]
+    if not dated.size:
         return None
     dates = read_dates(dated["acq_time"], options.dayfirst).rename(SCANNED)
     return dates.groupby([dated[WHO], dated[WHEN]], dropna=False).min().reset_index().astype({WHEN: object})

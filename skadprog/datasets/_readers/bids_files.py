@@ -60,7 +60,8 @@ def _stacked(
 ) -> tuple[pd.DataFrame, pd.Series]:
     """The cells of many small files, and the file of each row."""
     spellings: dict[str, str] = {}  # each file may spell a column in its own way
-    rows, files = {}, []
+    rows = {}
+    files = []
     for path in paths:
         where = _within(root, path)
         for number, row in read_records(path, layout, options).items():
@@ -115,10 +116,12 @@ def _age_per_year(root: Path, path: Path, column: str) -> float:
                 described = {key(name): about for name, about in json.loads(sidecar.read_bytes()).items()}
             except (ValueError, AttributeError) as error:
                 raise ValueError(f"{sidecar.name} is not a JSON object. Correct it. ({error})") from None
-            if (about := described.get(key(column))) is None:
+            about = described.get(key(column))
+            if about is None:
                 continue
             units = about.get("Units", "year") if isinstance(about, dict) else about
-            if (unit := unit_in(units) or key(units).removesuffix("s")) not in AGE_UNITS:
+            unit = unit_in(units) or key(units).removesuffix("s")
+            if unit not in AGE_UNITS:
                 raise ValueError(
                     f"{sidecar.name} gives no unit of time for {column!r}, but {units!r}. Write it as "
                     f'{{"Units": "year"}}, with one of {some(AGE_UNITS)}.'

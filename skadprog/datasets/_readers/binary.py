@@ -46,7 +46,8 @@ def read_workbook(path: Path, layout: Layout, options: Options) -> pd.DataFrame:
     table = pd.DataFrame([list(map(row.get, used)) for row in rows.values()], list(rows), used, dtype=object)
     table.columns = layout.spell(header.get(column, "") for column in used)
     failed = table.isin(openpyxl.cell.cell.ERROR_CODES)
-    if len(names := table.columns[failed.any()]):
+    names = table.columns[failed.any()]
+    if len(names):
         announce(f"Cells with an Excel error, such as #DIV/0!, were read as missing in {some(names)}.")
     return table.mask(failed)
 

@@ -120,10 +120,12 @@ def with_visit_times(table: pd.DataFrame, keys: Keys, unit: str | None, options:
         return table
     subject = cells.text(table[keys.subject], {""})
     years = planned
-    if day := names.get("ady") or names.get("--dy"):
+    day = names.get("ady") or names.get("--dy")
+    if day:
         actual = from_day_one(cells.text(table[day], options.blanks(day))) / PER_YEAR["day"]
         years = on_schedule(subject, planned, actual).fillna(actual)
-    if (date := names.get("adt") or names.get("--dtc")) and years.isna().any():
+    date = names.get("adt") or names.get("--dtc")
+    if date and years.isna().any():
         dates = read_dates(cells.text(table[date], options.blanks(date)), options.dayfirst)
         years = years.fillna(on_schedule(subject, planned, elapsed(subject, dates)))
     cells.refuse(labels, years.abs() > LIFETIME, "whose name or study day is beyond a lifetime. Correct it.")

@@ -33,9 +33,11 @@ LIMIT = re.compile(r"^[<>≤≥]=? ?|(?<=\d)\+$")
 
 def announce(message: str) -> None:
     """Warn, pointing at the line that called the reader."""
-    level, frame = 1, inspect.currentframe()
+    level = 1
+    frame = inspect.currentframe()
     while frame and Path(frame.f_code.co_filename).is_relative_to(Path(__file__).parents[2]):
-        level, frame = level + 1, frame.f_back
+        level = level + 1
+        frame = frame.f_back
     warnings.warn(message, UserWarning, stacklevel=level)
 
 

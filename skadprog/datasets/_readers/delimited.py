@@ -22,9 +22,11 @@ def read_delimited(path: Path, layout: Layout, options: Options) -> tuple[pd.Dat
     with _explained(path, options):
         head = _head(path, options)
         separator, skip, header, rest = _find_header(path, head, layout)
-        below, sample = list(rest), "".join(head[skip:])
+        below = list(rest)
+        sample = "".join(head[skip:])
         names = layout.spell([""] * _has_row_names(head[skip:], separator, header, below) + header)
-        subject, decimal = layout.subject_in(names), options.decimal or _decimal(below, separator, path)
+        subject = layout.subject_in(names)
+        decimal = options.decimal or _decimal(below, separator, path)
         # Each spelling of "missing" slows pandas down; `tidy` sees to those that come only later.
         blanks = list(options.blanks().intersection(cell for row in below for cell in row))
         blanks += [" "] if " " in sample else []
@@ -51,7 +53,8 @@ def read_records(path: Path, layout: Layout, options: Options) -> dict[int, dict
     """The rows of a small file that are not empty, by number. Starting pandas would take far longer."""
     with _explained(path, options), path.open(encoding=options.encoding) as file:
         _, skip, header, below = _find_header(path, list(file), layout)
-        names, records = layout.spell(header), {}
+        names = layout.spell(header)
+        records = {}
         for number, row in enumerate(below, skip + 1):
             if any(row[len(names) :]):
                 raise csv.Error(f"row {number}")
@@ -104,7 +107,8 @@ def _find_header(path: Path, lines: list[str], layout: Layout) -> tuple[str, int
     The separator is the one that sets off the subject's column. A sniffer, which counts marks, is misled by
     titles and decimal commas.
     """
-    seen, sample = [], "".join(lines[:HEAD])
+    seen = []
+    sample = "".join(lines[:HEAD])
     marks = [mark for mark in ",\t;|" if mark in sample]
     for separator in [*sorted(marks, key=sample.count, reverse=True), " "]:
         if separator == " ":

@@ -43,7 +43,8 @@ def read_table(source: Any, layout: Layout, options: Options) -> pd.DataFrame:
 def load(source: Any, layout: Layout, options: Options) -> Cells:
     if isinstance(source, str | PathLike):
         path = Path(source).expanduser()
-        if read := READERS.get(path.suffix.lower()):
+        read = READERS.get(path.suffix.lower())
+        if read:
             return Cells(path.name, read(path, layout, options), options.decimal)
         return Cells(path.name, *read_delimited(path, layout, options))
     if hasattr(source, "get_columns"):
@@ -57,11 +58,13 @@ def tidy(stored: Cells, layout: Layout, options: Options) -> pd.DataFrame:
     table = stored.table
     if layout.whole and isinstance(options.missing, Mapping):
         known = set(map(key, table.columns))
-        if absent := [name for name in options.missing if key(name) not in known]:
+        absent = [name for name in options.missing if key(name) not in known]
+        if absent:
             raise ValueError(f"`missing` names {some(absent)}, which {stored.source} does not have.")
     subject = layout.subject_in(table.columns)
     named = {*layout.required, *layout.names, *layout.text, *layout.clocks}
-    columns, coded = {}, {}
+    columns = {}
+    coded = {}
     for name, column in table.items():
         if name == subject:
             columns[name] = cells.text(column, {""})
@@ -70,7 +73,8 @@ def tidy(stored: Cells, layout: Layout, options: Options) -> pd.DataFrame:
             if column.dtype == float:
                 column, coded[name] = _without_codes(column.to_numpy(), name, layout, options)
             columns[name] = column
-    if found := [f"{code:g} in {name!r}" for name, codes in coded.items() for code in codes]:
+    found = [f"{code:g} in {name!r}" for name, codes in coded.items() for code in codes]
+    if found:
         announce(
             f"Codes far from a column's other values were read as not measured: {', '.join(found[:8])}"
             f"{', ...' * (len(found) > 8)}. Name them in `missing` to confirm it. If they are real, pass "
@@ -113,7 +117,8 @@ def _without_codes(values: NDArray, name: str, layout: Layout, options: Options)
         return values, []
     usual = _usual_codes(values)
     if layout.codes:  # with a dictionary, a value's meaning does not depend on the other rows
-        if doubtful := [code for code in usual if code not in SURE_CODES]:
+        doubtful = [code for code in usual if code not in SURE_CODES]
+        if doubtful:
             announce(
                 f"Column {name!r} holds {some(doubtful)}, far from its other values. The study has no such "
                 "code, so it was kept. Name it in `missing` if it means not measured."
@@ -124,12 +129,14 @@ def _without_codes(values: NDArray, name: str, layout: Layout, options: Options)
 
 def _usual_codes(values: NDArray) -> list[float]:
     """Numbers such as -999 that lie far from all other values, or below 0 where no other does."""
-    low, high = np.fmin.reduce(values, initial=0), np.fmax.reduce(values, initial=0)
+    low = np.fmin.reduce(values, initial=0)
+    high = np.fmax.reduce(values, initial=0)
     if low not in LOW_CODES and high not in HIGH_CODES:
         return []
     suspect = np.isin(values, USUAL_CODES)
     others = values[~suspect & ~np.isnan(values)]
-    size, signed = np.abs(others).max(initial=0), (others < 0).any()
+    size = np.abs(others).max(initial=0)
+    signed = (others < 0).any()
 
     def is_code(code: float) -> bool:
         if code > 0:

@@ -88,7 +88,8 @@ def read_freesurfer(
         )
     if len(unlisted):
         announce(f"{len(unlisted)} scans that the qdec table does not list were left out: {some(unlisted)}.")
-    if len(unmeasured := table["fsid"][~table["fsid"].isin(stats.index)]):
+    unmeasured = table["fsid"][~table["fsid"].isin(stats.index)]
+    if len(unmeasured):
         announce(f"{len(unmeasured)} scans in the qdec table are in no stats table: {some(unmeasured)}.")
     visits, clock = timed(table, "fsid-base", time, unit, {}, settings)
     visits = visits.merge(stats, "left", left_on="fsid", right_index=True, suffixes=(" (qdec)", ""))

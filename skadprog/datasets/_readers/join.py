@@ -72,7 +72,8 @@ def join_visits(
         raise ValueError(f'`tolerance` needs a unit, as in "90 days"; got {tolerance!r}.')
     reach = horizons(tolerance if isinstance(tolerance, Real) else pd.Timedelta(tolerance), "tolerance")[0]
     base = _keyed(visits, "`visits`")
-    joined, reports = base.data.set_axis(base.index), []
+    joined = base.data.set_axis(base.index)
+    reports = []
     for number, source in enumerate(sources, 1):
         other = _keyed(source, f"Source {number}")
         left, right = _points(base, other, on, number)
@@ -133,7 +134,8 @@ def _points(base: Visits, other: Visits, on: str | None, number: int) -> list[pd
     """For both tables, each row's subject and its place on a clock that they share."""
     clocks = [base.time, other.time]
     if on != "time":
-        first, second = _dates(base), _dates(other)
+        first = _dates(base)
+        second = _dates(other)
         if first is not None and second is not None:
             clocks = [((dates - pd.Timestamp(0, tz="UTC")) / YEAR).to_numpy() for dates in (first, second)]
         elif on == "date" or first is not None or second is not None:

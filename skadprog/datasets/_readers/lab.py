@@ -95,8 +95,11 @@ def read_visits(
         raise ValueError(f"`unit` must be 'years', 'months', 'weeks' or 'days'; got {unit!r}.")
     if (test is None) != (value is None):
         raise ValueError("`test` and `value` go together: the columns with a test's name and its result.")
-    settings, when, rename = Options(**options), time or "time", dict(rename or {})
-    ends, results = [end] if isinstance(end, str) else list(end), [test, value] if test and value else []
+    settings = Options(**options)
+    when = time or "time"
+    rename = dict(rename or {})
+    ends = [end] if isinstance(end, str) else list(end)
+    results = [test, value] if test and value else []
     layout = Layout(subject, [*ends, *results], text=["site"], clocks=[when, *ends])
     table, is_cdisc, tests = _read(path, layout, time, results, unit, settings)
     once = ["age"] if is_cdisc else []  # the standard's AGE is that at the start
@@ -108,7 +111,8 @@ def read_visits(
     elif is_cdisc and cdisc.STUDY_DAY.fullmatch(key(when)):
         unit = "days"
         table = table.assign(**{name: cdisc.from_day_one(table[name]) for name in layout.clocks})
-    if absent := [name for name in rename if key(name) not in map(key, table.columns)]:
+    absent = [name for name in rename if key(name) not in map(key, table.columns)]
+    if absent:
         raise ValueError(f"`rename` names {some(absent)}, but the file has {some(table.columns)}.")
 
     visits, clock = timed(table.drop(columns=ends), subject, when, unit, rename, settings)

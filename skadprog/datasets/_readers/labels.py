@@ -51,9 +51,11 @@ def shared_spelling(column: pd.Series, name: str) -> pd.Series:
 
 def graded_diagnosis(column: pd.Series) -> pd.Series:
     """In the shared spelling, and as grades if the order is known: the file's own, or CN, MCI, AD."""
-    spelt, stages = shared_spelling(column, "dx"), list(ALZHEIMER)
+    spelt = shared_spelling(column, "dx")
+    stages = list(ALZHEIMER)
     if not spelt.dropna().isin(stages).all():
-        if not (own := ordered_labels(column)):
+        own = ordered_labels(column)
+        if not own:
             return spelt
         stages = shared_spelling(pd.Series(own), "dx").dropna().unique().tolist()
     return spelt.astype(pd.CategoricalDtype(stages, ordered=True))

@@ -128,6 +128,7 @@ def _numbered(labels: list[str], keys: Collection[str]) -> list[str]:
     for label in labels:
         seen[label] += 1
         names.append(label if seen[label] == 1 or label in keys else f"{label} ({seen[label]})")
-    if fields := [name for name in names if name not in seen and not name.lower().startswith(FORM_STATUS)]:
+    fields = [name for name in names if name not in seen and not name.lower().startswith(FORM_STATUS)]
+    if fields:
         announce(f"Fields that share their label with an earlier one were numbered: {some(fields)}.")
     return names

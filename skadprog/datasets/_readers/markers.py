@@ -52,11 +52,13 @@ def select_markers(visits: pd.DataFrame, keep: str | Sequence[Hashable] = ()) ->
     table = as_visits(visits)
     kept = table.find(keep, "keep")
     names = [name for name in table.columns if name not in (*SHARED, *kept) and _is_measured(table, name)]
-    if counts := [name for name in names if VISIT_NUMBER.fullmatch(key(name))]:
+    counts = [name for name in names if VISIT_NUMBER.fullmatch(key(name))]
+    if counts:
         announce(f"The numbers of the visits are no markers, and were left out: {some(counts)}.")
         names = [name for name in names if name not in counts]
     doubtful = {name: OUTCOME.search(str(name)) or _follows_clock(table, name) for name in names}
-    if left_out := [name for name in names if doubtful[name]]:
+    left_out = [name for name in names if doubtful[name]]
+    if left_out:
         announce(
             f"{len(left_out)} column(s) may tell the future and were left out: {some(left_out)}. They are "
             "named like an outcome, or within subjects they stand still or follow the clock. Name those that "
@@ -84,5 +86,6 @@ def _follows_clock(visits: Visits, name: Hashable) -> bool:
     same = np.diff(visits.subject[rows]) == 0
     if np.count_nonzero(np.bincount(visits.subject[rows]) > 1) < MIN_SUBJECTS:
         return False
-    change, gap = np.diff(values[rows])[same], np.diff(visits.time[rows])[same]
+    change = np.diff(values[rows])[same]
+    gap = np.diff(visits.time[rows])[same]
     return bool((change * gap).sum() ** 2 >= 0.995 * (change**2).sum() * (gap**2).sum())

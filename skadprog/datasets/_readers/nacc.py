@@ -86,7 +86,8 @@ def read_nacc(
       subject  time   age  dx  NACCMMSE
     0  NACC01   0.0  88.0  AD       NaN
     """
-    settings, extra = Options(**options), extra or {}
+    settings = Options(**options)
+    extra = extra or {}
     scores = SCORES | dict(extra)
     codes = DESCRIPTIONS | scores
     layout = Layout(
@@ -102,7 +103,8 @@ def read_nacc(
     stored = load(path, layout, settings)
     table = tidy(stored, layout, settings)
     unread = [name for name in stored.table if name not in table and name.upper() not in LEFT_OUT]
-    if unread := [name for name in unread if not name.startswith("Unnamed: ")]:
+    unread = [name for name in unread if not name.startswith("Unnamed: ")]
+    if unread:
         announce(
             f"{len(unread)} columns were not read, as their codes for a gap are not known: {some(unread)}. "
             "Name those that you need in `extra`."

@@ -79,7 +79,8 @@ def read_oasis(path: Any, *, demographics: Any = None, **options: Any) -> pd.Dat
     if demographics is not None:
         layout = replace(LAYOUT, whole=False, use=lambda name: False)
         table = with_demographics(table, subject, *_read(demographics, layout, settings))
-    years, sex = cells.numbers(table.pop(days)) / PER_YEAR["day"], table.get("Sex")
+    years = cells.numbers(table.pop(days)) / PER_YEAR["day"]
+    sex = table.get("Sex")
     visits = with_columns(
         table,
         dx=_diagnosis(table),

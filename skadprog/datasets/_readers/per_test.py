@@ -36,7 +36,8 @@ def widen(table: pd.DataFrame, keys: Keys, unwanted: Collection[str]) -> tuple[p
     """A column per test. A test that a visit has twice makes a second row, for `repeated` to settle."""
     names = table[keys.test]
     tests = names.dropna().unique()
-    if clash := [name for name in tests if key(name) in (key(keys.subject), key(keys.time))]:
+    clash = [name for name in tests if key(name) in (key(keys.subject), key(keys.time))]
+    if clash:
         raise ValueError(
             f"Column {keys.test!r} has a test named {clash[0]!r}, like a key of the table. Rename it."
         )

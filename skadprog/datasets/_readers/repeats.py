@@ -50,7 +50,8 @@ def merge_repeats(table: pd.DataFrame, repeated: str | None, tests: PerTest | No
         f"{twice.sum()} rows that repeat a subject and time were merged into {len(merged)} visit(s), "
         f"for subject {some(merged.index.unique(0))}."
     )
-    if left_out := twice.sum() - len(rows):
+    left_out = twice.sum() - len(rows)
+    if left_out:
         message += f" {left_out} of the rows disagree with the {repeated}, and were left out."
     announce(message + _advice(labels.columns[labels.any()], tests))
     table = table[~table.index.duplicated()].copy()

@@ -12,7 +12,8 @@ from skadprog.datasets._readers.labels import SHARED_KEYS
 def named_in_split(table: pd.DataFrame, split: Sequence[str]) -> list[str]:
     """The table's spelling of the columns that the user named."""
     columns = {key(name): name for name in table.columns}
-    if absent := [name for name in split if key(name) not in columns]:
+    absent = [name for name in split if key(name) not in columns]
+    if absent:
         raise ValueError(f"`split` names {some(absent)}, but the columns are {some(table.columns)}.")
     return [columns[key(name)] for name in split]
 
@@ -69,5 +70,6 @@ def _named(name: str, label: str) -> str:
 
 
 def _announce(by: Iterable[str], columns: Iterable[str]) -> None:
-    if listed := some(columns):
+    listed = some(columns)
+    if listed:
         announce(f"Series that differ in {some(by)} have a column each: {listed}.")

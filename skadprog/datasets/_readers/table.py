@@ -45,7 +45,8 @@ def renamed(table: pd.DataFrame, rename: Mapping[str, str]) -> pd.DataFrame:
     columns = {key(name): name for name in table.columns}
     if rename:
         table = table.rename(columns={columns.get(key(old)): new for old, new in rename.items()})
-    if len(twice := table.columns[table.columns.duplicated()]):
+    twice = table.columns[table.columns.duplicated()]
+    if len(twice):
         raise ValueError(f"`rename` gives two columns the name {some(twice)}.")
     return with_shared_names(table)
 
@@ -75,7 +76,8 @@ def with_demographics(
     table: pd.DataFrame, subject: pd.Series, people: pd.DataFrame, who: pd.Series
 ) -> pd.DataFrame:
     """Fill gaps with each subject's first value in a table of people."""
-    if len(absent := subject[~subject.isin(who)].dropna().unique()):
+    absent = subject[~subject.isin(who)].dropna().unique()
+    if len(absent):
         announce(f"`demographics` does not list {len(absent)} of the subjects: {some(absent)}.")
     first = people.groupby(who).first().reindex(subject).set_axis(table.index)
     own = table.reindex(columns=first.columns)
@@ -128,9 +130,11 @@ def visit_table(
             column = cells.text(column)
         shared[name] = _carried(column, subject) if name in LIFELONG else column
     table = with_columns(table, **shared)
-    if clash := [name for name in table.columns if name.lower() in KEYS]:
+    clash = [name for name in table.columns if name.lower() in KEYS]
+    if clash:
         raise ValueError(f"Column {clash[0]!r} would be taken for a key of the visit table. Rename it.")
-    if len(rows := subject.index[subject.isna() & time.notna()]):
+    rows = subject.index[subject.isna() & time.notna()]
+    if len(rows):
         raise ValueError(f"{subject.name!r} is empty in row {some(rows)}. Give every row its subject.")
     undated = time.isna().to_numpy()
     if undated.all():
@@ -155,7 +159,8 @@ def _carried(column: pd.Series, subject: pd.Series) -> pd.Series:
 def _sorted(table: pd.DataFrame) -> pd.DataFrame:
     """Rows in order, and the numbers last: gathered into one block, they are copied only once."""
     index, order = table.index.sortlevel()
-    described, numbers = {}, {}
+    described = {}
+    numbers = {}
     for name, column in table.items():
         if column.dtype == float and name not in SHARED:
             numbers[name] = column.to_numpy()

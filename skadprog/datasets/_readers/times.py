@@ -17,7 +17,8 @@ from skadprog.datasets._readers.layout import Options
 PER_YEAR = {"year": 1.0, "month": 12.0, "week": 365.25 / 7, "day": 365.25}
 UNITS = {unit[0]: unit for unit in PER_YEAR}
 BASELINE = ("bl", "baseline", "sc", "scmri")
-_UNIT, _COUNT = r"(y|yrs?|years?|m|mos?|mths?|months?|w|wks?|weeks?|d|days?)", r"(\d+(?:\.\d+)?)"
+_UNIT = r"(y|yrs?|years?|m|mos?|mths?|months?|w|wks?|weeks?|d|days?)"
+_COUNT = r"(\d+(?:\.\d+)?)"
 LABEL = re.compile(f"{_UNIT}{_COUNT}|{_COUNT}{_UNIT}")
 
 
@@ -115,7 +116,8 @@ class Clock:
         if column.dtype.kind != "f" and self.dates is not None:
             return self.times + (read_dates(column, options.dayfirst) - self.dates) / YEAR
         unit = unit_in(column.name)
-        if per_year := PER_YEAR[unit] if unit and self.in_years else self.per_year:
+        per_year = PER_YEAR[unit] if unit and self.in_years else self.per_year
+        if per_year:
             return cells.numbers(column) / per_year
         raise ValueError(
             f"Column {column.name!r} is not given as the times are, and its unit is unknown. Put the unit in "
@@ -148,7 +150,8 @@ def _from_labels(column: pd.Series, unit: str | None) -> pd.Series:
     bad = years.isna() & column.notna()
     instead = "Otherwise let `time` name a column of dates or ages."
     for label in column[bad].unique():
-        if parts := read_label(label):
+        parts = read_label(label)
+        if parts:
             cells.refuse(
                 column,
                 column == label,

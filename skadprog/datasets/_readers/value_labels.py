@@ -126,7 +126,8 @@ class _Column:
         values = self.stored.mask(self.named())
         if self.options.keeps_all(str(values.name)):
             return values
-        if listed := self.listed(values, gaps):
+        listed = self.listed(values, gaps)
+        if listed:
             self.notes.append(f"{listed} was read as not measured. An empty list in `missing` keeps it.")
         return values.mask(values.isin(gaps))
 

@@ -32,9 +32,11 @@ class Boosted(Stager):
     @classmethod
     def over(cls, stager: Stager, held: HeldOut, key: NDArray, workers: Workers) -> "Boosted":
         """`key` holds the markers whose histories every learner sees."""
-        records, unit = held.records, stager.course.dynamics.timescale
+        records = held.records
+        unit = stager.course.dynamics.timescale
         horizon = min(HORIZON * unit, 0.7 * stager.hazards.edges[-1])
-        features, parts = Features.of(stager, records, held.posterior, horizon), parts_of(stager)
+        features = Features.of(stager, records, held.posterior, horizon)
+        parts = parts_of(stager)
         staging = StagingCorrection.learn(
             features, held.onsets.progress(records) / unit, records.subject, key, workers
         )
@@ -45,7 +47,8 @@ class Boosted(Stager):
         held = replace(
             held, origin=held.origin[pairs], target=held.target[pairs], prediction=held.prediction.take(pairs)
         )
-        origin, correction = held.origin, None
+        origin = held.origin
+        correction = None
         if len(np.unique(records.subject[origin])) >= FEWEST_SUBJECTS:
             prediction = stager.shift(held.prediction, unit)
             correction, corrected = ForecastCorrection.learn(
@@ -66,7 +69,8 @@ class Boosted(Stager):
 
     def rates(self, records: Records, posterior: Posterior) -> NDArray:
         """The odds of onset move alike up to the horizon that was learned; later hazards stay as they are."""
-        rates, widths = super().rates(records, posterior), np.diff(self.hazards.edges)
+        rates = super().rates(records, posterior)
+        widths = np.diff(self.hazards.edges)
         total = np.cumsum(rates[0] * widths, axis=1) + 1e-100
         odds = total + np.log(-np.expm1(-total)) + self.risks(self._features(records, posterior))[:, None]
         moved = np.diff(np.logaddexp(0, odds), prepend=0).clip(0) / widths
@@ -99,7 +103,8 @@ def _outcomes(stager: Stager, held: HeldOut, horizon: float) -> NDArray:
 
     Where follow-up ends too soon to tell, it is the stager's probability given that much.
     """
-    fates, hazards = Exposure.of(stager.course, held), stager.hazards
+    fates = Exposure.of(stager.course, held)
+    hazards = stager.hazards
     rates = stager.rates(held.records, held.posterior)[:, fates.rows]
     spans = np.column_stack([np.minimum(fates.duration, horizon), np.full(len(fates.rows), horizon)])
     risks = np.array([hazards.incidence(rates, spans, event) for event in hazards.causes])

@@ -76,7 +76,8 @@ class RiskCorrection:
         rows = np.flatnonzero(~np.isnan(outcome))
         features = features.take(rows)
         learners = [boosting(80, 0.06, 40, 4, "squared_error"), Ridge(RIDGE / 3)]
-        risk, views = expit(2 * features.stage[:, -1]), cls._views(features, key)
+        risk = expit(2 * features.stage[:, -1])
+        views = cls._views(features, key)
         return cls(Stack.learn(learners, views, risk, outcome[rows], subjects[rows], 2, 4, workers)[0], key)
 
     def __call__(self, features: Features) -> NDArray:
@@ -124,7 +125,8 @@ class ForecastCorrection:
         self = cls(Stack([], np.ones(1)), key, Ridge(RIDGE), forecasts.markers, forecasts.timescale)
         ends = ((end - prediction.mean) / prediction.spread for end in self.markers.observe(truth))
         errors = np.nan_to_num(typical_scores(*ends).clip(-3, 3))
-        wide, folds = self._wide(features, prediction), PredefinedSplit(subject_folds(subjects, 2))
+        wide = self._wide(features, prediction)
+        folds = PredefinedSplit(subject_folds(subjects, 2))
         linear = cross_val_predict(self.linear, wide, errors, cv=folds).reshape(errors.shape)
         self.linear.fit(wide, errors)
 
@@ -132,7 +134,8 @@ class ForecastCorrection:
         target = ((self.markers.forward(truth) - self._bounded(prediction.mean)) / prediction.spread).ravel()
         cells = np.flatnonzero(~np.isnan(target))
         learners = [boosting(50, 0.2, 100, None), boosting(80, 0.2, 100, None)]
-        views, owners = [view.take(cells) for view in views], subjects[cells // truth.shape[1]]
+        views = [view.take(cells) for view in views]
+        owners = subjects[cells // truth.shape[1]]
         stack, held_out = Stack.learn(
             learners, views, base[cells], target[cells].clip(-8, 8), owners, 1, 2, workers
         )
@@ -162,7 +165,8 @@ class ForecastCorrection:
 
         One set of trees starts from the stager's answer, and the other from the last value.
         """
-        mean, spread = prediction.mean, prediction.spread
+        mean = prediction.mean
+        spread = prediction.spread
         last, average, slope, now = np.moveaxis(features.markers, 2, 0)
         marker = np.arange(mean.shape[1])
         own = [marker, last, average - last, slope, mean - last, mean - now, now - last, mean, spread]

@@ -22,7 +22,8 @@ class Features(Rows):
 
     @classmethod
     def of(cls, stager: Stager, records: Records, posterior: Posterior, horizon: float) -> "Features":
-        course, unit = stager.course, stager.course.dynamics.timescale
+        course = stager.course
+        unit = stager.course.dynamics.timescale
         risk = stager.hazards.incidence(stager.rates(records, posterior), np.array([horizon]))
         stage = [
             stager.since_seen(records, posterior, np.array([0.5, 0.1, 0.9])) / unit,

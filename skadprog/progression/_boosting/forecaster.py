@@ -104,9 +104,11 @@ class BoostedForecaster(Forecaster):
 
 
 def _boost(stager: TimeWarpRegressor, visits: Visits, labels: Labels, adapted: bool) -> FittedCourse:
-    fitted, workers = stager._fitted, stager._workers
+    fitted = stager._fitted
+    workers = stager._workers
     records, onsets = labels.training_records(fitted.columns, visits)
-    records, course = fitted.runner.narrow(records).spaced(), fitted.joint.course
+    records = fitted.runner.narrow(records).spaced()
+    course = fitted.joint.course
     merit = stager.model_._curves.discriminability()[fitted.runner.modelled].round(9)
     key = np.lexsort((course.markers.signature, -merit))[:KEY_MARKERS]
     with one_thread():

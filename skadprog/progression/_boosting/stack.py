@@ -47,12 +47,15 @@ class Stack:
 
         `base` holds answers that need no training, the stager's first. The loss is |error| ** `power`.
         """
-        base, n_subjects = np.column_stack([base]), len(np.unique(subjects))
+        base = np.column_stack([base])
+        n_subjects = len(np.unique(subjects))
         if n_subjects < FEWEST_SUBJECTS:
             return cls([], np.eye(base.shape[1])[0]), base[:, 0]
-        held_out, folds = np.empty((len(truth), len(learners))), subject_folds(subjects, n_folds)
+        held_out = np.empty((len(truth), len(learners)))
+        folds = subject_folds(subjects, n_folds)
         # The fold past the last leaves nobody out, and gives the learners that are kept.
-        jobs, fitted = list(product(range(n_folds, -1, -1), range(len(learners)))), []
+        jobs = list(product(range(n_folds, -1, -1), range(len(learners))))
+        fitted = []
         tasks = ((learners[k], views[k].take(folds != fold), truth[folds != fold]) for fold, k in jobs)
         for (fold, k), learner in zip(jobs, workers.map(_fit, tasks, len(jobs), "Boosting"), strict=True):
             if fold == n_folds:
