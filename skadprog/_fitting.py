@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+from sklearn import get_config
+
 from skadprog._numerics.workers import one_thread
 
 Method = TypeVar("Method", bound=Callable)
@@ -25,6 +27,11 @@ def all_or_nothing(fit: Method) -> Method:
             raise
 
     return cast(Method, wrapped)
+
+
+def working_memory() -> float:
+    """The bytes that one task should stay within. scikit-learn's setting is in MiB."""
+    return get_config()["working_memory"] * 2**20
 
 
 def declared(cls: type) -> list[str]:

@@ -6,6 +6,7 @@ from scipy.sparse import csr_array
 from scipy.special import comb
 
 from skadprog._numerics.ageing.mixed import fit_mixed
+from skadprog._numerics.tolerances import SLACK
 
 DEGREE = 3  # on simulated cohorts, 2 overstates the gap by a sixth and 4 is no better
 
@@ -18,7 +19,8 @@ def gap_costs(
     `y` is (rows, markers) with NaN for gaps, and the markers count as independent. The rows of a series,
     one subject around one onset, are adjacent. Each row of `weights` says how often each subject counts.
     """
-    series = np.cumsum(np.append(0, np.diff(2 * subject + early) != 0))
+    starts_series = np.append(True, (np.diff(subject) != 0) | (early[1:] != early[:-1]))
+    series = np.cumsum(starts_series) - 1
     unit = time.std()
     powers = np.vander(time / unit, DEGREE + 1, increasing=True)
     # The polynomial at any gap is a combination of the two groups' own, so sums are taken once.
@@ -32,20 +34,29 @@ def gap_costs(
         z = np.where(seen[:, None], np.column_stack([design, y[:, marker]]), 0.0)
         # Taking this share of a series' mean off its rows leaves their errors independent.
         n = np.bincount(series, seen)
-        share = 1 - 1 / np.sqrt(1 + n * fit.subject_cov[marker, 0, 0] / fit.residual_var[marker])
-        sums = np.add.reduceat(z, np.flatnonzero(np.diff(series, prepend=-1)))
-        z -= seen[:, None] * (sums * (share / np.maximum(n, 1))[:, None])[series]
-        products = weights @ (by_subject @ (z[:, :, None] * z[:, None]).reshape(len(z), -1))
-        gram = combine.mT[:, None] @ products.reshape(len(weights), z.shape[1], -1) @ combine[:, None]
-        gram += 1e-9 * np.eye(gram.shape[-1]) * (gram + 1)
-        costs += (weights @ (by_subject @ seen)) * 2 * np.log(np.linalg.cholesky(gram)[..., -1, -1])
+        variance_ratio = fit.subject_cov[marker, 0, 0] / fit.residual_var[marker]
+        share = 1 - 1 / np.sqrt(1 + n * variance_ratio)
+        sums = np.add.reduceat(z, np.flatnonzero(starts_series))
+        taken_off = sums * (share / np.maximum(n, 1))[:, None]
+        z -= seen[:, None] * taken_off[series]
+
+        row_products = (z[:, :, None] * z[:, None]).reshape(len(z), -1)
+        products = (weights @ (by_subject @ row_products)).reshape(len(weights), z.shape[1], -1)
+        gram = combine.mT[:, None] @ products @ combine[:, None]
+        gram += SLACK * np.eye(gram.shape[-1]) * (gram + 1)
+        root_of_squares = np.linalg.cholesky(gram)[..., -1, -1]  # of y's residuals, since y comes last
+        n_values = weights @ (by_subject @ seen)
+        costs += n_values * 2 * np.log(root_of_squares)
     return costs
 
 
 def _combinations(gaps: NDArray, n_covariates: int) -> NDArray:
     """For each gap, the matrix from (early powers, late powers, x, y) to (powers of progress, x, y)."""
-    k = np.arange(DEGREE + 1)
+    power = np.arange(DEGREE + 1)
     size = DEGREE + 2 + n_covariates
-    shifted = np.zeros((len(gaps), DEGREE + 1, size))
-    shifted[..., : DEGREE + 1] = comb(k, k[:, None]) * (-gaps[:, None, None]) ** np.maximum(k - k[:, None], 0)
-    return np.concatenate([shifted, np.tile(np.eye(size), (len(gaps), 1, 1))], axis=1)
+    # (t − gap)ᵏ = Σⱼ C(k, j) · (−gap)ᵏ⁻ʲ · tʲ, with a row for each j and a column for each k
+    exponents = np.maximum(power - power[:, None], 0)
+    from_early = np.zeros((len(gaps), DEGREE + 1, size))
+    from_early[..., : DEGREE + 1] = comb(power, power[:, None]) * (-gaps[:, None, None]) ** exponents
+    from_the_rest = np.tile(np.eye(size), (len(gaps), 1, 1))
+    return np.concatenate([from_early, from_the_rest], axis=1)

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from skadprog._numerics.records import Records
 
+LEAST_SPREAD = 1e-6  # of the times of the values, in squared timescales, from which they give a slope
+
 
 @dataclass(frozen=True)
 class History:
@@ -23,10 +25,11 @@ class History:
         y = np.where(seen, values, 0.0)
         sums = records.accumulate(np.add, np.stack([seen, t, t * t, y, t * y], axis=1))
         last = records.accumulate(lambda before, now: np.where(np.isnan(now), before, now), values)
-        n, st, stt, sy, sty = np.moveaxis(sums, 1, 0)
-        spread = n * stt - st**2
-        slope = (n * sty - st * sy) / np.where(spread > 1e-6, spread, np.nan)
-        return cls(last, sy / np.where(n > 0, n, np.nan), slope)
+        n, sum_t, sum_tt, sum_y, sum_ty = np.moveaxis(sums, 1, 0)
+        mean = sum_y / np.where(n > 0, n, np.nan)
+        spread = n * sum_tt - sum_t**2
+        slope = (n * sum_ty - sum_t * sum_y) / np.where(spread > LEAST_SPREAD, spread, np.nan)
+        return cls(last, mean, slope)
 
     def filled(self, levels: NDArray) -> "History":
         """Until more is known, each marker stands still at its entry in `levels`."""

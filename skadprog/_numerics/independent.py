@@ -1,7 +1,7 @@
 """The published time warp: maximum likelihood, with every marker and visit taken as independent."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -14,11 +14,15 @@ from skadprog._numerics.course.states import States, normalise
 from skadprog._numerics.curves import Curves
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Queries, Records, ranges
+from skadprog._numerics.tolerances import SLACK, TINY_CHANCE
 
-STARTS = 161
+STARTS = 161  # values of progress at the first visit that the search tries
 MARGIN = 0.1  # how far the search goes beyond each end of the curves, as a share of their span
-RATES = np.arange(31) / 10
-BATCH = 16
+RATES = np.arange(31) / 10  # that the search tries
+TABLE_LENGTH = 4 * STARTS  # steps of progress, by which the curves have long levelled off
+TIEBREAK = 1e-8  # in log-likelihood: above rounding, and below any real difference
+BATCH = 16  # subjects at a time, whose tables stay in the cache
+MEAN_QUANTILES = 32  # that are averaged for a forecast's mean
 
 
 @dataclass(frozen=True)
@@ -31,27 +35,27 @@ class IndependentWarps:
     def learn(cls, curves: Curves, records: Records, onsets: Onsets, affine: bool) -> "IndependentWarps":
         low, high = curves.span + MARGIN * np.ptp(curves.span) * np.array([-1, 1])
         grid = States(np.linspace(low, high, STARTS), RATES if affine else np.ones(1), 0.0)
-        model = cls(curves, grid, np.ones(records.values.shape[1]))
         progress = onsets.progress(records)
         known = ~np.isnan(progress)
         z = np.full(records.values.shape, np.nan)
         z[known] = curves.zscore(records.values[known], curves.eta(progress[known], records.x[known]))
         change = np.diff(z, axis=0)[np.diff(records.subject) == 0]
         # One pseudo-pair of unrelated visits stands in where there are no repeats.
-        return replace(
-            model, scatter=np.sqrt((np.nansum(change**2, 0) / 2 + 1) / ((change == change).sum(0) + 1))
-        )
+        squares = np.nansum(change**2, axis=0) / 2 + 1
+        n_pairs = (~np.isnan(change)).sum(axis=0) + 1
+        return cls(curves, grid, np.sqrt(squares / n_pairs))
 
     @cached_property
     def _eta(self) -> list[NDArray]:
-        """The curves on the starts' spacing, continued until they have long levelled off."""
+        """The curves, tabulated on the starts' spacing."""
         first, second = self.grid.starts[:2]
-        return self.curves.eta(first + (second - first) * np.arange(4 * STARTS))
+        return self.curves.eta(first + (second - first) * np.arange(TABLE_LENGTH))
 
     def log_posteriors(self, records: Records) -> Iterator[tuple[NDArray, NDArray]]:
         grid = self.grid
         # Of equally likely warps, as at a first visit, prefer rate 1 and the middle of the search.
-        tiebreak = -1e-8 * (np.abs(grid.r - 1) + np.abs(grid.p0 - grid.starts.mean()) / np.ptp(grid.starts))
+        off_centre = np.abs(grid.p0 - grid.starts.mean()) / np.ptp(grid.starts)
+        tiebreak = -TIEBREAK * (np.abs(grid.r - 1) + off_centre)
         for batch in records.batches(BATCH):
             total = np.tile(tiebreak, (len(batch[0]), 1))
             for rows in batch:
@@ -62,7 +66,8 @@ class IndependentWarps:
     def _log_likelihood(self, records: Records, rows: NDArray) -> NDArray:
         """Tabulate each visit over progress once; a rate only shifts the starts along that table."""
         mu, log_sigma, skew = self._eta
-        shift = records.time[rows, None] * self.grid.rates / (self.grid.starts[1] - self.grid.starts[0])
+        spacing = self.grid.starts[1] - self.grid.starts[0]
+        shift = records.time[rows, None] * self.grid.rates / spacing  # (rows, rates), in steps of the table
         shift = np.minimum(shift, len(mu) - STARTS - 1)
         whole = shift.astype(np.intp)
         reach = slice(whole.max() + STARTS + 1)
@@ -70,8 +75,10 @@ class IndependentWarps:
         values = records.values[rows, None]
         densities = self.curves.logpdf(values, [mu, log_sigma[reach], skew[reach]])
         table = densities.sum(axis=2, where=~np.isnan(values))
-        windows = sliding_window_view(table, STARTS + 1, axis=1)[np.arange(len(rows))[:, None], whole]
-        return (windows[..., :-1] + (shift - whole)[..., None] * np.diff(windows)).reshape(len(rows), -1)
+        every_window = sliding_window_view(table, STARTS + 1, axis=1)
+        windows = every_window[np.arange(len(rows))[:, None], whole]  # (rows, rates, starts + 1)
+        interpolated = windows[..., :-1] + (shift - whole)[..., None] * np.diff(windows)
+        return interpolated.reshape(len(rows), -1)
 
     @property
     def axes(self) -> tuple[NDArray, NDArray]:
@@ -87,7 +94,8 @@ class IndependentWarps:
     def warp(self, records: Records, whole: bool = False) -> NDArray:
         def best(log_weights: NDArray, time: NDArray) -> NDArray:
             state = log_weights.argmax(axis=1)
-            return np.column_stack([self.grid.p0[state] + self.grid.r[state] * time, self.grid.r[state]])
+            rate = self.grid.r[state]
+            return np.column_stack([self.grid.p0[state] + rate * time, rate])
 
         return self._each_row(records, whole, best)
 
@@ -97,23 +105,27 @@ class IndependentWarps:
         The method learns from nobody else, so `seen` makes no difference.
         """
         starts = self.grid.starts
-        (low, high) = self.curves.span
+        low, high = self.curves.span
+        within_span = (starts >= low) & (starts <= high)
         edges = np.append(starts, 2 * starts[-1] - starts[-2]) - (starts[1] - starts[0]) / 2
 
         def quantiles(log_weights: NDArray, time: NDArray) -> NDArray:
-            allowed = np.where((starts >= low) & (starts <= high), log_weights[:, self.grid.r == 1], -np.inf)
+            allowed = np.where(within_span, log_weights[:, self.grid.r == 1], -np.inf)
             ends = histogram_quantiles(normalise(allowed), edges, q)
-            return around(starts[allowed.argmax(axis=1), None], ends, q) + time[:, None]
+            likeliest = starts[allowed.argmax(axis=1), None]
+            return around(likeliest, ends, q) + time[:, None]
 
         return self._each_row(records, whole, quantiles)
 
     def risk(self, records: Records, whole: bool, horizons: NDArray, event: int) -> NDArray:
         def by_horizon(log_weights: NDArray, time: NDArray) -> NDArray:
             weights = normalise(log_weights)
-            free = np.column_stack(
-                [np.vecdot(weights, self.grid.onset_after(time + h)) for h in (0, *horizons)]
+            free_now = np.vecdot(weights, self.grid.onset_after(time))
+            free_then = np.column_stack(
+                [np.vecdot(weights, self.grid.onset_after(time + h)) for h in horizons]
             )
-            return np.clip(1 - free[:, 1:] / (free[:, :1] + 1e-300), 0, 1) * (horizons > 0)
+            risks = np.clip(1 - free_then / (free_now[:, None] + TINY_CHANCE), 0, 1)
+            return risks * (horizons > 0)
 
         return self._each_row(records, whole, by_horizon)
 
@@ -133,22 +145,33 @@ class IndependentWarps:
         return np.concatenate(parts)[np.argsort(np.concatenate(places))]
 
     def forecast_mean(self, records: Records, queries: Queries) -> NDArray:
-        return self.forecast(records, queries, (np.arange(32) + 0.5) / 32).mean(axis=1, keepdims=True)
+        q = (np.arange(MEAN_QUANTILES) + 0.5) / MEAN_QUANTILES
+        return self.forecast(records, queries, q).mean(axis=1, keepdims=True)
 
     def forecast(self, records: Records, queries: Queries, q: NDArray) -> NDArray:
         """Follow the mean quantile that the subject has kept so far."""
         origins, origin = np.unique(queries.origin, return_inverse=True)
         progress, rate = self.warp(records)[origins].T
+        share, n = self._mean_quantile(records, origins, progress, rate)
+        spread = np.where(n > 0, self.scatter * np.sqrt(1 + 1 / np.maximum(n, 1)), 1.0)
+        centre = ndtri(np.clip(share, SLACK, 1 - SLACK))
+        z = centre[origin] + ndtri(q)[:, None, None] * spread[origin]
+        eta = self.curves.eta(progress[origin] + rate[origin] * queries.ahead, queries.x)
+        return self.curves.value(z, eta).swapaxes(0, 1)
+
+    def _mean_quantile(
+        self, records: Records, origins: NDArray, progress: NDArray, rate: NDArray
+    ) -> tuple[NDArray, NDArray]:
+        """(origins, markers): the mean quantile of the values up to each origin, and how many they are."""
         first = records.first[records.subject[origins]]
         lengths = origins - first + 1
         past = ranges(first, lengths)
         owner = np.repeat(np.arange(len(origins)), lengths)
         then = progress[owner] + rate[owner] * (records.time[past] - records.time[origins][owner])
-        shares = ndtr(self.curves.zscore(records.values[past], self.curves.eta(then, records.x[past])))
+        eta = self.curves.eta(then, records.x[past])
+        shares = ndtr(self.curves.zscore(records.values[past], eta))
+
         starts = np.cumsum(lengths) - lengths
         n = np.add.reduceat(~np.isnan(shares), starts, dtype=float)
-        share = np.where(n > 0, np.add.reduceat(np.nan_to_num(shares), starts) / np.maximum(n, 1), 0.5)
-        spread = np.where(n > 0, self.scatter * np.sqrt(1 + 1 / np.maximum(n, 1)), 1.0)
-        z = ndtri(np.clip(share, 1e-9, 1 - 1e-9))[origin] + ndtri(q)[:, None, None] * spread[origin]
-        eta = self.curves.eta(progress[origin] + rate[origin] * queries.ahead, queries.x)
-        return self.curves.value(z, eta).swapaxes(0, 1)
+        totals = np.add.reduceat(np.nan_to_num(shares), starts)
+        return np.where(n > 0, totals / np.maximum(n, 1), 0.5), n

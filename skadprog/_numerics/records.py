@@ -1,5 +1,6 @@
 """Visits sorted by subject and time, as every model takes them."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,8 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.normal import even_draws
+from skadprog._numerics.tolerances import TINY
 
 MOST_VISITS = 30  # that training takes from a long follow-up
+NEARLY_ALL = 0.95  # of the subjects; the rest are too few to set the spacing
+ON_THE_EDGE = 1e-6  # a visit within this share of a span from its end is in the next, in any unit of time
+# A covariate moves with the clock if this share of its movement is one way, and it moves in most subjects.
+ONE_WAY = 0.9
+NEWNESS_DECAY = 4  # e-foldings over the disease's timescale
 
 
 @dataclass(frozen=True)
@@ -48,11 +55,14 @@ class Records:
 
     def take(self, subjects: NDArray) -> "Records":
         rows = self.rows_of(subjects)
-        kept = self.values[rows], self.x[rows], self.time[rows], self.counts[subjects]
-        return Records(*kept, *self._labels(rows), self.spacing)
+        counts = self.counts[subjects]
+        return Records(
+            self.values[rows], self.x[rows], self.time[rows], counts, *self._labels(rows), self.spacing
+        )
 
     def _labels(self, rows: NDArray) -> tuple[NDArray | None, NDArray | None]:
-        site, converted = (None if each is None else each[rows] for each in (self.site, self.converted))
+        site = None if self.site is None else self.site[rows]
+        converted = None if self.converted is None else self.converted[rows]
         return site, converted
 
     def select(self, rows: NDArray) -> "Records":
@@ -60,7 +70,8 @@ class Records:
         if len(rows) == len(self.time):
             return self
         counts = np.unique_counts(self.subject[rows]).counts
-        values, x = (array.T.take(rows, axis=1).T for array in (self.values, self.x))
+        values = take_rows(self.values, rows)
+        x = take_rows(self.x, rows)
         return Records(values, x, self.time[rows], counts, *self._labels(rows), self.spacing)
 
     def apart(self) -> "Records":
@@ -69,25 +80,29 @@ class Records:
 
     def previous(self, measured: NDArray) -> NDArray:
         """For each row and column, the subject's last earlier row that is `measured`, or −1."""
-        latest = np.maximum.accumulate(np.where(measured, np.arange(len(measured))[:, None], -1))
-        before = np.vstack([np.full((1, measured.shape[1]), -1), latest[:-1]])
-        return np.where(before >= self.first[self.subject, None], before, -1)
+        latest = latest_flagged(measured, self.first[self.subject, None])
+        before = np.roll(latest, 1, axis=0)
+        before[self.first] = -1
+        return before
 
     def accumulate(self, step: Callable[[NDArray, NDArray], NDArray], values: NDArray) -> NDArray:
         """As a ufunc's `accumulate` over the rows, starting anew with each subject."""
         result = values.copy()
         if values.size:
-            for rows in next(self.batches(len(self.counts)))[1:]:
+            rows_by_visit = next(self.batches(len(self.counts)))
+            for rows in rows_by_visit[1:]:
                 result[rows] = step(result[rows - 1], result[rows])
         return result
 
     def spaced(self) -> "Records":
         """With a spacing that spares ordinary visits, and leaves few people more than `MOST_VISITS`."""
         followed = self.time[self.last[self.counts > 1]]
-        longest = np.quantile(followed, 0.95, method="lower") if len(followed) else 0.0
+        longest = np.quantile(followed, NEARLY_ALL, method="lower") if len(followed) else 0.0
         fine = replace(self, spacing=float(longest) / (2 * MOST_VISITS))
-        crowded = np.quantile(np.bincount(self.subject[fine.spaced_rows()]), 0.95) > MOST_VISITS
-        return replace(fine, spacing=2 * fine.spacing) if crowded else fine
+        visits_kept = np.bincount(self.subject[fine.spaced_rows()])
+        if np.quantile(visits_kept, NEARLY_ALL) > MOST_VISITS:
+            return replace(fine, spacing=2 * fine.spacing)
+        return fine
 
     def spaced_rows(self) -> NDArray:
         """Each subject's first visit in each span of `spacing`; in wider spans, if followed far the longest.
@@ -95,9 +110,11 @@ class Records:
         People are tested most when they are ill, and those times must count no more than others. And
         moment-to-moment smoothness must not pass for the drift over years.
         """
-        spacing = np.maximum(self.spacing, self.time[self.last] / (2 * MOST_VISITS)) + 1e-100
-        span = np.floor(self.time / spacing[self.subject] + 1e-6)
-        return np.flatnonzero((np.diff(span, prepend=-1) != 0) | (np.diff(self.subject, prepend=-1) != 0))
+        spacing = np.maximum(self.spacing, self.time[self.last] / (2 * MOST_VISITS)) + TINY
+        span = np.floor(self.time / spacing[self.subject] + ON_THE_EDGE)
+        new_span = np.diff(span, prepend=-1) != 0
+        new_subject = np.diff(self.subject, prepend=-1) != 0
+        return np.flatnonzero(new_span | new_subject)
 
     def thinned(self) -> "Records":
         """The `spaced_rows`. A gap takes that marker's last value from the rows that were passed over."""
@@ -121,30 +138,35 @@ class Records:
         rows = np.arange(len(self.time))
         later = self.last[self.subject] - rows
         visit = rows - self.first[self.subject]
-        skipped = (even_draws(visit, later) ** 2 * np.maximum(later - each + 1, 0)).astype(int)
+        most_skipped = np.maximum(later - each + 1, 0)
+        skipped = (even_draws(visit, later) ** 2 * most_skipped).astype(int)
         counts = np.minimum(later, each)
         return np.repeat(rows, counts), ranges(rows + 1 + skipped, counts)
 
     def midway(self, since: NDArray) -> NDArray:
         """Move each row's time `since` onset so that an onset between two past visits falls midway."""
-        rows = self.latest(self.subject, self.time - since)
-        past = (since > 0) & (rows >= 0) & (rows < np.arange(len(rows)))
-        rows = np.where(past, rows, 0)
-        return np.where(past, self.time - (self.time[rows] + self.time[rows + past]) / 2, since)
+        visit_before = self.latest(self.subject, self.time - since)
+        between_visits = (since > 0) & (visit_before >= 0) & (visit_before < np.arange(len(since)))
+        rows = np.flatnonzero(between_visits)
+        middle = (self.time[visit_before[rows]] + self.time[visit_before[rows] + 1]) / 2
+        moved = since.astype(float)
+        moved[rows] = self.time[rows] - middle
+        return moved
 
     def onset_limits(self) -> tuple[NDArray, NDArray]:
         """For each row, the times between which `converted` so far puts onset. A 0 overrules an earlier 1."""
         rows = np.arange(len(self.time))
         first = self.first[self.subject]
         converted = np.full(len(rows), np.nan) if self.converted is None else self.converted
-        free = np.maximum.accumulate(np.where(converted == 0, rows, -1))
-        # The first row with a 1 from each row on, and after the last.
-        ill = np.minimum.accumulate(np.append(np.where(converted == 1, rows, len(rows)), len(rows))[::-1])[
-            ::-1
-        ]
-        ill = ill[np.maximum(free + 1, first)]
-        after = np.where(free >= first, self.time[free], -np.inf)
-        return after, np.where(ill <= rows, self.time[np.minimum(ill, rows)], np.inf)
+        last_free = latest_flagged(converted == 0, first)
+        after = np.where(last_free >= 0, self.time[last_free], -np.inf)
+
+        next_ill = next_flagged(converted == 1, self.last[self.subject])
+        start = np.maximum(last_free + 1, first)  # of the rows since the last 0, of which there may be none
+        first_ill = next_ill[np.minimum(start, rows)]
+        has_come = (start <= first_ill) & (first_ill <= rows)
+        by = np.where(has_come, self.time[first_ill], np.inf)
+        return after, by
 
     def covariate_pace(self) -> NDArray:
         """How fast each covariate advances, for those that move with the clock, such as age; else 0."""
@@ -154,14 +176,18 @@ class Records:
         change = np.diff(self.x, axis=0)[within]
         elapsed = np.diff(self.time)[within]
         # Age in whole years stands still between close visits, so judge by direction, not by slope.
-        steady = np.abs(change.sum(axis=0)) > 0.9 * np.abs(change).sum(axis=0)
-        moved = (self.x[self.last] != self.x[self.first])[self.counts > 1].mean(axis=0) > 0.5
-        between = (self.x > self.x.min(axis=0)) & (self.x < self.x.max(axis=0))  # never, for a category
-        return np.where(steady & moved & between.any(axis=0), change.sum(axis=0) / elapsed.sum(), 0.0)
+        one_way = np.abs(change.sum(axis=0)) > ONE_WAY * np.abs(change).sum(axis=0)
+        moved = (self.x[self.last] != self.x[self.first])[self.counts > 1]
+        moves_in_most = moved.mean(axis=0) > 0.5
+        between_extremes = (self.x > self.x.min(axis=0)) & (self.x < self.x.max(axis=0))
+        is_no_category = between_extremes.any(axis=0)
+        pace = change.sum(axis=0) / elapsed.sum()
+        return np.where(one_way & moves_in_most & is_no_category, pace, 0.0)
 
     def chunks(self, size: int) -> list[NDArray]:
         """The subjects in groups of about `size`, each with similar numbers of visits."""
-        return np.array_split(np.argsort(-self.counts, kind="stable"), -(-len(self.counts) // size))
+        n_chunks = math.ceil(len(self.counts) / size)
+        return np.array_split(np.argsort(-self.counts, kind="stable"), n_chunks)
 
     def batches(self, size: int) -> Iterator[list[NDArray]]:
         """For each batch of subjects, the rows of their first visits, of their second visits, and so on.
@@ -209,9 +235,32 @@ class Queries:
 
 def newness(time: NDArray, timescale: float) -> NDArray:
     """1 at a first visit, for which people were screened. It fades with the `time` since."""
-    return np.exp(-4 * time / timescale)
+    return np.exp(-NEWNESS_DECAY * time / timescale)
+
+
+def latest_flagged(flagged: NDArray, first: NDArray) -> NDArray:
+    """For each row, the last `flagged` one up to it, or −1 if there is none from its subject's `first` on.
+
+    Rows lie along the first axis.
+    """
+    rows = np.arange(len(flagged)).reshape(-1, *[1] * (flagged.ndim - 1))
+    latest = np.maximum.accumulate(np.where(flagged, rows, -1))
+    return np.where(latest >= first, latest, -1)
+
+
+def next_flagged(flagged: NDArray, last: NDArray) -> NDArray:
+    """For each row, the first `flagged` one from it on, or −1 if there is none up to its subject's `last`."""
+    end = len(flagged) - 1
+    from_the_end = latest_flagged(flagged[::-1], end - last[::-1])[::-1]
+    return np.where(from_the_end >= 0, end - from_the_end, -1)
+
+
+def take_rows(array: NDArray, rows: NDArray) -> NDArray:
+    """`array[rows]`, with each column contiguous."""
+    return array.T.take(rows, axis=1).T
 
 
 def ranges(starts: NDArray, lengths: NDArray) -> NDArray:
     """`arange(start, start + length)` for each pair, joined."""
-    return np.repeat(starts + lengths - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
+    offsets = starts + lengths - np.cumsum(lengths)  # from a place in the result to the number there
+    return np.repeat(offsets, lengths) + np.arange(lengths.sum())

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.interpolate import BSpline
 
+DEGREE = 3
+
 
 @dataclass(frozen=True)
 class Spline:
@@ -25,20 +27,21 @@ class Spline:
 
     def __call__(self, x: NDArray, coef: NDArray | None = None, derivative: int = 0) -> NDArray:
         """The curves with `coef` of shape (size, ...) at `x`; without `coef`, the basis (..., size)."""
-        curves = BSpline.construct_fast(
-            np.concatenate([self.breaks[[0, 0, 0]], self.breaks, self.breaks[[-1, -1, -1]]]),
-            np.eye(self.size) if coef is None else np.ascontiguousarray(coef),
-            3,
-        )
+        knots = np.pad(self.breaks, DEGREE, mode="edge")
+        coef = np.eye(self.size) if coef is None else np.ascontiguousarray(coef)
+        curves = BSpline.construct_fast(knots, coef, DEGREE)
         return curves(np.clip(x, self.breaks[0], self.breaks[-1]), nu=derivative)
 
     def halved(self) -> "Spline":
         """With a break between each two."""
-        return Spline(np.sort(np.append(self.breaks, (self.breaks[1:] + self.breaks[:-1]) / 2)))
+        middles = (self.breaks[1:] + self.breaks[:-1]) / 2
+        return Spline(np.sort(np.append(self.breaks, middles)))
 
     def penalty(self, derivative: int, unit: float) -> NDArray:
         """The matrix of ∫ (dᵏf/dxᵏ)² dx, with x measured in `unit`."""
-        nodes, weights = np.polynomial.legendre.leggauss(4)
-        half = np.diff(self.breaks)[:, None] / 2
-        basis = self((self.breaks[:-1, None] + half * (1 + nodes)).ravel(), derivative=derivative)
-        return basis.T * (half * weights).ravel() @ basis * unit ** (2 * derivative - 1)
+        nodes, weights = np.polynomial.legendre.leggauss(DEGREE + 1)  # exact for a product of two cubics
+        half_widths = np.diff(self.breaks)[:, None] / 2
+        points = (self.breaks[:-1, None] + half_widths * (1 + nodes)).ravel()
+        point_weights = (half_widths * weights).ravel()
+        basis = self(points, derivative=derivative)
+        return basis.T * point_weights @ basis * unit ** (2 * derivative - 1)

@@ -123,7 +123,8 @@ def with_ties(duration: NDArray, marks: NDArray, rounding: float) -> NDArray:
     for mark in marks:
         values[np.abs(values - mark) <= rounding] = mark
     is_new = ~(np.diff(values, prepend=np.nan) <= rounding)
-    return values[is_new][np.cumsum(is_new) - 1][place]
+    distinct = values[is_new]
+    return distinct[np.cumsum(is_new) - 1][place]
 
 
 def longest_horizon(event: NDArray, duration: NDArray) -> float:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy.optimize import brentq, root
 from scipy.special import expit, logit, ndtr, ndtri, stdtrit
 
+from skadprog._numerics.normal import density
 from skadprog._numerics.survival import Censoring
 
 LEAST_RISK = 1e-6  # a risk of 0 or 1 has no log odds
@@ -45,8 +46,7 @@ class Estimate:
             return self.value + margins
         # A share is surer the nearer it is to 0 or 1. Its probit is not.
         probit = ndtri(self.value)
-        density = np.exp(-(probit**2) / 2) / np.sqrt(2 * np.pi)
-        return ndtr(probit + margins / density)
+        return ndtr(probit + margins / density(probit))
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Area(Estimate):
 
         ends = []
         for quantile in quantiles:
-            end = float(quantile > 0)
+            end = 1.0 if quantile > 0 else 0.0
             if excess(end, quantile) > 0:
                 end = brentq(excess, self.value, end, args=(quantile,))
             ends.append(end)
@@ -140,7 +140,7 @@ class Verdicts:
             return self._unknown()
         cases = self._shares(self.case)
         controls = self._shares(self.control)
-        rank = np.unique(risk, return_inverse=True)[1]
+        _, rank = np.unique(risk, return_inverse=True)
         controls_below = _share_below(rank, controls)
         cases_above = 1 - _share_below(rank, cases)
         auc = float(np.clip(cases @ controls_below, 0, 1))

@@ -6,6 +6,8 @@ With L = sign(u) · log(1 + |u|), both of its branches read ψ = (exp(k·L) − 
 import numpy as np
 from numpy.typing import NDArray
 
+from skadprog._numerics.scales import MOST_EXPONENT
+
 
 def signed_log(u: NDArray) -> NDArray:
     """L, which is all that ψ needs of u. The log of the Jacobian dψ/du is (λ − 1) · L."""
@@ -24,8 +26,10 @@ def by_lambda(L: NDArray, lam: NDArray, psi: NDArray) -> NDArray:
 
 def inverse(psi: NDArray, lam: NDArray) -> NDArray:
     k = _power(psi, lam)
-    return np.copysign(np.expm1(np.minimum(np.abs(np.log1p(k * psi) / k), 200)), psi)
+    size_of_log = np.abs(np.log1p(k * psi) / k)
+    return np.copysign(np.expm1(np.minimum(size_of_log, MOST_EXPONENT)), psi)
 
 
 def _power(signed: NDArray, lam: NDArray) -> NDArray:
+    """k, for values with the sign of `signed`."""
     return lam + (np.copysign(1.0, signed) - 1)

@@ -12,6 +12,8 @@ from skadprog._table.visits import Visits
 FEWEST_TIES = 5
 PILE = 0.05
 TOWER = 4
+NEXT_LEVELS = 3
+FEWEST_PILED_SUBJECTS = 3  # one or two people who stay at their value make no bound
 
 
 def read_bounds(visits: Visits, markers: list[Hashable], bounds: Mapping | None, grades: Mapping) -> NDArray:
@@ -46,17 +48,24 @@ def find_piles(values: NDArray, subject: NDArray, keep_scale: bool) -> NDArray:
     piled = (tied >= FEWEST_TIES) & varies(*ends)
     if keep_scale:
         two_levels = np.flatnonzero(tied.sum(axis=0) == (~np.isnan(values)).sum(axis=0))
-        piled[np.where(tied[0] < tied[1], 0, 1)[two_levels], two_levels] = False
+        rarer_side = np.where(tied[0] < tied[1], 0, 1)
+        piled[rarer_side[two_levels], two_levels] = False
     for side, k in np.argwhere(piled):
-        counts = np.unique_counts(values[~np.isnan(values[:, k]), k]).counts
-        inner = (counts[::-1] if side else counts)[1:4]
-        stands_out = tied[side, k] >= min(PILE * counts.sum(), TOWER * inner.max())
-        piled[side, k] = stands_out and len(np.unique(subject[values[:, k] == ends[side, k]])) > 2
+        column = values[:, k]
+        counts = np.unique_counts(column[~np.isnan(column)]).counts
+        from_the_end = counts[::-1] if side else counts
+        next_counts = from_the_end[1 : 1 + NEXT_LEVELS]
+        stands_out = tied[side, k] >= min(PILE * counts.sum(), TOWER * next_counts.max())
+        subjects_there = np.unique(subject[column == ends[side, k]])
+        piled[side, k] = stands_out and len(subjects_there) >= FEWEST_PILED_SUBJECTS
     return np.where(piled, ends, [[-np.inf], [np.inf]])
 
 
 def check_bounds(visits: Visits, markers: list[Hashable], values: NDArray, bounds: NDArray) -> None:
-    if np.isfinite(bounds).any() and (outside := (values < bounds[0]) | (values > bounds[1])).any():
+    if not np.isfinite(bounds).any():
+        return
+    outside = (values < bounds[0]) | (values > bounds[1])
+    if outside.any():
         row, marker = np.argwhere(outside)[0]
         raise ValueError(
             f"Column {markers[marker]!r} is {values[row, marker]:g} for {visits.describe(row)}, outside "

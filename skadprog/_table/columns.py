@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from skadprog._numerics.records import Records
+from skadprog._numerics.tolerances import ROUNDING
 from skadprog._table.bounds import check_bounds, find_piles, read_bounds
 from skadprog._table.covariates import Covariates, category_codes, labels
 from skadprog._table.drift import Drift, nearest_given
@@ -48,7 +49,8 @@ class Columns:
         if len(names) == len(visits.columns):
             raise ValueError("Every column of X is a covariate. Add at least one marker.")
         drift = Drift.learn(visits, names)
-        visits, coding = drift.carry(visits), Covariates.learn(visits, names)
+        coding = Covariates.learn(visits, names)
+        visits = drift.carry(visits)
         empty = [name for name in names if visits.data[name][rows].isna().all()]
         if empty:
             raise ValueError(
@@ -62,7 +64,7 @@ class Columns:
         design = self.covariates.design(self.drift.carry(visits))[rows]
         mean = np.nanmean(design, axis=0)
         spread = np.nanstd(design, axis=0)
-        spread[spread <= 1e-12 * np.abs(mean)] = np.inf  # a constant covariate has no effect to learn
+        spread[spread <= ROUNDING * np.abs(mean)] = np.inf  # a constant covariate has no effect to learn
         return replace(self, mean=mean, spread=spread)
 
     @classmethod
@@ -89,32 +91,53 @@ class Columns:
             )
         drift = Drift.learn(visits, conditions, age=covariates[0])
         visits = drift.carry(visits)
-        healthy = replace(visits, data=visits.data[list(dict.fromkeys(conditions))]).take(reference)
-        coding = Covariates(covariates, Covariates.learn(healthy, covariates[1:]).categories)
+        condition_columns = visits.data[list(dict.fromkeys(conditions))]
+        healthy = replace(visits, data=condition_columns).take(reference)
+        categories = Covariates.learn(healthy, covariates[1:]).categories  # age is never one
+        coding = Covariates(covariates, categories)
         strata = [None] if by is None else labels(healthy.data[by])
         if not strata:
             raise ValueError(f"Column {by!r} is missing in every reference row. Fill it in, or drop `by`.")
         size = len(coding.columns)
         sites = [] if site is None else labels(healthy.data[site])
-        columns = cls([], np.empty((2, 0)), coding, np.zeros(size), np.ones(size), drift=drift)
-        columns = replace(columns, by=by, strata=strata, site=site, sites=sites, passthrough=passthrough)
+        columns = cls(
+            markers=[],
+            bounds=np.empty((2, 0)),
+            covariates=coding,
+            mean=np.zeros(size),
+            spread=np.ones(size),
+            drift=drift,
+            by=by,
+            strata=strata,
+            site=site,
+            sites=sites,
+            passthrough=passthrough,
+            from_array=not visits.is_frame,
+        )
         # Patients may lie far beyond all that the reference shows.
         find = None if bounds is None else partial(find_piles, keep_scale=True)
-        return replace(columns, from_array=not visits.is_frame)._with_markers(visits, bounds, find)
+        return columns._with_markers(visits, bounds, find)
 
     def _with_markers(self, visits: Visits, bounds: Mapping | None, find: Callable | None) -> "Columns":
         """Every column that has no role yet is a marker."""
         taken = {*self.covariates.names, self.by, self.site, *self.passthrough}
         markers = [name for name in visits.columns if name not in taken]
-        kinds = dict(zip(visits.columns, visits.data.dtypes, strict=True))
-        found = {name: grades_of(visits.data[name]) for name in markers if kinds[name].kind in "bO"}
-        columns = replace(self, markers=markers, grades={k: v for k, v in found.items() if v is not None})
-        values = measured(visits, markers, columns.grades)
-        given = read_bounds(visits, markers, bounds, columns.grades)
+        dtypes = dict(zip(visits.columns, visits.data.dtypes, strict=True))
+        found = {name: grades_of(visits.data[name]) for name in markers if dtypes[name].kind in "bO"}
+        grades = {name: known for name, known in found.items() if known is not None}
+        values = measured(visits, markers, grades)
+        given = read_bounds(visits, markers, bounds, grades)
         refuse_ids(visits, markers, values)
         limits = np.where(np.isinf(given), find(values, visits.subject), given) if find else given
-        columns = replace(columns, bounds=limits, piled=limits != given, marker_sizes=Sizes.learn(values))
-        return replace(columns, covariate_sizes=Sizes.learn(self.covariates.design(visits)))
+        return replace(
+            self,
+            markers=markers,
+            grades=grades,
+            bounds=limits,
+            piled=limits != given,
+            marker_sizes=Sizes.learn(values),
+            covariate_sizes=Sizes.learn(self.covariates.design(visits)),
+        )
 
     def values(self, visits: Visits, clip: bool = True) -> NDArray:
         """The markers (rows, markers), with NaN for gaps and positions for grades. Never write to it.
@@ -126,7 +149,8 @@ class Columns:
         piled = np.asarray(False if self.piled is None else self.piled)
         if self.marker_sizes is not None:
             self.marker_sizes.check(values, visits.subject, self.markers, covariates=False)
-        check_bounds(visits, self.markers, values, np.where(piled, [[-np.inf], [np.inf]], self.bounds))
+        given_bounds = np.where(piled, [[-np.inf], [np.inf]], self.bounds)
+        check_bounds(visits, self.markers, values, given_bounds)
         return values.clip(*self.bounds) if clip and piled.any() else values
 
     def design(self, visits: Visits) -> NDArray:
@@ -159,7 +183,8 @@ class Columns:
 
     def groups(self, visits: Visits) -> tuple[NDArray, NDArray]:
         """Each row's position in `strata` and in `sites`: -1 where it is missing, 0 where there are none."""
-        stratum = site = np.zeros(len(visits), dtype=int)
+        stratum = np.zeros(len(visits), dtype=int)
+        site = np.zeros(len(visits), dtype=int)
         if self.by is not None or self.site is not None:
             visits = self.drift.carry(visits)
         if self.by is not None:
@@ -172,7 +197,9 @@ class Columns:
     @property
     def needed(self) -> list[Hashable]:
         """The columns without which a model of healthy ageing has no result for a row of a stratum."""
-        return [*self.covariates.names, *([] if self.site is None else [self.site])]
+        if self.site is None:
+            return list(self.covariates.names)
+        return [*self.covariates.names, self.site]
 
     def output(self, visits: Visits, values: NDArray, names: list[Hashable]) -> pd.DataFrame | NDArray:
         """`values` (rows, names) and then the passthrough columns, in the form that `X` had."""

@@ -37,7 +37,8 @@ class Covariates:
         for name in self.names:
             if name in self.categories:
                 codes = category_codes(visits, name, self.categories[name])[:, None]
-                blocks.append(np.where(codes < 0, np.nan, codes == np.arange(1, len(self.categories[name]))))
+                is_label = codes == np.arange(1, len(self.categories[name]))
+                blocks.append(np.where(codes < 0, np.nan, is_label))
             else:
                 blocks.append(visits.numeric([name]))
         return np.hstack(blocks)

@@ -7,15 +7,34 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from skadprog._numerics.records import Records
+from skadprog._numerics.records import Records, latest_flagged, next_flagged
 from skadprog._table.clock import as_clock
 from skadprog._table.covariates import is_category
 from skadprog._table.names import is_age
+from skadprog._table.units import MANY_SUBJECTS
 from skadprog._table.visits import Visits
 
 TYPOS = 0.02  # a covariate that changes in no larger a share of the subjects is a constant one
-MANY = 5  # subjects, from which what they all share is no accident
 LONGEST_GAP = 2.5  # between typical visits, if fractional times are to be years rather than months or weeks
+
+# How far a change of age may be off by rounding, in years.
+WHOLE_YEARS = 1.0
+MONTHS = 0.2
+# A covariate is a clock if this share of the subjects keep its pace, to within rounding and a tenth.
+KEEPING_SHARE = 0.9
+PACE_TOLERANCE = 0.1
+# A clock contradicts the unit of time if this share of the subjects are off by this factor, the same way.
+CONTRADICTING_SHARE = 0.8
+OTHER_PACE = 3  # the nearest units, weeks and months, differ by more
+BEYOND_ROUNDING = 1.5  # times the rounding, from which a change counts
+
+# Without a clock, follow-up is compared with that of `fit`. These are factors.
+FAR_LONGER = 20  # than the longest: another unit, whatever the visits look like
+LONGER_IN_MANY = 2  # than the longest: suspect, where many subjects were followed
+LONGER_IN_FEW = 5
+SPARSER = 4  # than the typical time between visits, which confirms that suspicion
+FAR_SHORTER = 50  # than the median
+RETEST_VISITS = 3  # a short follow-up with no more visits than this may be a retest
 
 
 @dataclass(frozen=True)
@@ -35,26 +54,28 @@ class Drift:
         for name in names:
             column = visits.data[name]
             if is_category(column) or pd.api.types.infer_dtype(column).startswith("date"):  # as of a batch
-                codes = pd.factorize(column)[0]
-                paces[name] = (
-                    0.0 if _is_constant(_given(visits, np.where(codes < 0, np.nan, codes))) else np.nan
-                )
+                codes, _ = pd.factorize(column)
+                given = _given(visits, np.where(codes < 0, np.nan, codes))
+                paces[name] = 0.0 if _is_constant(given) else np.nan
                 continue
             given = _given(visits, visits.numeric([name])[:, 0])
-            if (name == age or is_age(name)) and len(given.counts) and given.counts.max() == 1:
+            given_once_each = len(given.counts) > 0 and given.counts.max() == 1
+            if given_once_each and (name == age or is_age(name)):
                 followed = visits.counts[visits.subject[column.notna().to_numpy()]] > 1
                 paces[name] = _pace_of_age(visits, name) if followed.any() else np.nan
             elif _is_constant(given):
                 paces[name] = 0.0
             else:
                 paces[name] = float(given.covariate_pace()[0]) or np.nan
-            if paces[name] and _keeps_pace(given, paces[name]):
+            if paces[name] != 0 and _keeps_pace(given, paces[name]):
                 clocks.append(name)
         return cls(paces, clocks, _follow_up(visits))
 
     def carry(self, visits: Visits) -> Visits:
         """With each subject's known values in their gaps. What just changes is carried forward only."""
-        gappy = [name for name in self.paces if visits.n_subjects < len(visits) and visits.data[name].hasnans]
+        if visits.n_subjects == len(visits):
+            return visits
+        gappy = [name for name in self.paces if visits.data[name].hasnans]
         if not gappy:
             return visits
         if any(name in self.clocks for name in gappy):
@@ -64,17 +85,18 @@ class Drift:
             column = data[name]
             pace = self.paces[name]
             source = nearest_given(visits, column.notna().to_numpy(), backwards=not np.isnan(pace))
-            if np.nan_to_num(pace):
-                data[name] = visits.numeric([name])[source, 0] + pace * (visits.time - visits.time[source])
-            else:
+            if pace == 0 or np.isnan(pace):
                 data[name] = column.iloc[source].set_axis(data.index)
+            else:
+                data[name] = visits.numeric([name])[source, 0] + pace * (visits.time - visits.time[source])
         return replace(visits, data=data)
 
     def check_unit(self, visits: Visits) -> None:
         """Refuse times that seem to have another unit than in `fit`. Age tells best; else, their scale."""
         if self.follow_up is None or visits.n_subjects == len(visits):
             return
-        if not any([self._agrees(visits, name) for name in self.clocks]):  # noqa: C419, each may raise
+        confirmations = [self._agrees(visits, name) for name in self.clocks]  # each may raise
+        if not any(confirmations):
             self._check_scale(visits, *self.follow_up)
 
     def _agrees(self, visits: Visits, name: Hashable) -> bool:
@@ -84,11 +106,14 @@ class Drift:
             return False
         change, elapsed = _changes(given)
         expected = self.paces[name] * elapsed
-        telling = np.maximum(np.abs(change), np.abs(expected)) > 1.5 * _rounding(given)
+        margin = BEYOND_ROUNDING * _rounding(given)
+        telling = np.maximum(np.abs(change), np.abs(expected)) > margin
         ratio = change[telling] / expected[telling]
-        wrong = np.abs(change - expected)[telling] > 1.5 * _rounding(given)
-        for side in ((ratio >= 0) & (ratio < 1 / 3), ratio > 3):
-            if (wrong & side).sum() > 0.8 * len(ratio):
+        wrong = np.abs(change - expected)[telling] > margin
+        too_slow = (ratio >= 0) & (ratio < 1 / OTHER_PACE)
+        too_fast = ratio > OTHER_PACE
+        for side in (too_slow, too_fast):
+            if (wrong & side).sum() > CONTRADICTING_SHARE * len(ratio):
                 raise ValueError(
                     f"Within subjects, {name!r} moves {np.median(ratio) * self.paces[name]:.3g} per unit of "
                     f"time, and in `fit` it moved {self.paces[name]:.3g}. Give both in the unit of `fit`; "
@@ -99,11 +124,11 @@ class Drift:
 
     def _check_scale(self, visits: Visits, gap: float, median: float, longest: float) -> None:
         span = visits.elapsed.max()
-        too_long = span > 20 * longest
-        if span > (2 if (visits.counts > 1).sum() >= MANY else 5) * longest:
-            too_long |= _typical_gap(visits) > 4 * gap
-        # A retest after a week is short too, but it has few visits.
-        if too_long or (span < median / 50 and (visits.counts > 3).sum() >= MANY):
+        many_followed = (visits.counts > 1).sum() >= MANY_SUBJECTS
+        suspect = span > (LONGER_IN_MANY if many_followed else LONGER_IN_FEW) * longest
+        too_long = span > FAR_LONGER * longest or (suspect and _typical_gap(visits) > SPARSER * gap)
+        too_short = span < median / FAR_SHORTER and (visits.counts > RETEST_VISITS).sum() >= MANY_SUBJECTS
+        if too_long or too_short:
             raise ValueError(
                 f"The longest follow-up in X is {span:.3g}, and in `fit` it was {longest:.3g}. Give time in "
                 "the unit of `fit`; dates count as years. If the times are right, pass fewer visits of each "
@@ -113,15 +138,15 @@ class Drift:
 
 def nearest_given(visits: Visits, given: NDArray, backwards: bool) -> NDArray:
     """For each row, its subject's latest `given` row; else, if `backwards`, their first; else itself."""
-    known = given[visits.order]
-    subject = visits.subject[visits.order]
-    place = np.arange(len(visits))
-    earlier = np.maximum.accumulate(np.where(known, place, 0))
-    later = np.minimum.accumulate(np.where(known, place, len(place) - 1)[::-1])[::-1]
-    source = place
-    for other in (later, earlier) if backwards else (earlier,):
-        source = np.where(known[other] & (subject[other] == subject), other, source)
-    return visits.order[source][np.argsort(visits.order)]
+    order = visits.order
+    ends = np.cumsum(visits.counts)[visits.subject[order]]
+    starts = ends - visits.counts[visits.subject[order]]
+    source = latest_flagged(given[order], starts)
+    if backwards:
+        source = np.where(source >= 0, source, next_flagged(given[order], ends - 1))
+    rows = np.empty_like(order)
+    rows[order] = np.where(source >= 0, order[source], order)
+    return rows
 
 
 def _given(visits: Visits, values: NDArray) -> Records:
@@ -139,19 +164,21 @@ def _changes(given: Records) -> tuple[NDArray, NDArray]:
 
 
 def _is_constant(given: Records) -> bool:
-    changed = np.unique(given.subject[given.x[:, 0] != given.x[given.first[given.subject], 0]])
+    values = given.x[:, 0]
+    first_values = values[given.first[given.subject]]
+    changed = np.unique(given.subject[values != first_values])
     return len(changed) <= TYPOS * (given.counts > 1).sum()
 
 
 def _rounding(given: Records) -> float:
     """How far a change of age may be off: it is given in whole years, or to the month at least."""
-    return 1.0 if (given.x % 1 == 0).all() else 0.2
+    return WHOLE_YEARS if (given.x % 1 == 0).all() else MONTHS
 
 
 def _keeps_pace(given: Records, pace: float) -> bool:
     change, elapsed = _changes(given)
-    close = np.abs(change - pace * elapsed) <= _rounding(given) + 0.1 * np.abs(change)
-    return not np.isnan(pace) and close.sum() >= 0.9 * len(close)
+    close = np.abs(change - pace * elapsed) <= _rounding(given) + PACE_TOLERANCE * np.abs(change)
+    return not np.isnan(pace) and close.sum() >= KEEPING_SHARE * len(close)
 
 
 def _pace_of_age(visits: Visits, name: Hashable) -> float:

@@ -20,10 +20,15 @@ def with_gaps_filled(
     gaps = np.isnan(values) & ~np.isnan(fills)
     values = np.where(gaps, fills, values)
     frame = as_frame(X)
-    table = (visits.data if frame is None else frame).copy()
-    names = visits.columns if frame is None else as_visits(frame).columns
+    if frame is None:
+        table = visits.data.copy()
+        names = visits.columns
+    else:
+        table = frame.copy()
+        names = as_visits(frame).columns
     name_of = dict(zip(visits.columns, names, strict=True))
     for k in np.flatnonzero(gaps.any(axis=0)):
         marker = markers[k]
-        table[name_of[marker]] = labelled(values[:, k], grades[marker]) if marker in grades else values[:, k]
+        column = values[:, k]
+        table[name_of[marker]] = labelled(column, grades[marker]) if marker in grades else column
     return table.to_numpy() if frame is None else table

@@ -30,7 +30,8 @@ def grade_codes(visits: Visits, name: Hashable, grades: list) -> NDArray:
                 f"is not among its grades in `fit`, {grades[:20]}. Recode it, or make it NaN if it is "
                 "unknown."
             )
-    return np.array([position[label] for label in seen.tolist()] + [np.nan])[codes]
+    positions = [position[label] for label in seen.tolist()]
+    return np.array([*positions, np.nan])[codes]  # a gap has the code -1
 
 
 def labelled(positions: NDArray, grades: list) -> pd.Categorical | NDArray:

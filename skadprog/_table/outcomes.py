@@ -12,6 +12,8 @@ from skadprog._table.visits import Visits
 
 FIELDS = ("event", "duration")
 BUILD_IT = "skadprog.cohort.label_outcome builds the outcome from a status and an end of follow-up."
+DURATION_ROUNDING = 0.25  # of the usual time between visits, by which a duration may be off
+SAME_PACE = (0.8, 1.25)  # durations that fall this fast with time have its unit
 
 
 def onset_columns(y: Any) -> tuple[Any, Any] | None:
@@ -28,7 +30,8 @@ def outcome_columns(y: Any, name: str) -> tuple[Any, Any] | None:
         return None
     fields = y.dtype.names if isinstance(y, np.ndarray) else None
     names = list(fields or getattr(y, "columns", []))
-    event, duration = ([each for each in names if str(each).lower() == field] for field in FIELDS)
+    event = [each for each in names if str(each).lower() == "event"]
+    duration = [each for each in names if str(each).lower() == "duration"]
     if len(event) == len(duration) == 1:
         return y[event[0]], y[duration[0]]
     if fields and len(fields) == 2 and y.dtype[0].kind == "b":  # scikit-survival goes by position
@@ -96,16 +99,22 @@ def _check_one_end(visits: Visits, duration: NDArray, earlier: NDArray, later: N
     passed = visits.time[later] - visits.time[earlier]
     fall = duration[earlier] - duration[later]
     # Durations may be rounded: by a small part of the gap between visits, or to whole units.
-    whole = not (duration[later] % 1).any() and (passed % 1).any() and fall.any()
-    moved = np.abs(passed - fall) > max(np.median(passed) / 4, float(whole))
+    rounded_to_units = not (duration[later] % 1).any() and (passed % 1).any() and fall.any()
+    tolerance = DURATION_ROUNDING * np.median(passed)
+    if rounded_to_units:
+        tolerance = max(tolerance, 1.0)
+    moved = np.abs(passed - fall) > tolerance
     if not moved.any():
         return
+
     pace = fall.sum() / passed.sum()
-    if moved.mean() > 0.5 and not fall.any():
+    slowest, fastest = SAME_PACE
+    in_most = moved.mean() > 0.5
+    if in_most and not fall.any():
         cause = "It must run from each visit, not from the first."
-    elif moved.mean() > 0.5 and pace < 0:
+    elif in_most and pace < 0:
         cause = "It must be the time left from the visit to the end, and negative after onset."
-    elif moved.mean() > 0.5 and not 0.8 < pace < 1.25:
+    elif in_most and not slowest < pace < fastest:
         cause = f"It falls by {pace:.3g} per unit of time: give it in the unit of X (with dates, in years)."
     else:
         cause = "A subject's follow-up has one end. Correct the duration, or make it NaN."

@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from skadprog._table.frames import as_frame
 from skadprog._table.keys import KEYS, repeats_subjects
-from skadprog._table.lost_keys import FEWEST
+from skadprog._table.lost_keys import FEWEST_FOR_PATTERN
 from skadprog._table.outcomes import BUILD_IT, onset_columns, outcome_columns
 from skadprog._table.visits import Visits, as_visits
 
 GIVE_KEYS = "Index `y` and the risks by (subject, time)."
+BEYOND_CHANCE = 4  # standard deviations
 
 
 def outcome_visits(y: Any, risks: Any) -> Visits:
@@ -26,15 +27,17 @@ def outcome_visits(y: Any, risks: Any) -> Visits:
         )
     table = as_frame(y)
     if table is None:
-        index = _index_of(next(iter(_by_model(risks).values())))
-        table = pd.DataFrame(y, index if index is not None and len(index) == len(y) else None)
+        index = _index_of(_first(_by_model(risks)))
+        fits = index is not None and len(index) == len(y)
+        table = pd.DataFrame(y, index if fits else None)
     try:
         visits = as_visits(table)
     except ValueError as error:
         raise ValueError(f"`y` needs the rows and the keys of the visit table X. {error}") from None
     if visits.keys is None and visits.index.has_duplicates:
+        repeated = visits.index[visits.index.duplicated()].tolist()[0]
         raise ValueError(
-            f"The index of `y` repeats {visits.index[visits.index.duplicated()].tolist()[0]!r}, but has no "
+            f"The index of `y` repeats {repeated!r}, but has no "
             f"time. {GIVE_KEYS} If the rows are separate people, reset the index."
         )
     return visits
@@ -44,7 +47,7 @@ def read_risks(visits: Visits, risks: Any, horizon: Any) -> tuple[NDArray, dict[
     """The horizons, and each model's risks of shape (rows, horizons). Their values are not checked."""
     models = _by_model(risks)
     if horizon is None:
-        horizon = _horizons_of(next(iter(models.values())))
+        horizon = _horizons_of(_first(models))
     if horizon is None:
         raise ValueError("The risks do not say how far they look ahead. Give `horizon`.")
     horizons = distinct_spans(visits, horizon, "horizon")
@@ -74,7 +77,7 @@ def read_groups(visits: Visits, by: Any, needed: NDArray) -> tuple[NDArray, list
 
 def check_people(columns: dict[str, Any]) -> None:
     """Arguments with a row for each subject, by name. They are matched by position."""
-    indexes = {name: index for name, values in columns.items() if (index := _index_of(values)) is not None}
+    indexes = {name: values.index for name, values in columns.items() if _index_of(values) is not None}
     for (name, index), (other, theirs) in pairwise(indexes.items()):
         if not index.equals(theirs) and set(index) == set(theirs):
             raise ValueError(
@@ -93,12 +96,12 @@ def check_people(columns: dict[str, Any]) -> None:
 def warn_of_lost_subjects(event: NDArray, duration: NDArray) -> None:
     """For rows without keys. From one visit to the next the time to an event falls; between people, not."""
     steps = np.diff(duration)
-    if (steps > 0).sum() < FEWEST:  # people who are sorted by their duration
+    if (steps > 0).sum() < FEWEST_FOR_PATTERN:  # people who are sorted by their duration
         return
     # The censored do not tell: their follow-up also falls down a list in the order of enrolment.
     signs = np.sign(steps[(event[1:] > 0) & (np.diff(event) == 0)])
-    # Between people the signs are at worst tosses of a coin, and this is four standard deviations.
-    if -signs.sum() > 4 * np.sqrt(len(signs)):
+    # Between people the signs are at worst tosses of a coin.
+    if -signs.sum() > BEYOND_CHANCE * np.sqrt(len(signs)):
         warnings.warn(
             "`y` has no subjects, but its rows look like repeated visits. They count as separate people, so "
             f"intervals are too narrow. {GIVE_KEYS} If they are separate people, shuffle them.",
@@ -112,6 +115,10 @@ def _by_model(risks: Any) -> dict[Hashable, Any]:
     if not (isinstance(risks, Mapping) or by_column) or not len(risks):
         raise ValueError('`risks` must map each model\'s name to its risks, such as {"stager": risk}.')
     return {name: _keyed(risk) for name, risk in risks.items()}
+
+
+def _first(models: dict[Hashable, Any]) -> Any:
+    return next(iter(models.values()))
 
 
 def _keyed(risk: Any) -> Any:

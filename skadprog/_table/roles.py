@@ -24,7 +24,8 @@ def reference_rows(visits: Visits, y: Any, label: Any, reference: Any) -> NDArra
         rows = _labelled(visits, y, label)
     elif y is not None and np.asarray(y).ndim == 1:
         values = visits.per_row(y, "y")  # its index shows whether an earlier step lost the subjects
-        if reference is None and (classes := _classes(visits, values)):
+        classes = _classes(visits, values) if reference is None else []
+        if classes:
             raise ValueError(
                 f"`y` holds the classes {classes[:20]}, but nothing says which is healthy. Name it with "
                 "`reference_label`. If every row is the reference, list all the classes there, or leave out "
@@ -73,8 +74,9 @@ def _labelled(visits: Visits, y: Any, label: Any) -> NDArray:
             f"There are no reference rows: `reference_label` is {label!r}, but y holds "
             f"{seen[:20].tolist()}. Choose one of those. {RENUMBERED}"
         )
-    counted = isinstance(y, np.ndarray) and y.dtype.kind == "i" and set(seen) == set(range(len(seen)))
-    if counted and wanted.dtype.kind != "b" and set(wanted) != set(range(len(wanted))):
+    counted_from_0 = isinstance(y, np.ndarray) and y.dtype.kind == "i" and set(seen) == set(range(len(seen)))
+    survives_renumbering = wanted.dtype.kind == "b" or set(wanted) == set(range(len(wanted)))
+    if counted_from_0 and not survives_renumbering:
         raise ValueError(
             f"`y` is a bare array of 0 to {len(seen) - 1}, so the `reference_label` {label!r} may no longer "
             f"mean what it did. {RENUMBERED} If the codes are your own, pass `y` as a Series or a list."
@@ -84,9 +86,12 @@ def _labelled(visits: Visits, y: Any, label: Any) -> NDArray:
 
 def _classes(visits: Visits, y: NDArray) -> list:
     """The labels in `y`, if they look like diagnoses. Beside an array, numbers may be any target."""
-    seen = pd.Index(pd.factorize(y)[1].tolist())
+    _, distinct = pd.factorize(y)
+    seen = pd.Index(distinct.tolist())
+    if len(seen) < 2 or seen.dtype.kind in "mM":
+        return []
     if seen.dtype.kind in "biuf":
-        codes = len(seen) <= MOST_CODES and (seen.to_numpy(dtype=float) % 1 == 0).all()
-        if not codes or only_numbered(visits.columns):
+        are_codes = len(seen) <= MOST_CODES and (seen.to_numpy(dtype=float) % 1 == 0).all()
+        if not are_codes or only_numbered(visits.columns):
             return []
-    return seen.tolist() if len(seen) > 1 and seen.dtype.kind not in "mM" else []
+    return seen.tolist()

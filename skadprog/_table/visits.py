@@ -215,7 +215,7 @@ class Visits:
         subject, _ = pd.factorize(self.subject[rows])
         time = self.time[rows]
         keys = None if self.keys is None else self.keys[rows]
-        return Visits(self.data.iloc[rows], subject, time, np.lexsort((time, subject)), keys, self.is_frame)
+        return Visits(self.data.iloc[rows], subject, time, _sorted_rows(subject, time), keys, self.is_frame)
 
     def table(self, values: Any, columns: Any) -> pd.DataFrame:
         """One result per row, with the index of `X`, so that it can be set beside `X`."""
@@ -266,9 +266,16 @@ def as_visits(X: Any) -> Visits:
         rows = np.arange(len(data))
         return Visits(data, rows, np.zeros(len(data)), rows, None, is_frame)
     subject, time = keys_as_numbers(keys)
-    visits = Visits(data, subject, time, np.lexsort((time, subject)), keys, True)
+    visits = Visits(data, subject, time, _sorted_rows(subject, time), keys, True)
     _check_times(visits)
     return visits
+
+
+def _sorted_rows(subject: NDArray, time: NDArray) -> NDArray:
+    """By subject, then time. Most tables come that way, which is far quicker to check than to sort."""
+    subject_step = np.diff(subject)
+    in_order = (subject_step > 0) | ((subject_step == 0) & (time[1:] >= time[:-1]))
+    return np.arange(len(time)) if in_order.all() else np.lexsort((time, subject))
 
 
 def _is_reordering(index: pd.Index, other: pd.Index) -> bool:

@@ -57,7 +57,8 @@ class AgeCorrection(ReferenceTransformer):
 
     def _fit_stratum(self, sample: Records, roles: Columns, whole: MixedModels | None = None) -> MixedModels:
         baseline = sample.select(sample.first)  # with one visit each, the mixed model is least squares
-        return fit_mixed(baseline.x.T, baseline.values.T, baseline.counts)[0]
+        lines, _ = fit_mixed(baseline.x.T, baseline.values.T, baseline.counts)
+        return lines
 
     def _apply(self, model: MixedModels, sample: Records) -> NDArray:
         return model.residuals(sample.x.T, sample.values.T).T + model.mean

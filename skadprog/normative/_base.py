@@ -3,6 +3,7 @@
 import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -13,8 +14,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skadprog._fitting import all_or_nothing
-from skadprog._numerics.ageing.mixed import BATCH_CELLS
-from skadprog._numerics.records import Records
+from skadprog._numerics.records import Records, take_rows
 from skadprog._numerics.workers import one_thread
 from skadprog._table.columns import Columns
 from skadprog._table.estimators import check_visits, feature_names, keeps_keys
@@ -22,7 +22,20 @@ from skadprog._table.folds import subject_folds
 from skadprog._table.roles import age_column, one_column, reference_rows
 from skadprog._table.visits import Visits
 
-N_FOLDS = 5
+N_FOLDS = 5  # of the cross-fitting
+FOLD_MARKERS = 7  # that, with age, tell subjects apart when they are dealt out
+CELLS_PER_BATCH = 2**17  # 1 MB, so that the arrays of a batch stay in the cache together
+
+
+@dataclass(frozen=True)
+class Training:
+    """What `fit` read, for cross-fitting. `sample`, `stratum` and `rows` follow `visits.order`."""
+
+    visits: Visits
+    sample: Records
+    stratum: NDArray
+    rows: list[NDArray]  # that each stratum's model learned from
+    all_reference: bool
 
 
 @keeps_keys
@@ -110,7 +123,8 @@ class ReferenceTransformer(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
         """
         visits = self._check(X)
         names = self._outputs(self._roles.markers)
-        result = self._evaluate(self._apply, len(names), visits, *read(self._roles, visits))
+        sample, stratum = read(self._roles, visits)
+        result = self._evaluate(self._apply, len(names), visits, sample, stratum)
         return self._roles.output(visits, result, names)
 
     @all_or_nothing
@@ -130,21 +144,13 @@ class ReferenceTransformer(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
         result : DataFrame or ndarray
             As in `transform`.
         """
-        visits, sample, stratum, is_reference, fitted = self._fit(X, y, reference)
+        training = self._fit(X, y, reference)
         names = self._outputs(self._roles.markers)
-        result = self._evaluate(self._apply, len(names), visits, sample, stratum)
-        for code, model in enumerate([] if is_reference.all() else self._models):
-            fold = _folds(visits, sample, fitted[code])
-            for k in range(fold.max() + 1):
-                train = fitted[code][fold[fitted[code]] != k]
-                if len(train) >= _fewest_rows(sample):
-                    part = self._fit_stratum(sample.select(train), self._roles, model)
-                    for batch in batches(sample, (stratum == code) & (fold == k)):
-                        values = self._apply(part, sample.select(batch)).T
-                        rows = visits.order[batch]
-                        # What a fold has too few values for keeps the result of the whole.
-                        result.T[:, rows] = np.where(np.isnan(values), result.T[:, rows], values)
-        return self._roles.output(visits, result, names)
+        result = self._evaluate(self._apply, len(names), training.visits, training.sample, training.stratum)
+        if not training.all_reference:
+            for code in range(len(self._models)):
+                self._cross_fit(training, code, result)
+        return self._roles.output(training.visits, result, names)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:
         """The names of the markers, then of the `passthrough` columns.
@@ -160,14 +166,11 @@ class ReferenceTransformer(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
             One for each column that `transform` gives.
         """
         check_is_fitted(self)
-        markers, passthrough = (
-            feature_names(self, columns, input_features).tolist()
-            for columns in (self._roles.markers, self._roles.passthrough)
-        )
+        markers = feature_names(self, self._roles.markers, input_features).tolist()
+        passthrough = feature_names(self, self._roles.passthrough, input_features).tolist()
         return np.array(self._outputs(markers) + passthrough, dtype=object)
 
-    def _fit(self, X: Any, y: Any, reference: Any) -> tuple[Visits, Records, NDArray, NDArray, list[NDArray]]:
-        """Fit, and return the visits, their arrays and strata, the reference mask and each model's rows."""
+    def _fit(self, X: Any, y: Any, reference: Any) -> Training:
         visits = check_visits(self, X, reset=True)
         is_reference = reference_rows(visits, y, self.reference_label, reference)
         roles = self._learn_roles(visits, is_reference)
@@ -182,8 +185,9 @@ class ReferenceTransformer(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
                     f"all of {roles.needed}, and {_fewest_rows(sample)} are needed. "
                     "Widen the reference, fill in the gaps, or use fewer covariates and strata."
                 )
-            models.append(self._fit_stratum(sample.select(rows), roles))
-            unfitted = [roles.markers[k] for k in np.flatnonzero(self._unfitted(models[-1]))]
+            model = self._fit_stratum(sample.select(rows), roles)
+            models.append(model)
+            unfitted = [roles.markers[k] for k in np.flatnonzero(self._unfitted(model))]
             if unfitted:
                 warnings.warn(
                     f"The reference rows{roles.where(label)} have too few values of {unfitted[:20]}, or only "
@@ -192,7 +196,23 @@ class ReferenceTransformer(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
                 )
         self._roles = roles
         self._models = models
-        return visits, sample, stratum, is_reference, fitted
+        return Training(visits, sample, stratum, fitted, bool(is_reference.all()))
+
+    def _cross_fit(self, training: Training, code: int, result: NDArray) -> None:
+        """In `result`, score each reference subject of one stratum anew, by a model of the other folds."""
+        sample = training.sample
+        fitted = training.rows[code]
+        fold = _folds(training.visits, sample, fitted)
+        for k in range(fold.max() + 1):
+            train = fitted[fold[fitted] != k]
+            if len(train) < _fewest_rows(sample):
+                continue
+            model = self._fit_stratum(sample.select(train), self._roles, self._models[code])
+            for batch in batches(sample, (training.stratum == code) & (fold == k)):
+                values = self._apply(model, sample.select(batch))
+                rows = training.visits.order[batch]
+                # What a fold has too few values for keeps the result of the whole.
+                result[rows] = np.where(np.isnan(values), result[rows], values)
 
     @one_thread()
     def _evaluate(
@@ -202,7 +222,8 @@ class ReferenceTransformer(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
         result = np.full((size, len(visits)), np.nan)
         for code, model in enumerate(self._models):
             for batch in batches(sample, stratum == code):
-                result[:, visits.order[batch]] = function(model, sample.select(batch)).T
+                rows = _as_slice(visits.order[batch])
+                result[:, rows] = function(model, sample.select(batch)).T
         return result.T
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -218,12 +239,13 @@ def read(roles: Columns, visits: Visits) -> tuple[Records, NDArray]:
     """The visits in `visits.order`, and each one's stratum: -1 where it lacks `by` or a needed column."""
     values = roles.values(visits, clip=False)
     x = roles.design(visits)
-    (stratum, site) = roles.groups(visits)
+    stratum, site = roles.groups(visits)
     stratum = np.where(np.isnan(x).any(axis=1) | (site < 0), -1, stratum)
     rows = visits.order
     if (np.diff(rows) < 0).any():
-        values, x = (array.T.take(rows, axis=1).T for array in (values, x))
-    # the numerics work marker by marker
+        values = take_rows(values, rows)
+        x = take_rows(x, rows)
+    # The numerics work marker by marker.
     values = np.asfortranarray(values)
     x = np.asfortranarray(x)
     return Records(values, x, visits.elapsed[rows], visits.counts, site[rows]), stratum[rows]
@@ -232,9 +254,16 @@ def read(roles: Columns, visits: Visits) -> tuple[Records, NDArray]:
 def batches(sample: Records, mask: NDArray) -> list[NDArray]:
     """The rows in a mask, in batches of whole subjects, small enough that memory stays flat."""
     rows = np.flatnonzero(mask)
-    first = np.flatnonzero(np.diff(sample.subject[rows], prepend=-1))
-    batch = first // max(1, BATCH_CELLS // sample.values.shape[1])
-    return np.split(rows, first[np.diff(batch, prepend=-1) > 0])[1:]
+    subject_starts = np.flatnonzero(np.diff(sample.subject[rows], prepend=-1))
+    rows_per_batch = max(1, CELLS_PER_BATCH // sample.values.shape[1])
+    batch = subject_starts // rows_per_batch
+    batch_starts = subject_starts[np.diff(batch, prepend=-1) > 0]
+    return np.split(rows, batch_starts)[1:]  # nothing lies before the first start
+
+
+def _as_slice(rows: NDArray) -> NDArray | slice:
+    """Consecutive rows, as of a sorted table, are far quicker to write to as a slice."""
+    return slice(rows[0], rows[-1] + 1) if (np.diff(rows) == 1).all() else rows
 
 
 def _fewest_rows(sample: Records) -> int:
@@ -245,7 +274,7 @@ def _fewest_rows(sample: Records) -> int:
 def _folds(visits: Visits, sample: Records, fitted: NDArray) -> NDArray:
     """The fold of each row's subject, or -1 for subjects who have no row among `fitted`."""
     healthy = visits.take(visits.order[fitted])
-    values = np.hstack([sample.x[fitted, :1], sample.values[fitted, :7]])
+    values = np.hstack([sample.x[fitted, :1], sample.values[fitted, :FOLD_MARKERS]])
     fold = np.full(visits.n_subjects, -1)
     fold[sample.subject[fitted]] = subject_folds(healthy, N_FOLDS, values)[healthy.subject]
     return fold[sample.subject]

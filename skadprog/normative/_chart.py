@@ -14,7 +14,7 @@ from skadprog._numerics.ageing.norms import Norms
 from skadprog._numerics.lms import to_lambda
 from skadprog._table.columns import Columns
 
-MOST_ROWS = 20_000_000
+MOST_ROWS = 20_000_000  # several GB, as a table
 
 
 def chart(roles: Columns, models: list[Norms], age: NDArray, q: NDArray) -> pd.DataFrame:
@@ -39,16 +39,17 @@ def write_chart(table: pd.DataFrame, path: str | PathLike) -> None:
 
 def _page(roles: Columns, model: Norms, age: NDArray, site: int, q: NDArray) -> pd.DataFrame:
     curves = model.curves
-    scales = model.curves.scales
-    eta = model.eta(age, np.tile(model.x_mean, (len(age), 1)), np.full(len(age), site))
-    columns = {"L": to_lambda(eta[2]), "M": eta[0], "S": np.exp(eta[1])}
+    scales = curves.scales
+    average_person = np.tile(model.x_mean, (len(age), 1))
+    eta = model.eta(age, average_person, np.full(len(age), site))
+    mu, log_sigma, skew = eta
+    columns = {"L": to_lambda(skew), "M": mu, "S": np.exp(log_sigma)}
     columns |= {"centre": scales.centre, "spread": scales.spread, "knee": scales.knee}
     for name, mean, effect in zip(roles.covariates.columns[1:], model.x_mean, curves.effects, strict=True):
         columns |= {f"at {name}": mean, f"M per {name}": effect}
     columns |= {f"P{100 * share:.10g}": curves.value(ndtri(share), eta) for share in q}
-    return pd.DataFrame(
-        {name: np.broadcast_to(cells, eta[0].shape).T.ravel() for name, cells in columns.items()}
-    )
+    by_marker = {name: np.broadcast_to(cells, mu.shape).T.ravel() for name, cells in columns.items()}
+    return pd.DataFrame(by_marker)
 
 
 def _as_text(label: Any) -> Any:

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtri
-from sklearn import get_config
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, check_scalar
 
 from skadprog._arguments import check_probabilities
+from skadprog._fitting import working_memory
 from skadprog._numerics.ageing.change import FEWEST_FOLLOWED
 from skadprog._numerics.ageing.norms import Norms, fit_norms
 from skadprog._numerics.records import Records
@@ -23,10 +23,13 @@ from skadprog._numerics.workers import Workers, one_thread
 from skadprog._table.columns import Columns
 from skadprog._table.covariates import labels
 from skadprog._table.estimators import check_visits
+from skadprog._table.quantiles import quantile_table
 from skadprog._table.roles import reference_rows
 from skadprog._table.visits import Visits, as_visits
-from skadprog.normative._base import ReferenceTransformer, read
+from skadprog.normative._base import ReferenceTransformer, Training, read
 from skadprog.normative._chart import chart, write_chart
+
+CHART_AGES = 101  # that a growth chart has by default
 
 
 class NormativeModel(ReferenceTransformer):
@@ -143,7 +146,7 @@ class NormativeModel(ReferenceTransformer):
         visits = check_visits(self, X, reset=False)
         self._require_follow_up()
         self._roles.drift.check_unit(visits)
-        return self._table(lambda model, c: model.change.scores(model.zscore(c), c.time, c.counts), visits)
+        return self._table(_change_scores, visits)
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log-density of the values of healthy people, for choosing `smoothness`.
@@ -189,28 +192,18 @@ class NormativeModel(ReferenceTransformer):
         roles = self._roles
         ages = _ages(age)
         q = check_probabilities(q, "q")
-        names = [name for name in dict.fromkeys([*roles.needed[1:], roles.by]) if name is not None]
-        given = dict({} if covariates is None else covariates)
-        unknown = [name for name in given if name not in names]
-        if unknown:
-            raise ValueError(f"`covariates` has {unknown}, but the model takes only {names}.")
-        columns = [np.broadcast_to(given.get(name, np.nan), len(ages)) for name in names]
-        table = pd.DataFrame(dict(enumerate([ages, *columns])))
-        visits = replace(as_visits(table), data=table.set_axis([roles.needed[0], *names], axis=1))
-        design = roles.covariates.design(visits)
-        (stratum, site) = roles.groups(visits)
+        design, stratum, site = _describe_people(roles, ages, covariates)
         if (stratum < 0).any():
             raise ValueError(
                 f"Each value of {roles.by!r} has its own curves. Choose one, as in "
                 f"covariates={ {roles.by: roles.strata[0]} }."
             )
-        values = np.empty((len(ages), len(roles.markers), len(q)))
+        values = np.empty((len(ages), len(q), len(roles.markers)))
         for code, model in enumerate(self._models):
             rows = stratum == code
             eta = model.eta(ages[rows], design[rows, 1:], site[rows])
-            values[rows] = model.curves.value(ndtri(q)[:, None, None], eta).transpose(1, 2, 0)
-        header = pd.MultiIndex.from_product([roles.markers, q], names=["marker", "quantile"])
-        return pd.DataFrame(values.reshape(len(ages), -1), pd.Index(ages, name="age"), header)
+            values[rows] = model.curves.value(ndtri(q)[:, None, None], eta).swapaxes(0, 1)
+        return quantile_table(values, pd.Index(ages, name="age"), roles.markers, q)
 
     @one_thread()
     def adapt(self, X: Any, y: Any = None) -> Self:
@@ -244,10 +237,11 @@ class NormativeModel(ReferenceTransformer):
         empty = [label for code, label in enumerate(new) if code not in sample.site[usable]]
         if empty or not new:
             raise ValueError(f"The sites {empty} have no control with a marker and all of {roles.needed}.")
-        self._models = [
-            model.adapt(sample.select(np.flatnonzero(usable & (stratum == code))), len(new))
-            for code, model in enumerate(self._models)
-        ]
+        adapted = []
+        for code, model in enumerate(self._models):
+            controls = sample.select(np.flatnonzero(usable & (stratum == code)))
+            adapted.append(model.adapt(controls, len(new)))
+        self._models = adapted
         self.sites_ = roles.sites + new
         self._roles = replace(roles, sites=self.sites_.copy())
         return self
@@ -292,16 +286,16 @@ class NormativeModel(ReferenceTransformer):
         normal at a floor, pdf(z) / (1 - cdf(z)) at a ceiling.
         """
         check_is_fitted(self)
-        ages = np.linspace(*self.age_range_, 101) if age is None else _ages(age)
+        ages = np.linspace(*self.age_range_, CHART_AGES) if age is None else _ages(age)
         table = chart(self._roles, self._models, ages, check_probabilities(q, "q"))
         if path is not None:
             write_chart(table, path)
         return table
 
-    def _fit(self, X: Any, y: Any, reference: Any) -> Any:
+    def _fit(self, X: Any, y: Any, reference: Any) -> Training:
         check_scalar(self.smoothness, "smoothness", Real, min_val=0, include_boundaries="neither")
         check_scalar(self.change, "change", (bool, np.bool_))
-        fitted = super()._fit(X, y, reference)
+        training = super()._fit(X, y, reference)
         self.markers_ = self._roles.markers.copy()
         self.sites_ = self._roles.sites.copy()
         spans = np.array([model.curves.span for model in self._models])
@@ -316,7 +310,7 @@ class NormativeModel(ReferenceTransformer):
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
         if self.change:
             self._require_follow_up()
-        return fitted
+        return training
 
     def _learn_roles(self, visits: Visits, reference: NDArray) -> Columns:
         roles = self._roles_with(visits, reference, self.site, {} if self.bounds is None else self.bounds)
@@ -335,7 +329,7 @@ class NormativeModel(ReferenceTransformer):
         return [*markers, *(f"{name}_change" for name in markers)] if self.change else markers
 
     def _fit_stratum(self, sample: Records, roles: Columns, whole: Norms | None = None) -> Norms:
-        workers = Workers(self.n_jobs, memory=get_config()["working_memory"] * 2**20)
+        workers = Workers(self.n_jobs, memory=working_memory())
         return fit_norms(sample, len(roles.sites), roles.bounds, self.smoothness, workers)
 
     def _apply(self, model: Norms, sample: Records) -> NDArray:
@@ -347,7 +341,8 @@ class NormativeModel(ReferenceTransformer):
 
     def _table(self, function: Callable[[Norms, Records], NDArray], X: Any) -> pd.DataFrame:
         visits = check_visits(self, X, reset=False)
-        result = self._evaluate(function, len(self.markers_), visits, *read(self._roles, visits))
+        sample, stratum = read(self._roles, visits)
+        result = self._evaluate(function, len(self.markers_), visits, sample, stratum)
         return visits.table(result, self.markers_)
 
     def _healthy(self, X: Any, y: Any) -> Visits:
@@ -362,6 +357,27 @@ class NormativeModel(ReferenceTransformer):
                     f"Change scores need {FEWEST_FOLLOWED} or more reference subjects who were measured "
                     f"twice{self._roles.where(label)}. Fit on repeated visits, with their subjects and times."
                 )
+
+
+def _change_scores(model: Norms, sample: Records) -> NDArray:
+    return model.change.scores(model.zscore(sample), sample.time, sample.counts)
+
+
+def _describe_people(roles: Columns, ages: NDArray, covariates: Any) -> tuple[NDArray, NDArray, NDArray]:
+    """The design, stratum and site of people of these ages, with NaN or -1 for what is not given."""
+    age_name, *others = roles.needed
+    names = [name for name in dict.fromkeys([*others, roles.by]) if name is not None]
+    given = dict({} if covariates is None else covariates)
+    unknown = [name for name in given if name not in names]
+    if unknown:
+        raise ValueError(f"`covariates` has {unknown}, but the model takes only {names}.")
+    columns = [np.broadcast_to(given.get(name, np.nan), len(ages)) for name in names]
+    # The names come last, so that none can pass for a key.
+    table = pd.DataFrame(dict(enumerate([ages, *columns])))
+    visits = replace(as_visits(table), data=table.set_axis([age_name, *names], axis=1))
+    design = roles.covariates.design(visits)
+    stratum, site = roles.groups(visits)
+    return design, stratum, site
 
 
 def _ages(age: ArrayLike) -> NDArray:

@@ -17,11 +17,11 @@ from skadprog._numerics.ageing.pls import PLS, fit_pls
 from skadprog._numerics.ageing.reml import MAX_ITER
 from skadprog._numerics.records import Records
 from skadprog._table.columns import Columns
-from skadprog.normative._base import ReferenceTransformer, batches
+from skadprog.normative._base import ReferenceTransformer, Training, batches
 from skadprog.normative._summary import age_p, summarise
 
 LEVELS = ("inferred", "published", "population")
-FEWEST_SUBJECTS_FOR_PLS = 10
+FEWEST_SUBJECTS_FOR_PLS = 10  # with fewer, cross-validation cannot choose its components
 
 
 @dataclass(frozen=True)
@@ -150,12 +150,12 @@ class NullModelResidualTransformer(ReferenceTransformer):
         ]
         return tables[0] if roles.by is None else pd.concat(tables, keys=roles.strata, names=[roles.by])
 
-    def _fit(self, X: Any, y: Any, reference: Any) -> Any:
+    def _fit(self, X: Any, y: Any, reference: Any) -> Training:
         check_choice(self.level, "level", LEVELS)
         check_scalar(self.min_change, "min_change", Real, min_val=0)
         check_scalar(self.alpha, "alpha", Real, min_val=0, max_val=1)
         check_scalar(self.random_slope, "random_slope", (bool, np.bool_))
-        fitted = super()._fit(X, y, reference)
+        training = super()._fit(X, y, reference)
         n_iter = np.max([model.lines.n_iter for model in self._models], axis=0)
         self.n_iter_ = int(n_iter.max())
         self.n_components_ = np.array([model.n_components for model in self._models])
@@ -163,13 +163,14 @@ class NullModelResidualTransformer(ReferenceTransformer):
         if stuck:
             message = f"REML did not converge for {stuck[:20]}. Use more reference visits or a simpler model."
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
-        return fitted
+        return training
 
     def _fit_stratum(self, sample: Records, roles: Columns, whole: NullModel | None = None) -> NullModel:
         lines, levels = fit_mixed(sample.x.T, sample.values.T, sample.counts, bool(self.random_slope))
         # A fold keeps the choices of the whole, so that a column means the same thing in every row.
         if whole is None:
-            variant = (np.abs(lines.coef[:, 1]) > self.min_change * lines.sd) & (age_p(lines) <= self.alpha)
+            changes_enough = np.abs(lines.coef[:, 1]) > self.min_change * lines.sd
+            variant = changes_enough & (age_p(lines) <= self.alpha)
             infer = self.level != "population" and len(sample.counts) >= FEWEST_SUBJECTS_FOR_PLS
         else:
             variant = whole.variant
@@ -179,7 +180,8 @@ class NullModelResidualTransformer(ReferenceTransformer):
         if self.level == "published":
             inputs = levels[~variant]
         else:  # learn from what `transform` will see: one noisy value, not a level shrunk over all visits
-            parts = map(sample.select, batches(sample, np.ones(len(sample.time), dtype=bool)))
+            every_row = np.ones(len(sample.time), dtype=bool)
+            parts = (sample.select(batch) for batch in batches(sample, every_row))
             inputs = np.hstack([_first_residuals(lines, ~variant, part) for part in parts])
         per_sd = reciprocal(lines.sd)[:, None]
         n_components = None if whole is None else whole.n_components

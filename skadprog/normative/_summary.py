@@ -11,7 +11,8 @@ from skadprog._table.columns import Columns
 
 def age_p(lines: MixedModels) -> NDArray:
     """Each marker's two-sided p-value for no change with age."""
-    return 2 * stdtr(lines.df[:, 1], -np.abs(lines.coef[:, 1]) * reciprocal(lines.se[:, 1]))
+    t = np.abs(lines.coef[:, 1]) * reciprocal(lines.se[:, 1])
+    return 2 * stdtr(lines.df[:, 1], -t)
 
 
 def summarise(
@@ -49,5 +50,5 @@ def _adjusted(p: NDArray, method: str) -> NDArray:
     adjusted = p.copy()
     tested = ~np.isnan(p)
     if tested.any():
-        adjusted[tested] = multipletests(p[tested], method=method)[1]
+        _, adjusted[tested], *_ = multipletests(p[tested], method=method)
     return adjusted

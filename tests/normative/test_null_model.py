@@ -187,7 +187,7 @@ def test_a_marker_is_fitted_as_if_alone_in_any_batch(random_slope, monkeypatch):
 
 def test_batches_of_rows_keep_each_subject_whole(monkeypatch):
     expected = null(level="published").fit_transform(X, DX)
-    monkeypatch.setattr(_base, "BATCH_CELLS", 70)
+    monkeypatch.setattr(_base, "CELLS_PER_BATCH", 70)
     assert_frame_equal(null(level="published").fit_transform(X, DX), expected)
 
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 from skadprog._numerics import lms, yeo_johnson
-from skadprog._numerics.normal import even_draws, tail_moments
+from skadprog._numerics.normal import even_draws, interval_mean, tail_moments
 from skadprog._numerics.splines import Spline
 
 U = np.linspace(-6, 6, 41)
@@ -24,6 +24,13 @@ def test_yeo_johnson_is_scipys(lam):
 def test_tail_moments_are_those_of_the_truncated_normal():
     assert_allclose(tail_moments(U, np.ones(41)), stats.truncnorm(U, np.inf).stats(), rtol=1e-6, atol=1e-9)
     assert_allclose(tail_moments(U, -np.ones(41)), stats.truncnorm(-np.inf, U).stats(), rtol=1e-6, atol=1e-9)
+
+
+def test_the_mean_of_an_interval_is_that_of_the_truncated_normal():
+    lower = np.array([-np.inf, -np.inf, -1.0, -9.0, 0.3, 2.0, 12.0, -0.5])
+    upper = np.array([np.inf, -2.0, 0.5, -8.0, 0.4, np.inf, 13.0, 0.5])
+    assert_allclose(interval_mean(lower, upper), stats.truncnorm(lower, upper).mean(), atol=1e-9)
+    assert_allclose(interval_mean(U, U), U)
 
 
 def test_the_penalty_is_the_integral_of_the_squared_derivative():

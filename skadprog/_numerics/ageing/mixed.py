@@ -6,9 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.ageing import reml
+from skadprog._numerics.tolerances import SLACK
 
 BATCH_CELLS = 2**20  # 8 MB at a time, which stays in the cache
 NOISE_FLOOR = 1e-10  # share of a marker's variance; keeps the criterion finite where the fit is exact
+SUM_ERROR = 1e-14  # per row, a little more than the rounding error of a sum of standardised squares
+CONSTANT = 1e-13  # an SD below this share of the mean is rounding
+SLOPE_ARRAYS = 8  # a random slope needs about so many times the memory
 
 
 @dataclass(frozen=True)
@@ -42,13 +46,15 @@ def fit_mixed(x: NDArray, y: NDArray, counts: NDArray, slope: bool = False) -> t
     x = np.vstack([np.ones(len(order)), x])
     to_raw = np.diag(np.append(1, reciprocal(sd)))
     to_raw[0, 1:] = -mean * reciprocal(sd)
-    size = max(1, BATCH_CELLS // (x.size * (8 if slope else 1)))
-    batches = [
-        _fit_batch(x, y[start : start + size].take(order, axis=1), blocks, to_raw, slope)
-        for start in range(0, len(y), size)
-    ]
+    cells_per_marker = x.size * (SLOPE_ARRAYS if slope else 1)
+    size = max(1, BATCH_CELLS // cells_per_marker)
+    batches = []
+    for start in range(0, len(y), size):
+        markers = y[start : start + size].take(order, axis=1)
+        batches.append(_fit_batch(x, markers, blocks, to_raw, slope))
     *parts, levels = map(np.concatenate, zip(*batches, strict=True))
-    return MixedModels(*parts), levels.take(np.argsort(np.argsort(counts, kind="stable")), axis=1)
+    place_by_count = np.argsort(np.argsort(counts, kind="stable"))
+    return MixedModels(*parts), levels.take(place_by_count, axis=1)
 
 
 def reciprocal(values: NDArray) -> NDArray:
@@ -57,11 +63,13 @@ def reciprocal(values: NDArray) -> NDArray:
 
 
 def _fit_batch(x: NDArray, y: NDArray, blocks: NDArray, to_raw: NDArray, slope: bool) -> tuple[NDArray, ...]:
-    z = np.empty((len(y), len(x) + 1, y.shape[1]))
+    """The fields of `MixedModels`, then the subjects' levels. `to_raw` undoes the standardising of `x`."""
+    z = np.empty((len(y), len(x) + 1, y.shape[1]))  # per marker, [x, y] with 0 in its gaps
     np.multiply(x, ~np.isnan(y)[:, None], out=z[:, :-1])
     z[:, -1], mean, sd = _standardise(y)
     total = z @ z.mT
-    sums = _per_subject(np.stack([z, z * x[1]], axis=1) if slope else z[:, None], blocks)
+    by_random_effect = np.stack([z, z * x[1]], axis=1) if slope else z[:, None]
+    sums = _per_subject(by_random_effect, blocks)
     n = total[:, 0, 0].copy()
     repeated = sums[:, 0, 0].max(axis=1) > 1
 
@@ -70,11 +78,13 @@ def _fit_batch(x: NDArray, y: NDArray, blocks: NDArray, to_raw: NDArray, slope: 
     dof = n - known.sum(axis=1)
     keep = np.column_stack([known, np.ones(len(y))])
     # Every term gets a little more than its rounding error, which without noise could leave this singular.
-    diagonal = np.column_stack([~known + 1e-14 * n[:, None], NOISE_FLOOR * (n + 1)])
+    for_terms = np.where(known, 0.0, 1.0) + SUM_ERROR * n[:, None]
+    diagonal = np.column_stack([for_terms, NOISE_FLOOR * (n + 1)])
     total = total * keep[:, None] * keep[..., None] + diagonal[..., None] * np.eye(len(x) + 1)
     sums *= keep[:, None, :, None]
 
-    criterion = (reml.RandomSlope if slope else reml.RandomIntercept)(total, sums, np.maximum(dof, 1))
+    kind = reml.RandomSlope if slope else reml.RandomIntercept
+    criterion = kind(total, sums, np.maximum(dof, 1))
     phi, n_iter = reml.minimise(criterion)
     phi[~repeated] = 0
     points, inverse_hessian = reml.around(criterion, phi)
@@ -83,30 +93,27 @@ def _fit_batch(x: NDArray, y: NDArray, blocks: NDArray, to_raw: NDArray, slope: 
     levels[~repeated] = np.einsum("mj,mjs->ms", weights[~repeated], sums[~repeated, 0])
 
     to_known = to_raw * known[:, None]
+    # Of each coefficient, at φ and at a step along each of its axes.
     variances = points.variance[..., None] * (to_known @ points.inverse * to_known).sum(axis=-1)
     unit = np.where(dof > 0, sd, np.nan)
     units = np.where(known, unit[:, None], np.nan)
     coef = -weights[:, :-1] @ to_raw.T * units
     coef[:, 0] += mean
     residual_var = points.variance[0] * unit**2
-    factor = to_raw[: 1 + slope, : 1 + slope] @ criterion.factor(phi)
-    return (
-        coef,
-        np.sqrt(np.abs(variances[0])) * units,
-        _satterthwaite(variances, inverse_hessian, criterion.dof),
-        factor @ factor.mT * residual_var[:, None, None],
-        residual_var,
-        mean,
-        sd,
-        n_iter * repeated,
-        levels * sd[:, None],
-    )
+    n_random = 2 if slope else 1
+    factor = to_raw[:n_random, :n_random] @ criterion.factor(phi)
+    subject_cov = factor @ factor.mT * residual_var[:, None, None]
+    se = np.sqrt(np.abs(variances[0])) * units
+    df = _satterthwaite(variances, inverse_hessian, criterion.dof)
+    n_iter[~repeated] = 0
+    return coef, se, df, subject_cov, residual_var, mean, sd, n_iter, levels * sd[:, None]
 
 
 def _satterthwaite(variances: NDArray, inverse_hessian: NDArray, dof: NDArray) -> NDArray:
     """df = 2 / Var(log v), where Var(log v) = 2 / dof + 2 gᵀH⁻¹g and g is the gradient of log v in φ."""
     gradient = (variances[1:] - variances[0]) * reciprocal(variances[0]) / reml.STEP
-    return 1 / (1 / dof[:, None] + np.einsum("amp,mab,bmp->mp", gradient, inverse_hessian, gradient))
+    from_phi = np.einsum("amp,mab,bmp->mp", gradient, inverse_hessian, gradient)
+    return 1 / (1 / dof[:, None] + from_phi)
 
 
 def _standardise(values: NDArray) -> tuple[NDArray, NDArray, NDArray]:
@@ -118,14 +125,14 @@ def _standardise(values: NDArray) -> tuple[NDArray, NDArray, NDArray]:
     values -= mean[:, None]
     values *= seen
     sd = np.sqrt(np.vecdot(values, values) / np.maximum(n - 1, 1))
-    sd[sd < 1e-13 * np.abs(mean)] = 0
+    sd[sd < CONSTANT * np.abs(mean)] = 0
     values *= reciprocal(sd)[:, None]
     return values, mean, sd
 
 
 def _independent(gram: NDArray) -> NDArray:
     """Which columns the earlier ones do not explain, by Gaussian elimination: (m, p)."""
-    threshold = 1e-9 * gram[:, 0, 0]
+    threshold = SLACK * gram[:, 0, 0]
     independent = np.empty(gram.shape[:2], dtype=bool)
     for j in range(gram.shape[1]):
         independent[:, j] = gram[:, j, j] > threshold
@@ -141,12 +148,15 @@ def _by_visit_count(counts: NDArray) -> tuple[NDArray, NDArray]:
     """
     starts = np.cumsum(counts) - counts
     blocks = np.column_stack(np.unique(counts, return_counts=True))
-    return np.concatenate([(starts[counts == n] + np.arange(n)[:, None]).ravel() for n, _ in blocks]), blocks
+    rows = [starts[counts == n_visits] + np.arange(n_visits)[:, None] for n_visits, _ in blocks]
+    return np.concatenate([block.ravel() for block in rows]), blocks
 
 
 def _per_subject(z: NDArray, blocks: NDArray) -> NDArray:
-    parts = np.split(z, np.cumsum(blocks.prod(axis=1))[:-1], axis=-1)
-    return np.concatenate(
-        [part.reshape(*z.shape[:-1], *shape).sum(axis=-2) for part, shape in zip(parts, blocks, strict=True)],
-        axis=-1,
-    )
+    """Sums over each subject's rows, which lie along the last axis in the order of `_by_visit_count`."""
+    ends = np.cumsum(blocks.prod(axis=1))
+    parts = np.split(z, ends[:-1], axis=-1)
+    sums = [
+        part.reshape(*z.shape[:-1], *shape).sum(axis=-2) for part, shape in zip(parts, blocks, strict=True)
+    ]
+    return np.concatenate(sums, axis=-1)

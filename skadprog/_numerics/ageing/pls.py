@@ -8,8 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from skadprog._numerics.tolerances import ROUNDING, SLACK, TINY_CHANCE
+
 MAX_COMPONENTS = 10
-LEAVE_ONE_OUT_CELLS = 2**20  # of all folds' cross-products; beyond it there are five folds
+LEAVE_ONE_OUT_CELLS = 2**20  # of all folds' cross-products; beyond it there are `N_FOLDS`
+N_FOLDS = 5
+USED_UP = 1e-10  # a component with less than this share of the predictors' variance is rounding
+# The power method squares a matrix 12 times in all, and rescales it before it can underflow.
+RESCALINGS = 3
+SQUARINGS = 4  # after each rescaling
 
 
 @dataclass(frozen=True)
@@ -30,21 +37,29 @@ def fit_pls(x: NDArray, y: NDArray, n_components: int | None = None) -> PLS:
     y_mean = y.mean(axis=1, keepdims=True)
     x = x - x_mean
     y = y - y_mean
-    (x_short, x_back) = _shorten(x)
-    (y_short, y_back) = _shorten(y)
+    x_short, x_back = _shorten(x)
+    y_short, y_back = _shorten(y)
     if n_components is None:
         errors = held_out_errors(x_short, y_short)
-        n_components = int(np.argmax(errors <= errors.min() + 1e-9 * errors[0]))
-    rotations, loadings = _components((x_short @ x_short.T)[None], (x_short @ y_short.T)[None], n_components)
-    rotations = rotations[0] if x_back is None else rotations[0] @ x_back @ x.T
-    loadings = (loadings[0] if y_back is None else loadings[0] @ y_back @ y.T).T
-    return PLS(rotations, loadings, y_mean - loadings @ (rotations @ x_mean))
+        as_good_as_best = errors <= errors.min() + SLACK * errors[0]
+        n_components = int(np.argmax(as_good_as_best))
+
+    xx = x_short @ x_short.T
+    xy = x_short @ y_short.T
+    (rotations,), (loadings,) = _components(xx[None], xy[None], n_components)
+    if x_back is not None:
+        rotations = rotations @ x_back @ x.T
+    if y_back is not None:
+        loadings = loadings @ y_back @ y.T
+    intercept = y_mean - loadings.T @ (rotations @ x_mean)
+    return PLS(rotations, loadings.T, intercept)
 
 
 def held_out_errors(x: NDArray, y: NDArray) -> NDArray:
     """The held-out sum of squared errors with 0, 1, ... components, for centred `x` and `y`."""
     q, n = x.shape
-    n_folds = n if n * q * (q + len(y)) <= LEAVE_ONE_OUT_CELLS else 5
+    cells_per_fold = q * (q + len(y))
+    n_folds = n if n * cells_per_fold <= LEAVE_ONE_OUT_CELLS else N_FOLDS
     size = n // n_folds
     # Dealt out by their length, which does not depend on the order of the samples.
     lengths = np.einsum("in,in->n", x, x) + np.einsum("in,in->n", y, y)
@@ -52,10 +67,14 @@ def held_out_errors(x: NDArray, y: NDArray) -> NDArray:
     held_x = x.T[folds]
     held_y = y.T[folds]
     # All samples sum to zero, so the held ones give the mean of the rest.
-    mean_x, mean_y = (held.sum(axis=1, keepdims=True) / (size - n) for held in (held_x, held_y))
-    xx = x @ x.T - held_x.mT @ held_x - (n - size) * mean_x.mT * mean_x
-    xy = x @ y.T - held_x.mT @ held_y - (n - size) * mean_x.mT * mean_y
-    rotations, loadings = _components(xx, xy, max(0, min(q, n - size - 1, MAX_COMPONENTS)))
+    n_rest = n - size
+    mean_x = -held_x.sum(axis=1, keepdims=True) / n_rest
+    mean_y = -held_y.sum(axis=1, keepdims=True) / n_rest
+    xx = x @ x.T - held_x.mT @ held_x - n_rest * mean_x.mT * mean_x
+    xy = x @ y.T - held_x.mT @ held_y - n_rest * mean_x.mT * mean_y
+    most_components = max(0, min(q, n_rest - 1, MAX_COMPONENTS))
+    rotations, loadings = _components(xx, xy, most_components)
+
     held_x -= mean_x
     held_y -= mean_y
     # |Y − T C|² = |Y|² − 2 Σⱼ tⱼᵀ Y cⱼ + Σⱼₗ (tⱼ · tₗ)(cⱼ · cₗ), summed over the first components
@@ -72,9 +91,9 @@ def _components(xx: NDArray, xy: NDArray, k: int) -> tuple[NDArray, NDArray]:
     rotations = np.zeros((f, k, q))
     x_loadings = np.zeros((f, k, q))
     loadings = np.zeros((f, k, v))
-    negligible = 1e-10 * np.einsum("fii->f", xx)[:, None, None]
+    negligible = USED_UP * np.einsum("fii->f", xx)[:, None, None]
     for j in range(k):
-        weights = _leading(xy @ xy.mT.copy()) if q <= v else _leading(xy.mT.copy() @ xy) @ xy.mT
+        weights = _leading_direction(xy)
         rotation = weights - weights @ x_loadings.mT @ rotations
         along_x = rotation @ xx
         along_y = rotation @ xy
@@ -87,14 +106,27 @@ def _components(xx: NDArray, xy: NDArray, k: int) -> tuple[NDArray, NDArray]:
     return rotations, loadings
 
 
-def _leading(matrices: NDArray) -> NDArray:
-    """A multiple of each leading eigenvector (f, 1, d), from the 4096th power: quicker than many `eigh`."""
-    for _ in range(3):
-        matrices = matrices / np.maximum(np.einsum("fii->f", matrices), 1e-300)[:, None, None]
-        for _ in range(4):
+def _leading_direction(xy: NDArray) -> NDArray:
+    """A multiple of each first left singular vector (f, 1, q), from the smaller of the two squares."""
+    yx = xy.mT.copy()
+    _, q, v = xy.shape
+    if q <= v:
+        return _leading_eigenvector(xy @ yx)
+    return _leading_eigenvector(yx @ xy) @ xy.mT
+
+
+def _leading_eigenvector(matrices: NDArray) -> NDArray:
+    """A multiple of each (f, 1, d), from a high power of the matrix: quicker than many `eigh`."""
+    for _ in range(RESCALINGS):
+        traces = np.einsum("fii->f", matrices)
+        matrices = matrices / np.maximum(traces, TINY_CHANCE)[:, None, None]
+        for _ in range(SQUARINGS):
             matrices = matrices @ matrices
-    rows = matrices[np.arange(len(matrices)), np.einsum("fii->fi", matrices).argmax(axis=1)]
-    return (rows / np.maximum(np.abs(rows).max(axis=1, keepdims=True), 1e-300))[:, None]
+    # Every row is now such a multiple. The one with the largest diagonal entry is the most exact.
+    largest = np.einsum("fii->fi", matrices).argmax(axis=1)
+    rows = matrices[np.arange(len(matrices)), largest]
+    sizes = np.abs(rows).max(axis=1, keepdims=True)
+    return (rows / np.maximum(sizes, TINY_CHANCE))[:, None]
 
 
 def _shorten(a: NDArray) -> tuple[NDArray, NDArray | None]:
@@ -102,6 +134,7 @@ def _shorten(a: NDArray) -> tuple[NDArray, NDArray | None]:
     if len(a) <= a.shape[1]:
         return a, None
     squares, axes = np.linalg.eigh(a.T @ a)
-    lengths = np.sqrt(np.maximum(squares, 1e-12 * squares[-1] + 1e-300))[:, None]
-    used = (squares > 1e-12 * squares[-1])[:, None]
+    negligible = ROUNDING * squares[-1]
+    lengths = np.sqrt(np.maximum(squares, negligible + TINY_CHANCE))[:, None]
+    used = (squares > negligible)[:, None]
     return axes.T * lengths * used, axes.T / lengths * used

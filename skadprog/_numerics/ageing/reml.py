@@ -18,6 +18,12 @@ MAX_ITER = 100
 STEP = 1e-5  # of the finite differences of the gradient
 GRID = np.array([0.15, 0.5, 1.0, 1.6, 2.3, 3.2, 4.5, 7.0])  # starts: the criterion can have two minima
 ALL = slice(None)
+LOWER_TRIANGLE = ([0, 1, 1], [0, 0, 1])  # the rows and columns of L that φ gives, with a random slope
+LEAST_VARIANCE = 1e-30  # keeps its logarithm finite where the fit is exact
+LEAST_CURVATURE = 1e-4  # keeps a Newton step finite where the criterion is flat
+LEAST_GAIN = 1e-8  # in the criterion; a step that promises less ends the search
+TIE = 1e-6  # criteria this close are equally good
+BACK_OFF = 4  # a step that failed is shortened so many times
 
 
 @dataclass(frozen=True)
@@ -36,10 +42,12 @@ def _profile(gram: NDArray, log_det: NDArray, dof: NDArray, chain: Callable[[NDA
     inverse = np.linalg.inv(gram[..., :-1, :-1])
     weights = np.ones(gram.shape[:-1])
     weights[..., :-1] = -(inverse @ gram[..., :-1, -1:])[..., 0]
-    variance = np.maximum((gram[..., -1] * weights).sum(axis=-1) / dof, 1e-30)
+    residual_squares = (gram[..., -1] * weights).sum(axis=-1)
+    variance = np.maximum(residual_squares / dof, LEAST_VARIANCE)
     by_gram = weights[..., None] * (weights / variance[..., None])[..., None, :]
     by_gram[..., :-1, :-1] += inverse
-    value = dof * np.log(variance) + np.linalg.slogdet(gram[..., :-1, :-1])[1] + log_det
+    log_det_xx = np.linalg.slogdet(gram[..., :-1, :-1]).logabsdet
+    value = dof * np.log(variance) + log_det_xx + log_det
     return Point(value, chain(by_gram), weights, inverse, variance)
 
 
@@ -47,7 +55,7 @@ class RandomIntercept:
     """G = within + Σₙ betweenₙ / (1 + nθ), with subjects pooled by their number n of measurements."""
 
     starts = GRID[:, None]
-    limit = np.arcsinh(1e5)
+    limit = np.arcsinh(1e5)  # subjects differ by so many SDs of the noise that there is no noise
 
     def __init__(self, total: NDArray, sums: NDArray, dof: NDArray) -> None:
         """`total` (m, p + 1, p + 1) is Σ zᵀz. `sums` (m, 1, p + 1, subjects) is each subject's Σ z."""
@@ -77,7 +85,8 @@ class RandomIntercept:
             return by_theta * np.sinh(2 * phi)
 
         gram = self.within[markers] + np.einsum("mnij,...mn->...mij", between, shrink)
-        return _profile(gram, -(subjects * np.log(shrink)).sum(axis=-1), self.dof[markers], chain)
+        log_det = -(subjects * np.log(shrink)).sum(axis=-1)
+        return _profile(gram, log_det, self.dof[markers], chain)
 
     def factor(self, phi: NDArray) -> NDArray:
         return np.sinh(phi)[..., None]
@@ -85,14 +94,16 @@ class RandomIntercept:
     def levels(self, phi: NDArray, weights: NDArray) -> NDArray:
         """The best linear unbiased prediction of each subject's intercept: (m, subjects)."""
         theta = np.sinh(phi) ** 2
-        return theta / (1 + self.sums[:, 0] * theta) * (weights[:, None] @ self.sums)[:, 0]
+        n_values = self.sums[:, 0]
+        residual_sums = (weights[:, None] @ self.sums)[:, 0]
+        return theta / (1 + n_values * theta) * residual_sums
 
 
 class RandomSlope:
     """Z is the first two columns of x. With C = Zᵀz and U = ZᵀV⁻¹z = (I + ZᵀZ D)⁻¹C, G = Σ zᵀz − Cᵀ D U."""
 
     starts = GRID[:, None] * [1, 0, 0.5]
-    limit = np.arcsinh(1e3)
+    limit = np.arcsinh(1e3)  # lower than for an intercept alone, since det V is a difference of products
 
     def __init__(self, total: NDArray, sums: NDArray, dof: NDArray) -> None:
         """`sums` (m, 2, p + 1, subjects) is each subject's C."""
@@ -106,26 +117,29 @@ class RandomSlope:
         solved, det = self._solve(factor, sums)
 
         def products(a: NDArray) -> NDArray:
-            left, right = (b.reshape(*b.shape[:-3], -1, b.shape[-1]) for b in (a, solved))
+            """Σ over subjects of a ⊗ U: (..., 2, p + 1, 2, p + 1)."""
+            left = a.reshape(*a.shape[:-3], -1, a.shape[-1])
+            right = solved.reshape(*solved.shape[:-3], -1, solved.shape[-1])
             return (left @ right.mT).reshape(*solved.shape[:-1], *solved.shape[-3:-1])
 
         def chain(by_gram: NDArray) -> NDArray:
-            by_d = solved[..., :2, :].sum(axis=-1) - np.einsum(
-                "...aibj,...ij->...ab", products(solved), by_gram
-            )
-            return 2 * (by_d @ factor)[..., [0, 1, 1], [0, 0, 1]] * np.cosh(phi)
+            through_det = solved[..., :2, :].sum(axis=-1)
+            through_gram = np.einsum("...aibj,...ij->...ab", products(solved), by_gram)
+            by_factor = 2 * ((through_det - through_gram) @ factor)
+            return by_factor[..., *LOWER_TRIANGLE] * np.cosh(phi)
 
-        gram = self.total[markers] - np.einsum("...ab,...aibj->...ij", factor @ factor.mT, products(sums))
+        shared = np.einsum("...ab,...aibj->...ij", factor @ factor.mT, products(sums))
+        gram = self.total[markers] - shared
         return _profile(gram, np.log(det).sum(axis=-1), self.dof[markers], chain)
 
     def factor(self, phi: NDArray) -> NDArray:
         factor = np.zeros((*phi.shape[:-1], 2, 2))
-        factor[..., [0, 1, 1], [0, 0, 1]] = np.sinh(phi)
+        factor[..., *LOWER_TRIANGLE] = np.sinh(phi)
         return factor
 
     def levels(self, phi: NDArray, weights: NDArray) -> NDArray:
         factor = self.factor(phi)
-        solved = self._solve(factor, self.sums)[0]
+        solved, _ = self._solve(factor, self.sums)
         return np.einsum("ma,mj,majs->ms", (factor @ factor.mT)[:, 0], weights, solved)
 
     @staticmethod
@@ -134,8 +148,8 @@ class RandomSlope:
         product = (factor @ factor.mT)[..., None, :, :] @ sums[:, :, :2]
         (a, b), (c, d) = np.moveaxis(product + np.eye(2)[..., None], (-3, -2), (0, 1))
         det = a * d - b * c
-        adjugate = np.stack([d, -b, -c, a], axis=-2).reshape(product.shape) / det[..., None, None, :]
-        return np.einsum("...mabs,mbjs->...majs", adjugate, sums), det
+        inverse = np.stack([d, -b, -c, a], axis=-2).reshape(product.shape) / det[..., None, None, :]
+        return np.einsum("...mabs,mbjs->...majs", inverse, sums), det
 
 
 Criterion = RandomIntercept | RandomSlope
@@ -144,10 +158,12 @@ Criterion = RandomIntercept | RandomSlope
 def around(criterion: Criterion, phi: NDArray, markers: NDArray | slice = ALL) -> tuple[Point, NDArray]:
     """The criterion at φ and one `STEP` along each axis, and its inverse Hessian, made positive definite."""
     k = phi.shape[1]
-    points = criterion(phi + STEP * np.eye(k + 1, k, -1)[:, None], markers)
+    steps = STEP * np.eye(k + 1, k, -1)  # the first is none
+    points = criterion(phi + steps[:, None], markers)
     hessian = (points.gradient[1:] - points.gradient[0]).swapaxes(0, 1) / STEP
     curvature, axes = np.linalg.eigh(hessian)
-    return points, axes / np.maximum(np.abs(curvature), 1e-4)[:, None] @ axes.mT
+    curvature = np.maximum(np.abs(curvature), LEAST_CURVATURE)
+    return points, axes / curvature[:, None] @ axes.mT
 
 
 def minimise(criterion: Criterion) -> tuple[NDArray, NDArray]:
@@ -171,14 +187,15 @@ def minimise(criterion: Criterion) -> tuple[NDArray, NDArray]:
         gradient[moved] = points.gradient[0, better]
         newton = -(inverse[better] @ gradient[moved, :, None])[..., 0]
         newton /= np.maximum(np.abs(newton).max(axis=1, keepdims=True), 1)
-        step[active] /= 4
+        step[active] /= BACK_OFF
         step[moved] = np.clip(phi[moved] + newton, -criterion.limit, criterion.limit) - phi[moved]
         n_iter[active] += 1
         gain = np.abs((gradient * step).sum(axis=1))
         noiseless = np.abs(phi).max(axis=1) > criterion.limit - STEP
-        active = np.flatnonzero((gain > 1e-8) & ~noiseless)
+        active = np.flatnonzero((gain > LEAST_GAIN) & ~noiseless)
         if not len(active):
             break
     # The last step gains less than rounding can show, so it is taken on trust. Zero wins ties: the
     # criterion is flat where the data cannot tell subjects from noise.
-    return np.where((values[0] < best + 1e-6)[:, None], 0, phi + step), n_iter
+    zero_is_best = values[0] < best + TIE
+    return np.where(zero_is_best[:, None], 0, phi + step), n_iter

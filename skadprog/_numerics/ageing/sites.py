@@ -13,7 +13,7 @@ from skadprog._numerics.normal import tail_moments
 # in SDs of the marker for μ, and as a share of σ².
 IMAGINED = np.array([[0.5], [0.2]])
 LEAST_FACTOR = 0.01  # for tied values
-ROUNDS = 20
+ROUNDS = 20  # of the alternation between the sites' effects and their spread
 
 
 @dataclass(frozen=True)
@@ -55,44 +55,50 @@ def fit_sites(controls: Controls, n_sites: int, known: Sites | None = None) -> S
     censored = controls.side != 0
     by_site = csr_array((np.ones(len(site)), (site, np.arange(len(site)))), (n_sites, len(site)))
     z = np.where(weight > 0, controls.z, 0.0)
-    hidden = np.zeros(weight.shape)
+    tail_variance = np.zeros(weight.shape)
     people = by_site @ weight
     precision = by_site @ (weight / sigma**2)
     unit = people.sum(axis=0) * reciprocal(precision.sum(axis=0)) if known is None else known.unit
     imagined = (np.stack([unit, np.ones(len(unit))]) * IMAGINED**2)[:, None]
     level = np.zeros(people.shape)
     factor = np.ones(people.shape)
-    mean, variance = (
-        (np.stack([level[:1], factor[:1]]), imagined) if known is None else (known.mean, known.variance)
-    )
+    if known is None:
+        mean = np.stack([level[:1], factor[:1]])
+        variance = imagined
+    else:
+        mean = known.mean
+        variance = known.variance
+
     for step in range(ROUNDS):
         if censored.any():  # a value at a bound stands for the tail beyond it
             centre = (level[site] / sigma)[censored]
             scale = np.sqrt(factor[site][censored])
             tail, width = tail_moments((controls.z[censored] - centre) / scale, controls.side[censored])
             z[censored] = centre + scale * tail
-            hidden[censored] = scale**2 * width
-        if censored.any() or not step:
+            tail_variance[censored] = scale**2 * width
+        if censored.any() or step == 0:
             sums = by_site @ (weight * z / sigma)
-            squares = by_site @ (weight * (z**2 + hidden))
-        doubt = variance[0] / (1 + variance[0] * precision / factor)  # the variance of `level`
-        spread = (squares - 2 * level * sums + precision * (level**2 + doubt)) * reciprocal(people)
+            squares = by_site @ (weight * (z**2 + tail_variance))
+        level_variance = variance[0] / (1 + variance[0] * precision / factor)
+        spread = (squares - 2 * level * sums + precision * (level**2 + level_variance)) * reciprocal(people)
+        # Each site's level and factor from its own values alone, and how precise those are.
         raw = np.stack([sums * reciprocal(precision), np.maximum(spread, LEAST_FACTOR)])
-        firmness = np.stack([precision / factor, people / (2 * mean[1] ** 2)])
+        precisions = np.stack([precision / factor, people / (2 * mean[1] ** 2)])
         if known is None:
-            mean, variance = _between(raw, firmness, variance, imagined)
+            mean, variance = _between(raw, precisions, variance, imagined)
             mean[1] = np.maximum(mean[1], LEAST_FACTOR)
-        level, factor = mean + (raw - mean) * variance * firmness / (1 + variance * firmness)
+        level, factor = mean + (raw - mean) * variance * precisions / (1 + variance * precisions)
     # What is not known of a site's level widens the spread of its next visitors.
-    return Sites(np.stack([level, factor + doubt * reciprocal(unit)]), mean, variance, unit)
+    widened = factor + level_variance * reciprocal(unit)
+    return Sites(np.stack([level, widened]), mean, variance, unit)
 
 
 def _between(
-    raw: NDArray, firmness: NDArray, variance: NDArray, imagined: NDArray
+    raw: NDArray, precisions: NDArray, variance: NDArray, imagined: NDArray
 ) -> tuple[NDArray, NDArray]:
-    """A step towards the mean and variance of the effects, whose estimates have precisions `firmness`."""
-    weight = firmness / (1 + variance * firmness)
+    """A step towards the mean and variance of the effects, from their `raw` estimates."""
+    weight = precisions / (1 + variance * precisions)
     mean = (weight * raw).sum(axis=1, keepdims=True) * reciprocal(weight.sum(axis=1, keepdims=True))
-    trust = variance * weight
-    squares = ((trust * (raw - mean)) ** 2).sum(axis=1, keepdims=True)
-    return mean, (squares + imagined) / np.maximum(trust.sum(axis=1, keepdims=True), 1)
+    reliability = variance * weight
+    squares = ((reliability * (raw - mean)) ** 2).sum(axis=1, keepdims=True)
+    return mean, (squares + imagined) / np.maximum(reliability.sum(axis=1, keepdims=True), 1)

@@ -4,22 +4,19 @@ from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import NDArray
-from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from skadprog._fitting import working_memory
 from skadprog._numerics.records import Records
 from skadprog._numerics.workers import Workers
 from skadprog._table.visits import Visits
 from skadprog.progression._fitted import ONLY_JOINT, FittedCourse
 
-MEBIBYTE = 2**20  # the unit of scikit-learn's `working_memory`
-
 
 def workers_of(estimator: Any) -> Workers:
-    memory = get_config()["working_memory"] * MEBIBYTE
-    return Workers(estimator.n_jobs, estimator.verbose, memory, "threads")
+    return Workers(estimator.n_jobs, estimator.verbose, working_memory(), "threads")
 
 
 def is_joint(estimator: Any) -> bool:
