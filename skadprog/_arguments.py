@@ -7,6 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
+from skadprog._numerics.tolerances import SLACK
+
+MOST_SHOWN = 20  # names or labels that one message lists
 N_SEEDS = 2**31  # the most that a RandomState can draw from on every platform
 
 
@@ -34,3 +37,16 @@ def central(coverage: float) -> NDArray:
 def generator(random_state: Any) -> np.random.Generator:
     """numpy's generator, seeded by a `random_state` as scikit-learn takes it."""
     return np.random.default_rng(check_random_state(random_state).randint(N_SEEDS))
+
+
+def seeds_from(random_state: Any, size: int) -> NDArray:
+    """A seed for each of several tasks, so that it does not matter in which order they run."""
+    return check_random_state(random_state).randint(N_SEEDS, size=size)
+
+
+def rounded_down(limit: float, digits: int) -> float:
+    """A limit for a message. The figure shown is itself allowed."""
+    if limit <= 0:
+        return 0.0
+    unit = 10 ** (np.floor(np.log10(limit)) - (digits - 1))
+    return float(np.floor(limit / unit + SLACK) * unit)

@@ -37,7 +37,8 @@ def working_memory() -> float:
 def declared(cls: type) -> list[str]:
     """The fitted attributes that our classes annotate. A private one is known only that way."""
     ours = [base for base in cls.__mro__ if base.__module__.startswith("skadprog.")]
-    return [name for base in ours for name in inspect.get_annotations(base) if name != name.strip("_")]
+    annotated = [name for base in ours for name in inspect.get_annotations(base)]
+    return [name for name in annotated if name.startswith("_") or name.endswith("_")]
 
 
 def _forget(estimator: Any) -> None:

@@ -11,4 +11,6 @@ def last_step(estimator: Any, X: Any = None) -> tuple[Any, Any]:
         return last_step(estimator.best_estimator_, X)
     if not isinstance(estimator, Pipeline):
         return estimator, X
-    return last_step(estimator[-1], X if X is None or len(estimator) == 1 else estimator[:-1].transform(X))
+    if X is not None and len(estimator) > 1:
+        X = estimator[:-1].transform(X)
+    return last_step(estimator[-1], X)

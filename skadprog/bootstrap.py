@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
-from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils import check_scalar
 
-from skadprog._arguments import central
+from skadprog._arguments import central, seeds_from
 from skadprog._numerics.records import ranges
 from skadprog._numerics.workers import Workers
 from skadprog._table.folds import blend, subject_folds
@@ -83,7 +83,8 @@ def confidence_bands(
     ends = central(coverage)
     statistic = partial(_quantiles, at=at, q=q, covariates=covariates)
     estimate, draws = _bootstrap(model, X, y, statistic, n_resamples, n_jobs, random_state)
-    values = np.stack([estimate, *np.quantile(draws, ends, axis=0, method="weibull")], axis=-1)
+    lower, upper = np.quantile(draws, ends, axis=0, method="weibull")
+    values = np.stack([estimate, lower, upper], axis=-1)
     header = [(*column, band) for column in estimate.columns for band in ("estimate", "lower", "upper")]
     columns = pd.MultiIndex.from_tuples(header, names=[*estimate.columns.names, "band"])
     return pd.DataFrame(values.reshape(len(estimate), -1), estimate.index, columns)
@@ -127,11 +128,13 @@ def ranking_intervals(
         raise TypeError(f"`model` must be a QuantileProgressionModel; got {model!r}.")
     ends = central(coverage)
     estimate, draws = _bootstrap(model, X, y, _discriminability, n_resamples, n_jobs, random_state)
-    ranks = pd.DataFrame(np.vstack([estimate, draws])).rank(axis=1, method="min", ascending=False)
+    scores = pd.DataFrame(np.vstack([estimate, draws]))
+    ranks = scores.rank(axis=1, method="min", ascending=False)
+    own_rank = ranks.to_numpy(dtype=int)[0]
     lower, upper = np.quantile(draws, ends, axis=0, method="weibull")
     best, worst = np.quantile(ranks[1:], ends, axis=0, method="inverted_cdf").astype(int)
     table = estimate.to_frame().assign(
-        lower=lower, upper=upper, rank=ranks.to_numpy(dtype=int)[0], best_rank=best, worst_rank=worst
+        lower=lower, upper=upper, rank=own_rank, best_rank=best, worst_rank=worst
     )
     return table.sort_values("rank", kind="stable")
 
@@ -168,19 +171,15 @@ def _bootstrap(
         y = y[rows]
         axis = y
     # A pile that makes a bound is one in every resample.
-    model.set_params(
-        bounds={
-            name: tuple(pair)
-            for name, pair in zip(columns.markers, columns.bounds.T, strict=True)
-            if pair[0] < pair[1]
-        }
-    )
+    pairs = zip(columns.markers, columns.bounds.T, strict=True)
+    model.set_params(bounds={name: (floor, ceiling) for name, (floor, ceiling) in pairs if floor < ceiling})
     # Subjects are drawn from an order that names, units and the order of rows or columns do not change.
     traits = np.column_stack([axis, blend(columns.values(visits))])
     subjects = np.argsort(subject_folds(visits, visits.n_subjects, traits))
-    seeds = check_random_state(random_state).randint(2**31, size=n_resamples)
+    seeds = seeds_from(random_state, n_resamples)
     tasks = ((clone(model), visits, y, subjects, seed, statistic) for seed in seeds)
-    return estimate, np.array(list(Workers(n_jobs).map(_refit, tasks, n_resamples, "Resamples")))
+    draws = list(Workers(n_jobs).map(_refit, tasks, n_resamples, "Resamples"))
+    return estimate, np.array(draws)
 
 
 def _refit(model: Any, visits: Visits, y: Any, subjects: NDArray, seed: int, statistic: Callable) -> NDArray:
@@ -188,18 +187,11 @@ def _refit(model: Any, visits: Visits, y: Any, subjects: NDArray, seed: int, sta
     counts = visits.counts[drawn]
     ends = np.cumsum(visits.counts)[drawn]
     rows = visits.order[ranges(ends - counts, counts)]
-    # drawn twice is two people
-    subject = np.repeat(np.arange(len(drawn)), counts)
+    subject = np.repeat(np.arange(len(drawn)), counts)  # someone who is drawn twice is two people
     time = visits.time[rows]
     keys = None if visits.keys is None else pd.MultiIndex.from_arrays([subject, time], names=KEYS)
-    resample = Visits(
-        visits.data.iloc[rows].reset_index(drop=True),
-        subject,
-        time,
-        np.arange(len(rows)),
-        keys,
-        visits.is_frame,
-    )
+    data = visits.data.iloc[rows].reset_index(drop=True)
+    resample = Visits(data, subject, time, np.arange(len(rows)), keys, visits.is_frame)
     try:
         return statistic(model.fit(resample, None if y is None else y[rows])).to_numpy()
     except ValueError as error:

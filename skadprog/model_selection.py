@@ -16,11 +16,13 @@ from skadprog._risks.rivals import fit_rival, survival_method
 from skadprog._table.future import read_future
 from skadprog._table.keys import subjects_of
 from skadprog._table.outcomes import onset_columns, outcome_columns
-from skadprog._table.visits import as_visits
+from skadprog._table.risks import risk_table
+from skadprog._table.visits import Visits, as_visits
 
 __all__ = ["SubjectKFold", "SubjectShuffleSplit", "out_of_fold"]
 
 MAX_NUMBERED_CLASSES = 20  # more distinct whole numbers than this are a score or a count
+DEFAULT_TEST_SIZE = 0.2  # as in scikit-learn's GroupShuffleSplit
 
 
 class SubjectShuffleSplit(GroupShuffleSplit):
@@ -75,13 +77,17 @@ class SubjectShuffleSplit(GroupShuffleSplit):
             queue = _shuffled_by_stratum(strata, rng)
             tested = _evenly_spaced(len(queue), n_test, rng)
             others = np.delete(queue, tested)
-            train, test = np.zeros((2, len(queue)), dtype=bool)
+            trained = _evenly_spaced(len(others), n_train, rng)
+            train = np.zeros(len(queue), dtype=bool)
+            train[others[trained]] = True
+            test = np.zeros(len(queue), dtype=bool)
             test[queue[tested]] = True
-            train[others[_evenly_spaced(len(others), n_train, rng)]] = True
             yield np.flatnonzero(train[subject]), np.flatnonzero(test[subject])
 
     def _sizes(self, n_subjects: int) -> tuple[int, int]:
-        test_size = 0.2 if self.test_size is None and self.train_size is None else self.test_size
+        test_size = (
+            DEFAULT_TEST_SIZE if self.test_size is None and self.train_size is None else self.test_size
+        )
         plain = ShuffleSplit(1, test_size=test_size, train_size=self.train_size, random_state=0)
         try:
             train, test = next(plain.split(np.empty(n_subjects)))
@@ -201,13 +207,10 @@ def out_of_fold(
     visits = as_visits(X)
     if isinstance(cv, Integral):
         cv = SubjectKFold(cv)
-        groups = visits.subject if groups is None and visits.keys is None else groups
+        if groups is None and visits.keys is None:
+            groups = visits.subject
     splits = list(check_cv(cv).split(X, y, groups))
-    tests = [np.arange(len(visits))[test] for _, test in splits]
-    if not np.array_equal(np.sort(np.concatenate(tests)), np.arange(len(visits))):
-        raise ValueError("`cv` must test each visit once. Use SubjectKFold.")
-    if any(np.isin(visits.subject[test], visits.subject[train]).any() for train, test in splits):
-        raise ValueError("`cv` puts visits of one subject on both sides of a split. Use SubjectKFold.")
+    tests = _test_rows(visits, splits)
     asked = read_future(visits, arguments["at"]).subject if "at" in arguments else visits.subject
     params = dict(params or {})
     rival = survival_method(estimator) if method == "risk" else None
@@ -218,24 +221,41 @@ def out_of_fold(
         return cross_validate(estimator, X, y, cv=splits, scoring=_no_score, **options)["estimator"]
 
     fitted = fit_rival(fit, rival, visits, y, converted, splits) if rival else fit(y, splits)
+
     answers = []
     places = []
     for model, test in zip(fitted, tests, strict=True):
         place = np.flatnonzero(np.isin(asked, visits.subject[test]))
-        given = dict(arguments)
         if not len(place):
             continue
+        given = dict(arguments)
         if isinstance(given.get("at"), pd.MultiIndex | pd.DataFrame):
             given["at"] = given["at"].take(place)
         rows = _safe_indexing(X, np.sort(test))
         if rival:
-            answers.append(_risk(model, rows, **given))
+            answer = _risk(model, rows, **given)
         else:
             model, rows = last_step(model, rows)
-            answers.append(getattr(model, method)(rows, **given))
-        draws = np.arange(len(answers[-1]) // len(place))  # `sample` answers once per draw
+            answer = getattr(model, method)(rows, **given)
+        answers.append(answer)
+        draws = np.arange(len(answer) // len(place))  # `sample` answers once per draw
         places.append(np.add.outer(draws * len(asked), place).ravel())
-    order = np.argsort(np.concatenate(places))
+    return _joined(answers, np.argsort(np.concatenate(places)), X)
+
+
+def _test_rows(visits: Visits, splits: list) -> list[NDArray]:
+    """Those of each split, once it is plain that the splits test everyone once, and leak nobody."""
+    rows = np.arange(len(visits))
+    tests = [rows[test] for _, test in splits]
+    if not np.array_equal(np.sort(np.concatenate(tests)), rows):
+        raise ValueError("`cv` must test each visit once. Use SubjectKFold.")
+    if any(np.isin(visits.subject[test], visits.subject[train]).any() for train, test in splits):
+        raise ValueError("`cv` puts visits of one subject on both sides of a split. Use SubjectKFold.")
+    return tests
+
+
+def _joined(answers: list, order: NDArray, X: Any) -> Any:
+    """The answers of all folds as one, in this `order`."""
     if not isinstance(answers[0], pd.Series | pd.DataFrame):
         return np.concatenate(answers)[order]
     table = pd.concat(answers).iloc[order]
@@ -248,8 +268,7 @@ def _risk(estimator: Any, X: Any, horizon: Any, event: int = 1) -> pd.Series | p
     """Another library's risks, in the form of ours."""
     visits = as_visits(X)
     spans = visits.spans(horizon, "horizon")
-    table = visits.table(predicted_risks(estimator, X, spans, event), pd.Index(spans, name="horizon"))
-    return table if pd.api.types.is_list_like(horizon) else table.iloc[:, 0].rename("risk")
+    return risk_table(visits, predicted_risks(estimator, X, spans, event), spans, horizon)
 
 
 def _no_score(estimator: Any, X: Any, y: Any = None) -> float:
@@ -263,12 +282,17 @@ def _subjects_and_strata(X: Any, y: Any, groups: Any) -> tuple[NDArray, NDArray]
     outcome = outcome_columns(y, "y")
     if outcome is not None:
         event, duration = map(np.asarray, outcome)
-        known = pd.Series(_classes(event, len(subject)) * pd.notna(duration))
-        return subject, known.groupby(subject).max().to_numpy()
-    classes = _classes(columns[0] if (columns := onset_columns(y)) else y, len(subject))
-    width = classes.max() + 1
-    who, which = np.divmod(pd.unique(subject * width + classes), width)
-    return subject, np.unique(np.bincount(who, 0.5**which), return_inverse=True)[1]
+        event_class = np.where(pd.notna(duration), _classes(event, len(subject)), 0)
+        return subject, pd.Series(event_class).groupby(subject).max().to_numpy()
+    columns = onset_columns(y)
+    classes = _classes(columns[0] if columns else y, len(subject))
+    # Each set of classes gets a number of its own: a binary digit for each class that the subject has.
+    n_classes = classes.max() + 1
+    distinct_pairs = pd.unique(subject * n_classes + classes)
+    pair_subject, pair_class = np.divmod(distinct_pairs, n_classes)
+    class_set = np.bincount(pair_subject, 0.5**pair_class)
+    _, strata = np.unique(class_set, return_inverse=True)
+    return subject, strata
 
 
 def _subject_codes(X: Any, groups: Any) -> NDArray:
@@ -278,7 +302,8 @@ def _subject_codes(X: Any, groups: Any) -> NDArray:
             "X has no subjects and `groups` is not given. Index X by (subject, time), give it the columns "
             "'subject' and 'time', or pass `groups`."
         )
-    codes = pd.factorize(names if groups is None else column_or_1d(np.asarray(groups)), sort=True)[0]
+    labels = names if groups is None else column_or_1d(np.asarray(groups))
+    codes, _ = pd.factorize(labels, sort=True)
     if (codes < 0).any():
         what = "subject" if groups is None else "group"
         raise ValueError(f"The {what} is missing in row {np.argmin(codes)}. Fill it in or drop the row.")
@@ -299,16 +324,17 @@ def _classes(y: Any, n_rows: int) -> NDArray:
         return np.zeros(n_rows, dtype=int)
     codes, labels = pd.factorize(target.ravel(), sort=True)
     labels = pd.Index(labels).infer_objects()
-    if labels.dtype.kind in "iufmM" and (
-        len(labels) > MAX_NUMBERED_CLASSES or (labels.dtype.kind == "f" and (labels != labels.round()).any())
-    ):
-        codes = np.minimum(codes, 0)
+    too_many = labels.dtype.kind in "iufmM" and len(labels) > MAX_NUMBERED_CLASSES
+    if too_many or (labels.dtype.kind == "f" and (labels != labels.round()).any()):
+        return np.where(codes < 0, 0, 1)
     return codes + 1
 
 
 def _shuffled_by_stratum(strata: NDArray, rng: np.random.RandomState) -> NDArray:
     """Subjects in random order, with each stratum in one run: every k-th of them is a stratified sample."""
-    return np.argsort(rng.permutation(strata.max() + 1)[strata] * len(strata) + rng.permutation(len(strata)))
+    stratum_place = rng.permutation(strata.max() + 1)
+    subject_place = rng.permutation(len(strata))
+    return np.argsort(stratum_place[strata] * len(strata) + subject_place)
 
 
 def _evenly_spaced(n: int, size: int, rng: np.random.RandomState) -> NDArray:

@@ -20,6 +20,8 @@ from skadprog._table.visits import Visits
 
 __all__ = ["HistoryFeatures"]
 
+LEVEL = 1e-10  # a slope below this share of the mean is a rounding error
+
 
 @keeps_keys
 class HistoryFeatures(TransformerMixin, BaseEstimator):
@@ -125,7 +127,7 @@ class HistoryFeatures(TransformerMixin, BaseEstimator):
         mean = history.mean[:, changing]
         slope = history.slope[:, changing]
         # Trees and ranks would tell level records apart by their rounding errors.
-        slope[np.abs(slope) < 1e-10 * np.abs(mean)] = 0
+        slope[np.abs(slope) < LEVEL * np.abs(mean)] = 0
         features = np.hstack([last, mean, slope / gap, covariates])
         return visits.like_input(features[np.argsort(rows)], self.get_feature_names_out())
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from skadprog._arguments import rounded_down
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
 from skadprog._numerics.survival import longest_horizon
@@ -19,10 +20,10 @@ def check_follow_up(event: NDArray, duration: NDArray, horizon: float, since: st
             "No visit is known to be followed for some time before an event, so there is no risk to check. "
             "Give an outcome, or `converted` at repeated visits."
         )
-    if horizon > (longest := longest_horizon(event, duration)):
-        # Rounded down, so that the horizon on offer is accepted.
-        unit = 10 ** (np.floor(np.log10(longest or 1)) - 3)
-        offer = longest if float(f"{longest:g}") == longest else np.floor(longest / unit) * unit
+    longest = longest_horizon(event, duration)
+    if horizon > longest:
+        prints_exactly = float(f"{longest:g}") == longest
+        offer = longest if prints_exactly else rounded_down(longest, digits=4)
         raise ValueError(
             f"`horizon` is {horizon:g}, but the longest that this follow-up can show{since} is {offer:g}. "
             "Use a shorter horizon."
@@ -41,17 +42,24 @@ def read_follow_up(visits: Visits, y: Any, converted: Any) -> tuple[NDArray, NDA
             )
         return outcome
     progress = np.full(len(visits), np.nan) if outcome or y is None else time_from_onset(visits, y, "y")
+    event, duration = _from_conversion(visits, converted, progress)
+    if outcome is None:
+        return event, duration
+    given_event, given_duration = outcome
+    has_outcome = np.isin(visits.subject, visits.subject[~np.isnan(given_duration)])
+    return np.where(has_outcome, given_event, event), np.where(has_outcome, given_duration, duration)
+
+
+def _from_conversion(visits: Visits, converted: Any, progress: NDArray) -> tuple[NDArray, NDArray]:
     states = known_conversion(visits, visits.look_up(converted, "converted"), progress)
     nothing = np.empty((len(visits), 0))
     rows = visits.order
     records = Records(nothing, nothing, visits.elapsed[rows], visits.counts)
     onsets = Onsets.of(records, progress[rows], states[rows])
     # An onset between two visits is dated midway. Without one, follow-up ends at the last visit free of it.
-    midway = (onsets.after + np.where(np.isinf(onsets.by), onsets.after, onsets.by)) / 2
-    end = np.where(onsets.seen, onsets.time, np.where(np.isinf(midway), np.nan, midway))
-    event = 1.0 * (onsets.seen | np.isfinite(onsets.by))[visits.subject]
-    duration = end[visits.subject] - visits.elapsed
-    if outcome is None:
-        return event, duration
-    given = np.isin(visits.subject, visits.subject[~np.isnan(outcome[1])])
-    return np.where(given, outcome[0], event), np.where(given, outcome[1], duration)
+    latest = np.where(np.isinf(onsets.by), onsets.after, onsets.by)
+    undated_end = (onsets.after + latest) / 2
+    undated_end[np.isinf(undated_end)] = np.nan
+    end = np.where(onsets.seen, onsets.time, undated_end)
+    event = onsets.ill.astype(float)
+    return event[visits.subject], end[visits.subject] - visits.elapsed

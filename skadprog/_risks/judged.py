@@ -10,14 +10,13 @@ from numpy.typing import NDArray
 from sklearn.utils import check_scalar
 
 from skadprog._numerics.survival import visit_strata, with_ties
+from skadprog._numerics.tolerances import ROUNDING
 from skadprog._numerics.validation import Verdicts
 from skadprog._pipelines import last_step
 from skadprog._risks.follow_up import check_follow_up, read_follow_up
 from skadprog._risks.predict import predicted_risks
 from skadprog._table.risks import distinct_spans, outcome_visits, read_risks, warn_of_lost_subjects
 from skadprog._table.visits import Visits, as_visits
-
-ROUNDING = 1e-12  # of a time: far above the error of a subtraction, and far below any real span
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,8 @@ class Judged:
         horizons = distinct_spans(visits, horizon, "horizon")
         judged = cls._at_risk(visits, y, converted, horizons, cause)
         risks = predicted_risks(estimator, X, horizons, cause)
-        return judged._with_risks({type(last_step(estimator)[0]).__name__: risks})
+        model, _ = last_step(estimator)
+        return judged._with_risks({type(model).__name__: risks})
 
     @classmethod
     def from_predictions(cls, y: Any, risks: Any, horizon: Any, cause: int) -> Self:
@@ -81,7 +81,8 @@ class Judged:
         """
         waited = landmark - self.visits.time[self.rows]
         moved = replace(self, duration=self.duration - waited)
-        past = moved.take(waited >= -ROUNDING * (landmark + self.horizons.max()))
+        rounding = ROUNDING * (landmark + self.horizons.max())
+        past = moved.take(waited >= -rounding)
         last = past.take(np.diff(past.subject, append=-1) != 0)
         duration = _tied(last.duration, self.visits, self.horizons)
         standing = replace(last, duration=duration).take(duration > 0)

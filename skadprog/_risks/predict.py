@@ -52,7 +52,8 @@ class CauseSpecific:
         if event not in self.models:
             raise ValueError(f"`event` is {event}, but the events in `fit` were {list(self.models)}.")
         steps = [last_step(model, X) for model in self.models.values()]
-        times = steps[0][0].unique_times_
+        first_model, _ = steps[0]
+        times = first_model.unique_times_
         check_follow_up(np.zeros(len(times)), times, horizons.max())
         passed = np.searchsorted(times, horizons, side="right")
         risks = []

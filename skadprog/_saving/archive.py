@@ -19,13 +19,14 @@ MOST_BYTES = 8 * 2**30  # unpacked; ten times an atlas at 1 mm
 FREE_BYTES = 2**27
 MOST_GROWTH = 12
 MOST_ENTRIES = 3_000_000  # of the JSON, where each takes up to 100 bytes in memory; some 25,000 trees
+COMPRESSIONS = (zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED)
 
 
 def pack(plain: Any, header: dict[str, Any]) -> io.BytesIO:
     import skops.io
 
     # What packs too well to pass the limit, such as an atlas of masks, is stored as it is.
-    for compression in (zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED):
+    for compression in COMPRESSIONS:
         buffer = io.BytesIO()
         skops.io.dump(plain, buffer, compression=compression)
         with zipfile.ZipFile(buffer, "a") as archive:
@@ -40,15 +41,14 @@ def read_header(file: IO[bytes], name: str) -> dict[str, Any]:
     try:
         with zipfile.ZipFile(file) as archive:
             size = _unpacked_size(archive)
-            if any(
-                m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in archive.filelist
-            ):
+            if any(member.compress_type not in COMPRESSIONS for member in archive.filelist):
                 raise KeyError("zipfile unpacks the other methods without a limit")
             header = _read_json(archive, HEADER) if size <= _limit(file) else {"format": FORMAT}
         newer = header["format"] > FORMAT
     except Exception as error:
         file.seek(0)
-        if file.read(2) in (b"PK", b"P", b"") and not isinstance(error, KeyError):
+        begins_like_a_zip = b"PK".startswith(file.read(2))
+        if begins_like_a_zip and not isinstance(error, KeyError):
             raise ValueError(f"{name} is cut off or damaged. Get a new copy of it.") from error
         raise ValueError(
             f"{name} was not written by skadprog.save. Pickles and plain skops files are not opened: ask "
@@ -60,7 +60,9 @@ def read_header(file: IO[bytes], name: str) -> dict[str, Any]:
             f"release reads up to format {FORMAT}. Upgrade skadprog."
         )
     if size > _limit(file):
-        remedy = " If you trust it, unzip it and zip it again without compression." * (size <= MOST_BYTES)
+        remedy = (
+            " If you trust it, unzip it and zip it again without compression." if size <= MOST_BYTES else ""
+        )
         raise ValueError(f"{name} unpacks to {size:,} bytes; the limit is {_limit(file):,}.{remedy}")
     return header
 
@@ -106,7 +108,8 @@ def _tagged(node: dict) -> dict:
 def _read_json(archive: zipfile.ZipFile, member: str, visit: Any = None) -> Any:
     with archive.open(member) as file:
         text = file.read(min(archive.getinfo(member).file_size, FREE_BYTES))
-    if len(text) == FREE_BYTES or sum(map(text.count, b",[{")) > MOST_ENTRIES:
+    n_entries = sum(text.count(mark) for mark in (b",", b"[", b"{"))
+    if len(text) == FREE_BYTES or n_entries > MOST_ENTRIES:
         raise ValueError(f"it lists more than the limit of {MOST_ENTRIES:,} entries or {FREE_BYTES:,} bytes")
     return json.loads(text, object_hook=visit)
 
@@ -116,4 +119,5 @@ def _unpacked_size(archive: zipfile.ZipFile) -> int:
 
 
 def _limit(file: IO[bytes]) -> int:
-    return min(max(FREE_BYTES, MOST_GROWTH * file.seek(0, io.SEEK_END)), MOST_BYTES)
+    packed_size = file.seek(0, io.SEEK_END)
+    return min(max(FREE_BYTES, MOST_GROWTH * packed_size), MOST_BYTES)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import sklearn.metrics
+from numpy.typing import NDArray
 from sklearn.model_selection import BaseCrossValidator, BaseShuffleSplit
 
 from skadprog._saving.plain import Saved, is_from, parts
@@ -35,13 +36,16 @@ VETTED = {
 }
 # Where a file's other names may point. `is_safe` says which of the things defined there are accepted.
 PACKAGES = re.compile(r"sklearn\.(metrics|model_selection|_loss)(\._?[a-z]\w*)+")
+MADE_UP_ROWS = 16  # files hold the answers to them, so they must never change
 
 
 def is_safe(name: str) -> bool:
     """Whether a file may name this. What the name stands for decides, and it must be defined right there."""
     module, _, attribute = name.rpartition(".")
-    if name in VETTED or not PACKAGES.fullmatch(module) or ".tests" in module:
-        return name in VETTED
+    if name in VETTED:
+        return True
+    if not PACKAGES.fullmatch(module) or ".tests" in module:
+        return False
     try:
         found = getattr(importlib.import_module(module), attribute)
     except (ImportError, AttributeError):
@@ -58,45 +62,50 @@ def is_safe(name: str) -> bool:
 def check_trees(model: Any) -> None:
     """scikit-learn follows a tree's indices without looking, so a wrong one would crash or hang Python."""
     for part in parts(model):
-        trees = []
-        for predictors in getattr(part, "__dict__", {}).get("_predictors", []):
-            for nodes in (predictor.nodes for predictor in predictors):
+        for predictors in getattr(part, "__dict__", {}).get("_predictors", []):  # of histogram boosting
+            for predictor in predictors:
+                nodes = predictor.nodes
                 split = nodes["is_leaf"] == 0
-                trees.append(
-                    (split, nodes["left"], nodes["right"], nodes["feature_idx"], part.n_features_in_)
-                )
+                _check_tree(split, nodes["left"], nodes["right"], nodes["feature_idx"], part.n_features_in_)
         if is_from("sklearn.tree", part) and hasattr(part, "capacity"):
             if part.node_count > part.capacity:
                 raise ValueError("a tree is damaged")
-            left = part.children_left
-            right = part.children_right
-            trees.append((left != -1, left, right, part.feature, part.n_features))
-        for split, left, right, feature, n_features in trees:
-            children = np.array([left, right])[:, split]
-            feature = feature[split]
-            onwards = (children > np.flatnonzero(split)) & (children < len(split))
-            if not (len(split) and onwards.all() and ((feature >= 0) & (feature < n_features)).all()):
-                raise ValueError("a tree is damaged")
+            split = part.children_left != -1
+            _check_tree(split, part.children_left, part.children_right, part.feature, part.n_features)
+
+
+def _check_tree(split: NDArray, left: NDArray, right: NDArray, feature: NDArray, n_features: int) -> None:
+    """Each array has an entry per node. `split` marks those that are no leaves."""
+    children = np.array([left, right])[:, split]
+    lead_onwards = (children > np.flatnonzero(split)) & (children < len(split))
+    features_exist = (feature[split] >= 0) & (feature[split] < n_features)
+    if not (len(split) and lead_onwards.all() and features_exist.all()):
+        raise ValueError("a tree is damaged")
 
 
 def learners(plain: Any) -> list:
     """The fitted scikit-learn regressors inside our own objects."""
-    return [
-        learner
-        for part in parts(plain)
-        if isinstance(part, Saved)
-        for _, value in sorted(part.fields.items())
-        for learner in (value if isinstance(value, list | tuple) else [value])
-        if is_from("sklearn", learner) and hasattr(learner, "predict") and hasattr(learner, "n_features_in_")
-    ]
+    held: list = []
+    for part in parts(plain):
+        if isinstance(part, Saved):
+            for _, value in sorted(part.fields.items()):
+                held += value if isinstance(value, list | tuple) else [value]
+    return [each for each in held if _is_fitted_learner(each)]
+
+
+def _is_fitted_learner(part: Any) -> bool:
+    return is_from("sklearn", part) and hasattr(part, "predict") and hasattr(part, "n_features_in_")
 
 
 def answers(plain: Any) -> list:
     """What those learners say of made-up rows. It shows whether another scikit-learn reads them rightly."""
     found = []
     for learner in learners(plain):
-        rows = (np.arange(16 * learner.n_features_in_) * 7919 % 101 / 25 - 2).reshape(16, -1)
-        found.append(learner.predict(rows).reshape(16, -1).sum(axis=1).tolist())
+        # Two primes scatter the numbers from 0 to 100, in the same way under every numpy.
+        scattered = np.arange(MADE_UP_ROWS * learner.n_features_in_) * 7919 % 101
+        rows = (scattered / 25 - 2).reshape(MADE_UP_ROWS, -1)  # from -2 to 2
+        predictions = learner.predict(rows).reshape(MADE_UP_ROWS, -1)
+        found.append(predictions.sum(axis=1).tolist())
     return found
 
 

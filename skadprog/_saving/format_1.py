@@ -5,12 +5,13 @@ from numpy.typing import NDArray
 
 from skadprog._numerics.course.states import States
 from skadprog._numerics.splines import Spline
+from skadprog._numerics.tolerances import SLACK
 from skadprog._saving.plain import Fields, Saved
 
 N_PIECES = 48  # of the hazards that stand for its risks
-# features of format 2's forecasts, and of its visits before the covariates
-N_SHIFTS = 9
-N_CORE = 4
+N_SHIFTS = 9  # features of format 2's forecasts
+N_CORE = 4  # and of its visits, before the covariates
+BOOSTED_HORIZON = 1.5  # timescales, at which format 1 learned its correction of risks
 
 
 def time_warp_regressor(fields: Fields) -> Saved:
@@ -18,8 +19,8 @@ def time_warp_regressor(fields: Fields) -> Saved:
         return Saved("TimeWarpRegressor/2", fields)
     kept = {name: value for name, value in fields.items() if name != "follow_up_"}
     # The length of follow-up was all that the file kept of how far the cohort could see.
-    span = fields["model_"].fields["progress_range_"]
-    longest = float(np.fmax(fields["follow_up_"][1], -span[0]))
+    earliest, _ = fields["model_"].fields["progress_range_"]
+    longest = float(np.fmax(fields["follow_up_"][1], -earliest))
     if fields["warps_"].tag == "JointWarps/1":
         kept["warps_"] = _stager(fields["warps_"].fields, longest)
     added = {"horizon_": longest, "overdue_": 0.0, "events_": [1], "effects_": None, "converged_": True}
@@ -40,7 +41,7 @@ def boosted_forecaster(fields: Fields) -> Saved:
         correction = Saved("ForecastCorrection/2", own | {"markers": course["markers"]})
     parts |= {
         "forecasts": _forecasts(kept.pop("forecasts_").fields, course, model),
-        "horizon": 1.5 * course["dynamics"].fields["timescale"],
+        "horizon": BOOSTED_HORIZON * course["dynamics"].fields["timescale"],
         "staging": kept.pop("staging_"),
         "risks": kept.pop("risk_"),
         "correction": correction,
@@ -52,10 +53,10 @@ def _stager(old: Fields, longest: float) -> Saved:
     model, onsets, risks = (old[name].fields for name in ("model", "onsets", "risks"))
     timescale = risks["timescale"]
     m = len(model["scores"].fields["step"])
-    course = _course(
-        model, timescale, Saved("Events/1", {"noticed": old["noticed"], "final": onsets["final"]})
-    )
-    n_features = N_CORE + len(course["prior"].fields["tilt"]) - 1 + 2 * m
+    events = Saved("Events/1", {"noticed": old["noticed"], "final": onsets["final"]})
+    course = _course(model, timescale, events)
+    n_covariates = len(course["prior"].fields["tilt"]) - 1
+    n_features = N_CORE + n_covariates + 2 * m
     levels = Saved("QuantileMap/1", old["staging"].fields)
     onset_times = onsets | {"timescale": timescale, "coef": np.zeros(2 + n_features), "levels": levels}
     hazards = {
@@ -85,7 +86,8 @@ def _course(old: Fields, timescale: float, events: Saved) -> Fields:
     dynamics = {"spline": spline, "coef": coef, "covariances": covariances}
     states = States(**old["grid"].fields)
     traits = np.column_stack([states.p0 / states.p0.std(), np.log(states.r)])  # for `adapt` to tilt
-    tilt = np.zeros((1 + len(coef) - Spline(**spline.fields).size, 2))
+    n_covariates = len(coef) - Spline(**spline.fields).size
+    tilt = np.zeros((1 + n_covariates, 2))
     return {
         "states": old["grid"],
         "prior": Saved("Prior/1", {"base": np.log(old["prior"]), "traits": traits, "tilt": tilt}),
@@ -110,7 +112,8 @@ def _joined(old: Fields, timescale: float) -> tuple[NDArray, NDArray]:
         coef[:, markers] = dynamics["coef"][block][:, real]
         own = dynamics["covariances"][:, block][:, real][:, :, real]
         change = across_onset @ coef[: spline.size, markers]
-        along = np.outer(change, change) / (np.linalg.solve(own, change) @ change + 1e-9)[:, None, None]
+        information = np.linalg.solve(own, change) @ change
+        along = np.outer(change, change) / (information + SLACK)[:, None, None]
         matrices[:, markers[:, None], markers] = own + (1 / old["temper"][block] - 1) * along
     return coef, matrices
 
@@ -122,8 +125,9 @@ def _forecasts(old: Fields, course: Fields, model: Fields) -> Saved:
     before = np.einsum("kbmm->kbm", model["dynamics"].fields["covariances"])[:, members >= 0]
     after = np.einsum("kmm->km", course["dynamics"].fields["covariances"].fields["matrices"])
     change = np.array([0, timescale / 2, 1.5])  # the usual error of a forecast, in A, C and B
-    narrower = np.log(change @ before[:, np.argsort(members[members >= 0])] / (change @ after)) / 2
-    coef = np.column_stack([old["coef"], -narrower / 2, 0 * narrower])
+    before = before[:, np.argsort(members[members >= 0])]  # in the markers' order
+    narrower = np.log(change @ before / (change @ after)) / 2
+    coef = np.column_stack([old["coef"], -narrower / 2, np.zeros_like(narrower)])
     coef[:, 0] += narrower
     shape = Saved("QuantileMap/1", old["shape"].fields)
     fields = {"markers": course["markers"], "coef": np.array([coef, coef]), "shape": shape}

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.course.states import States
+from skadprog._numerics.tolerances import TINY
 from skadprog._saving.plain import Fields, Saved
 
 MOST_HAZARD = 1000.0  # where the threshold's hazard levelled off
@@ -15,11 +16,14 @@ def time_warp_regressor(fields: Fields) -> Saved:
     kept = _without(fields, "markers_", "events_", "effects_")
     curves = fields["model_"].fields
     engine = kept.pop("warps_")
-    findings = (
-        None if engine.tag == "IndependentWarps/1" else _findings(np.ones(1), curves["progress_range_"])
-    )
-    follow_up = {name: kept.pop(old) for name, old in [("longest", "horizon_"), ("overdue", "overdue_")]}
-    follow_up["midway"] = kept.pop("midway_")
+    findings = None
+    if engine.tag != "IndependentWarps/1":
+        findings = _findings(np.ones(1), curves["progress_range_"])
+    follow_up = {
+        "longest": kept.pop("horizon_"),
+        "overdue": kept.pop("overdue_"),
+        "midway": kept.pop("midway_"),
+    }
     course = {
         "columns": curves["columns_"],
         "runner": kept.pop("runner_"),
@@ -36,9 +40,8 @@ def boosted_forecaster(fields: Fields) -> Saved:
         return Saved("BoostedForecaster/3", fields)
     stager = time_warp_regressor(fields["stager_"].fields)
     course = _changed(stager.fields["_course"], engine=fields["warps_"])
-    return Saved(
-        "BoostedForecaster/3", _without(fields, "warps_", "markers_") | {"stager_": stager, "_course": course}
-    )
+    kept = _without(fields, "warps_", "markers_")
+    return Saved("BoostedForecaster/3", kept | {"stager_": stager, "_course": course})
 
 
 def mixture(fields: Fields) -> Saved:
@@ -59,14 +62,13 @@ def mixture(fields: Fields) -> Saved:
         prior=_changed(prior, traits=prior.fields["traits"][states]),
         dynamics=_changed(dynamics, coef=dynamics.fields["coef"][terms]),
     )
+    draws = _unpractised(kept.pop("draws_")[:, terms])
     course = {
         "columns": kept.pop("columns_"),
         "runner": kept.pop("runner_"),
         "pace": kept.pop("pace_"),
         "engine": _changed(engine, course=ordered),
-        "findings": _findings(
-            kept.pop("weights_"), kept.pop("progress_range_"), _unpractised(kept.pop("draws_")[:, terms])
-        ),
+        "findings": _findings(kept.pop("weights_"), kept.pop("progress_range_"), draws),
         "timed": kept.pop("timed_"),
     }
     return Saved("DiseaseCourseMixture/2", kept | {"_course": Saved("FittedCourse/1", course)})
@@ -88,18 +90,16 @@ def dynamics(fields: Fields) -> Saved:
     """It knew no practice, and only its last scores could turn."""
     m = fields["coef"].shape[1]
     turning = tuple(range(m - fields.get("n_free", 0), m))
-    return Saved(
-        "Dynamics/3", _without(fields, "n_free") | {"coef": _unpractised(fields["coef"]), "turning": turning}
-    )
+    changed = {"coef": _unpractised(fields["coef"]), "turning": turning}
+    return Saved("Dynamics/3", _without(fields, "n_free") | changed)
 
 
 def prior(fields: Fields) -> Saved:
     traits = fields["traits"]
     constant = fields["tilt"][0]
     table = {"base": np.resize(fields["base"], len(traits)), "traits": traits, "tilt": fields["tilt"][1:]}
-    return Saved(
-        "TabulatedPrior/1", table | {"parameters": constant, "usual": constant, "leeway": 0 * constant}
-    )
+    parameters = {"parameters": constant, "usual": constant, "leeway": np.zeros_like(constant)}
+    return Saved("TabulatedPrior/1", table | parameters)
 
 
 def threshold(fields: Fields) -> Saved:
@@ -110,13 +110,11 @@ def _stager(fields: Fields) -> Fields:
     """Its kernel was each state's chance of an onset in each bin, times how often that bin was seen."""
     old = fields["onset_times"].fields
     chances = States(**fields["course"].fields["states"].fields).onset_between(old["edges"])
-    seen = old["kernel"].sum(axis=0) / (chances + 1e-100).sum(axis=0)
+    seen = old["kernel"].sum(axis=0) / (chances + TINY).sum(axis=0)
     weights = {"seen": np.array([seen, seen]), "shares": np.array([1.0, 0.0])}
     onset_times = Saved("OnsetTimes/3", _without(old, "kernel", "final") | weights)
-    return _without(_with_wider_shift(fields), "span") | {
-        "onset_times": onset_times,
-        "hazards": _hazards(fields),
-    }
+    kept = _without(_with_wider_shift(fields), "span")
+    return kept | {"onset_times": onset_times, "hazards": _hazards(fields)}
 
 
 def _hazards(stager: Fields) -> Saved:
@@ -132,9 +130,8 @@ def _with_wider_shift(fields: Fields) -> Fields:
     """The forecasts' shift has gained a feature for the last visit's noise, and one for each covariate."""
     n_added = len(fields["course"].fields["prior"].fields["tilt"])
     shift = fields["shift"].fields
-    return fields | {
-        "shift": Saved("Shift/2", shift | {"coef": np.pad(shift["coef"], ((0, 0), (0, n_added)))})
-    }
+    coef = np.pad(shift["coef"], ((0, 0), (0, n_added)))
+    return fields | {"shift": Saved("Shift/2", shift | {"coef": coef})}
 
 
 def _findings(shares: NDArray, progress_range: tuple, draws: NDArray | None = None) -> Saved:

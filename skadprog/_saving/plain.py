@@ -32,7 +32,8 @@ def parts(model: Any, stop: Collection[int] = ()) -> Iterator[Any]:
         if isinstance(part, list | tuple):
             waiting.extend(part)
         elif isinstance(part, np.ndarray):
-            waiting += list(np.asarray(part).flat) if part.dtype == object else []
+            if part.dtype == object:
+                waiting.extend(np.asarray(part).flat)
         elif isinstance(part, dict):
             waiting += part.values()
         else:
@@ -49,9 +50,11 @@ def replace_parts(model: Any, chosen: Callable[[Any], bool], convert: Callable[[
 
     def descend(part: Any) -> Any:
         if id(part) not in done:
-            done[id(part)] = part, part
-            done[id(part)] = part, convert(part, descend) if chosen(part) else _fill(part, descend)
-        return done[id(part)][1]
+            done[id(part)] = (part, part)  # until it is converted, for a part that holds itself
+            converted = convert(part, descend) if chosen(part) else _fill(part, descend)
+            done[id(part)] = (part, converted)
+        _, converted = done[id(part)]
+        return converted
 
     return descend(model)
 
@@ -69,8 +72,9 @@ def _fill(part: Any, descend: Callable) -> Any:
         part.update({key: descend(value) for key, value in part.items()})
     elif isinstance(part, np.ndarray):
         cells = np.asarray(part)
-        for position in np.ndindex(part.shape) if part.dtype == object else ():
-            cells[position] = descend(cells[position])
+        if cells.dtype == object:
+            for position in np.ndindex(cells.shape):
+                cells[position] = descend(cells[position])
     elif hasattr(part, "__dict__") and not isinstance(part, type | ModuleType | FunctionType):
         descend(vars(part))
     return part

@@ -11,8 +11,12 @@ from skadprog._numerics.calibration.landmarks import Landmarks
 from skadprog._numerics.course.part import Given, Regression
 from skadprog._numerics.course.states import normalise
 
+# The numbers in this file are those that the old models were fitted with, so they must not follow today's.
 LOG_RATE = 1  # the place of that trait
 BETWEEN_COHORTS = 0.3  # the SD of a tilt
+MOST_COVARIATE = 5  # SDs
+LEAST_OWN_RISK = 1e-7
+LEAST_HAZARD = 1e-6  # per timescale
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,8 @@ class TabulatedPrior(Regression):
     has_stable = False
 
     def given(self, x: NDArray) -> Given:
-        weights = normalise(self.base + (self.parameters + x.clip(-5, 5) @ self.tilt) @ self.traits.T)
+        tilts = self.parameters + x.clip(-MOST_COVARIATE, MOST_COVARIATE) @ self.tilt
+        weights = normalise(self.base + tilts @ self.traits.T)
         return Given(weights, lambda posterior: (posterior - weights) @ self.traits)
 
     def untilting(self, x: NDArray) -> NDArray:
@@ -34,7 +39,8 @@ class TabulatedPrior(Regression):
 
     def adaptable(self, rates: bool) -> "TabulatedPrior":
         leeway = np.full(len(self.parameters), BETWEEN_COHORTS)
-        leeway[LOG_RATE] *= rates
+        if not rates:
+            leeway[LOG_RATE] = 0
         return replace(self, usual=self.parameters, leeway=leeway)
 
 
@@ -48,14 +54,20 @@ class LogisticHazards(Hazards):
         timescale = self.threshold.timescale
         time = visits.clock.readings[:, None]
         log_free = self.threshold.log_free(visits.free, time + self.edges)
-        own = np.clip(-np.expm1(log_free[:, 1:] - log_free[:, :1]), 1e-7, 1 - 1e-7)
-        new = np.exp(-2 * time / timescale)
-        middle = 4 * np.sqrt(own) - 3
+        own_risk = -np.expm1(log_free[:, 1:] - log_free[:, :1])
+        own_risk = own_risk.clip(LEAST_OWN_RISK, 1 - LEAST_OWN_RISK)
+
+        # The terms of format 1's logistic regression.
+        newness = np.exp(-2 * time / timescale)
+        root_risk = 4 * np.sqrt(own_risk) - 3
+        log_horizon = np.log(self.edges[1:] / timescale)
         terms = np.broadcast_arrays(
-            1.0, new, logit(own), middle, new * middle, np.log(self.edges[1:] / timescale)
+            1.0, newness, logit(own_risk), root_risk, newness * root_risk, log_horizon
         )
-        total = -np.log(expit(-np.tensordot(self.logistic, terms, 1)))
-        steps = np.diff(np.maximum.accumulate(total, axis=1), prepend=0)
+        log_odds = np.tensordot(self.logistic, terms, 1)
+
+        cumulative_hazard = -np.log(expit(-log_odds))
+        steps = np.diff(np.maximum.accumulate(cumulative_hazard, axis=1), prepend=0)
         log_rates = super().log_rates(visits)
-        log_rates[0] += np.log(steps / np.diff(self.edges) + 1e-6 / timescale)
+        log_rates[0] += np.log(steps / np.diff(self.edges) + LEAST_HAZARD / timescale)
         return log_rates

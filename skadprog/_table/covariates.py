@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from skadprog._arguments import MOST_SHOWN
 from skadprog._table.visits import Visits
 
 
@@ -67,7 +68,8 @@ def category_codes(
         row = int(np.argmax(unseen))
         raise ValueError(
             f"Column {name!r} is {column.iloc[[row]].tolist()[0]!r} for {visits.describe(row)}, which `fit` "
-            f"did not see; it saw {known[:20]}. {remedy} For cross-validation, merge rare categories first."
+            f"did not see; it saw {known[:MOST_SHOWN]}. {remedy} For cross-validation, merge rare categories "
+            "first."
         )
     return codes
 

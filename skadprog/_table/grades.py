@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from skadprog._arguments import MOST_SHOWN
 from skadprog._table.frames import ordered_labels
 from skadprog._table.visits import Visits
 
@@ -27,8 +28,8 @@ def grade_codes(visits: Visits, name: Hashable, grades: list) -> NDArray:
         if label not in position:
             raise ValueError(
                 f"Column {name!r} is {label!r} for {visits.describe(int(np.argmax(codes == code)))}, which "
-                f"is not among its grades in `fit`, {grades[:20]}. Recode it, or make it NaN if it is "
-                "unknown."
+                f"is not among its grades in `fit`, {grades[:MOST_SHOWN]}. Recode it, or make it NaN if it "
+                "is unknown."
             )
     positions = [position[label] for label in seen.tolist()]
     return np.array([*positions, np.nan])[codes]  # a gap has the code -1

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from skadprog._arguments import MOST_SHOWN
 from skadprog._table.visits import Visits
 
 FIELDS = ("event", "duration")
@@ -38,8 +39,8 @@ def outcome_columns(y: Any, name: str) -> tuple[Any, Any] | None:
         return y[fields[0]], y[fields[1]]
     if fields or (len(names) > 1 and (event or duration)):
         raise ValueError(
-            f"`{name}` has the columns {names[:20]}, but an outcome needs one `event` and one `duration`. "
-            + BUILD_IT
+            f"`{name}` has the columns {names[:MOST_SHOWN]}, but an outcome needs one `event` and one "
+            "`duration`. " + BUILD_IT
         )
     return None
 

@@ -1,4 +1,4 @@
-"""Risks and groups that come without `X`, and are matched with the rows of `y`."""
+"""Tables of risks: those that we give, and those that come without `X` and are matched with `y`."""
 
 import warnings
 from collections.abc import Hashable, Mapping
@@ -17,6 +17,12 @@ from skadprog._table.visits import Visits, as_visits
 
 GIVE_KEYS = "Index `y` and the risks by (subject, time)."
 BEYOND_CHANCE = 4  # standard deviations
+
+
+def risk_table(visits: Visits, risks: NDArray, spans: NDArray, horizon: Any) -> pd.Series | pd.DataFrame:
+    """What `risk` returns: a column for each of `spans`, or a Series if the caller gave one `horizon`."""
+    table = visits.table(risks, pd.Index(spans, name="horizon"))
+    return table if pd.api.types.is_list_like(horizon) else table.iloc[:, 0].rename("risk")
 
 
 def outcome_visits(y: Any, risks: Any) -> Visits:
@@ -51,7 +57,7 @@ def read_risks(visits: Visits, risks: Any, horizon: Any) -> tuple[NDArray, dict[
     if horizon is None:
         raise ValueError("The risks do not say how far they look ahead. Give `horizon`.")
     horizons = distinct_spans(visits, horizon, "horizon")
-    return horizons, {name: _risk_table(visits, name, risk, horizons) for name, risk in models.items()}
+    return horizons, {name: _read_risk(visits, name, risk, horizons) for name, risk in models.items()}
 
 
 def distinct_spans(visits: Visits, values: Any, name: str) -> NDArray:
@@ -146,7 +152,7 @@ def _horizons_of(risk: Any) -> list | None:
     return None if spans == list(range(len(spans))) else spans
 
 
-def _risk_table(visits: Visits, name: Hashable, risk: Any, horizons: NDArray) -> NDArray:
+def _read_risk(visits: Visits, name: Hashable, risk: Any, horizons: NDArray) -> NDArray:
     what = f"The risk of {name!r}"
     table = risks_at(risk, horizons, what)
     _check_rows(visits, risk, what)

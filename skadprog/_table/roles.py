@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from skadprog._arguments import MOST_SHOWN
 from skadprog._table.names import is_age, only_numbered
 from skadprog._table.visits import Visits
 
@@ -27,9 +28,9 @@ def reference_rows(visits: Visits, y: Any, label: Any, reference: Any) -> NDArra
         classes = _classes(visits, values) if reference is None else []
         if classes:
             raise ValueError(
-                f"`y` holds the classes {classes[:20]}, but nothing says which is healthy. Name it with "
-                "`reference_label`. If every row is the reference, list all the classes there, or leave out "
-                "`y`."
+                f"`y` holds the classes {classes[:MOST_SHOWN]}, but nothing says which is healthy. Name it "
+                "with `reference_label`. If every row is the reference, list all the classes there, or "
+                "leave out `y`."
             )
     if reference is not None:
         mask = visits.floats_per_row(reference, "reference")
@@ -50,8 +51,8 @@ def age_column(visits: Visits, age: Any) -> Hashable:
         return min(named, key=lambda name: name != "age")
     if visits.keys is not None or not only_numbered(visits.columns):
         raise ValueError(
-            f"X has no column 'age'. Which of {visits.columns[:20]} is the age at each visit? Name it with "
-            "`age`."
+            f"X has no column 'age'. Which of {visits.columns[:MOST_SHOWN]} is the age at each visit? Name "
+            "it with `age`."
         )
     return visits.columns[0]
 
@@ -72,7 +73,7 @@ def _labelled(visits: Visits, y: Any, label: Any) -> NDArray:
     if not chosen.any():
         raise ValueError(
             f"There are no reference rows: `reference_label` is {label!r}, but y holds "
-            f"{seen[:20].tolist()}. Choose one of those. {RENUMBERED}"
+            f"{seen[:MOST_SHOWN].tolist()}. Choose one of those. {RENUMBERED}"
         )
     counted_from_0 = isinstance(y, np.ndarray) and y.dtype.kind == "i" and set(seen) == set(range(len(seen)))
     survives_renumbering = wanted.dtype.kind == "b" or set(wanted) == set(range(len(wanted)))

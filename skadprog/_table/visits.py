@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_array, column_or_1d
 
+from skadprog._arguments import MOST_SHOWN
 from skadprog._table.clock import MOST_TIMES, YEAR, as_clock, check_count_of_times, horizons
 from skadprog._table.frames import as_frame
 from skadprog._table.keys import has_two_levels, keys_as_numbers, repeats_subjects, split_keys
@@ -98,7 +99,7 @@ class Visits:
             else:
                 raise ValueError(
                     f"`{argument}` names the column {column!r}, which X does not have. Add it to X, "
-                    f"or choose from {self.columns[:20]}."
+                    f"or choose from {self.columns[:MOST_SHOWN]}."
                 )
         return list(dict.fromkeys(names))
 

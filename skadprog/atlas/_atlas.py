@@ -13,12 +13,14 @@ from sklearn.utils.validation import check_is_fitted, check_scalar
 
 from skadprog._files import replace_when_complete
 from skadprog._fitting import all_or_nothing
+from skadprog._numerics.tolerances import SLACK
 from skadprog._numerics.workers import in_order
 from skadprog._table.visits import as_visits
 from skadprog.atlas._deformation import MIN_SIZE, invert, register, warp
 from skadprog.atlas._images import UNNAMED_SPACE, Scan, as_image, brightness, common_space
 
 QUIET_SECONDS = 5  # until a progress bar appears
+FEWEST_NEIGHBORS = 6  # by default; a local line through fewer images follows single people
 
 
 class ProgressionAtlas(BaseEstimator):
@@ -113,7 +115,9 @@ class ProgressionAtlas(BaseEstimator):
         check_scalar(self.n_points, "n_points", Integral, min_val=2)
         check_scalar(self.n_iter, "n_iter", Integral, min_val=0)
         scans, progress = _open(X, y)
-        n_neighbors = max(6, round(len(scans) ** (2 / 3))) if self.n_neighbors is None else self.n_neighbors
+        n_neighbors = self.n_neighbors
+        if n_neighbors is None:
+            n_neighbors = max(FEWEST_NEIGHBORS, round(len(scans) ** (2 / 3)))
         check_scalar(n_neighbors, "n_neighbors", Integral, min_val=2)
         points = np.unique(np.quantile(progress, np.linspace(0, 1, self.n_points), method="nearest"))
         local = _kernel_weights(progress, points, n_neighbors)
@@ -147,7 +151,7 @@ class ProgressionAtlas(BaseEstimator):
         """
         check_is_fitted(self)
         at = np.asarray(progress, dtype=float)
-        (low, high) = self.progress_[[0, -1]]
+        low, high = self.progress_[[0, -1]]
         if at.ndim > 1 or at.size == 0 or not ((low <= at) & (at <= high)).all():
             raise ValueError(
                 f"`progress` must be a number or a list of numbers from {low} to {high}, the range of the "
@@ -164,11 +168,12 @@ class ProgressionAtlas(BaseEstimator):
         return image
 
     def _volume(self, progress: float) -> NDArray:
-        position = np.interp(progress, self.progress_, np.arange(len(self.progress_)))
-        shares = np.maximum(1 - np.abs(position - np.arange(len(self.progress_))), 0).astype(np.float32)
-        appearance, displacement = (
-            np.tensordot(shares, x, 1) for x in (self.appearance_, self.displacement_)
-        )
+        """Between two of the atlas's points, each has a share that falls with its distance."""
+        points = np.arange(len(self.progress_))
+        position = np.interp(progress, self.progress_, points)
+        shares = np.maximum(1 - np.abs(position - points), 0).astype(np.float32)
+        appearance = np.tensordot(shares, self.appearance_, 1)
+        displacement = np.tensordot(shares, self.displacement_, 1)
         return warp(appearance, invert(displacement))
 
     def _average(
@@ -199,7 +204,8 @@ def _open(X: Sequence, y: ArrayLike) -> tuple[list[Scan], NDArray]:
     if isinstance(X, str | os.PathLike) or np.ndim(y) != 1 or not np.iterable(X):
         raise ValueError("X must be a list of images or paths, and `y` a list with the progress of each.")
     sources = list(X)
-    progress = as_visits(np.empty((len(sources), 1))).floats_per_row(np.asarray(y), "y")
+    row_per_image = as_visits(np.empty((len(sources), 1)))
+    progress = row_per_image.floats_per_row(np.asarray(y), "y")
     known = np.flatnonzero(~np.isnan(progress))
     if len(np.unique(progress[known])) < 2:
         raise ValueError("An atlas needs images at two or more different values of progress.")
@@ -218,14 +224,19 @@ def _align(scan: Scan, template: NDArray | None) -> tuple[NDArray, NDArray | flo
     image = scan.voxels()
     if template is None:
         return image, 0.0, brightness(image)
-    field = register(template, image, np.linalg.norm(scan.image.affine[:3, :3], axis=0))
+    spacing = np.linalg.norm(scan.image.affine[:3, :3], axis=0)
+    field = register(template, image, spacing)
     return warp(image, field), field, brightness(image)
 
 
 def _kernel_weights(progress: NDArray, points: NDArray, n_neighbors: int) -> NDArray:
     """Local linear weights (points, images). A local mean would pull both ends towards the middle."""
     offset = progress - points[:, None]
-    reach = np.sort(np.abs(offset), axis=1)[:, [min(n_neighbors, len(progress)) - 1]]
-    z = offset / np.maximum(reach / 2, 1e-9 * np.ptp(progress))  # with many ties the reach is 0
-    root = np.exp(-(z**2) / 4)
-    return np.linalg.pinv(np.stack([root, root * z], axis=-1))[:, 0] * root
+    last_neighbor = min(n_neighbors, len(progress)) - 1
+    reach = np.sort(np.abs(offset), axis=1)[:, [last_neighbor]]
+    width = np.maximum(reach / 2, SLACK * np.ptp(progress))  # with many ties the reach is 0
+    z = offset / width
+    root_weight = np.exp(-(z**2) / 4)
+    # The weights of the intercept, in a line that is fitted by weighted least squares.
+    design = np.stack([root_weight, root_weight * z], axis=-1)
+    return np.linalg.pinv(design)[:, 0] * root_weight

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from skadprog._extras import require
 
 UNNAMED_SPACE = {"sform": "aligned", "qform": "unknown", "unit": "unknown"}  # as nibabel writes a new image
+SAME_AFFINE = 1e-3  # headers hold their affines in single precision
+BRIGHTEST = 0.9  # the quantile of the foreground that stands for the brightest tissue
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Scan:
     def check_grid(self, other: "Scan") -> None:
         if self.shape != other.shape:
             difference = f"its shape is {self.shape}, not {other.shape}"
-        elif not np.allclose(self.image.affine, other.image.affine, atol=1e-3):
+        elif not np.allclose(self.image.affine, other.image.affine, atol=SAME_AFFINE):
             difference = f"its affine is\n{self.image.affine}\nand not\n{other.image.affine}"
         else:
             return
@@ -56,9 +58,11 @@ class Scan:
         if not hasattr(header, "get_xyzt_units"):
             return {}
         space = {form: header.get_value_label(f"{form}_code") for form in ("sform", "qform")}
-        if space["qform"] != "unknown" and not np.allclose(header.get_qform(), self.image.affine, atol=1e-3):
+        if space["qform"] != "unknown" and not np.allclose(
+            header.get_qform(), self.image.affine, atol=SAME_AFFINE
+        ):
             space["qform"] = "unknown"  # it leads to this scan's own space, and not to the grid
-        unit = header.get_xyzt_units()[0]
+        unit, _ = header.get_xyzt_units()
         return space if unit == "unknown" else space | {"unit": unit}
 
     def voxels(self) -> NDArray:
@@ -92,4 +96,5 @@ def as_image(voxels: NDArray, affine: NDArray, space: dict[str, str]) -> Any:
 def brightness(voxels: NDArray) -> float:
     """The level of the brightest tissue, which hardly depends on how much of that tissue is left."""
     magnitude = np.abs(voxels)
-    return float(np.quantile(magnitude[magnitude >= magnitude.mean()], 0.9))
+    foreground = magnitude[magnitude >= magnitude.mean()]
+    return float(np.quantile(foreground, BRIGHTEST))

@@ -17,6 +17,8 @@ ASSAYS = {
     "Elecsys": {"abeta": 980.0, "tau": 266.0, "ptau": 24.0},
 }
 MIN_SUBJECTS = 30  # fewer say little about a cohort's distribution
+OTHER_ASSAY = 3  # a median this many times off the cut-off is from another assay, or in another unit
+NORMAL_SHARE = 0.95  # of the people without amyloid, who lie below a cut-off for tau
 
 
 def csf_profile(
@@ -68,14 +70,17 @@ def csf_profile(
     complete = np.ones(len(table), dtype=bool)
     for name, column in values.items():
         typical = column.groupby(table.subject).mean().dropna()
-        if len(typical) >= MIN_SUBJECTS and not 1 / 3 < typical.median() / limits[name] < 3:
+        ratio = typical.median() / limits[name] if len(typical) >= MIN_SUBJECTS else 1.0
+        if not 1 / OTHER_ASSAY < ratio < OTHER_ASSAY:
             raise ValueError(
                 f"The median {name} is {typical.median():.4g}, far from the cut-off {limits[name]:.4g}. "
                 "Check the assay and the unit, or use `estimate_csf_cutoffs`."
             )
-        abnormal |= ever(table, column < limits[name] if name == "abeta" else column > limits[name])
+        beyond = column < limits[name] if name == "abeta" else column > limits[name]
+        abnormal |= ever(table, beyond)
         complete &= ever(table, column.notna())
-    profile = pd.Categorical.from_codes(np.select([abnormal, complete], [1, 0], -1), ["normal", "abnormal"])
+    codes = np.select([abnormal, complete], [1, 0], default=-1)
+    profile = pd.Categorical.from_codes(codes, ["normal", "abnormal"])
     return pd.Series(profile, index=table.data.index, name="csf")
 
 
@@ -119,7 +124,8 @@ def estimate_csf_cutoffs(
         )
     cutoff = _between_modes(subjects["abeta"].dropna().to_numpy(), abeta)
     healthy = subjects[subjects["abeta"] >= cutoff].drop(columns="abeta")
-    return {"abeta": cutoff} | {str(name): float(column.quantile(0.95)) for name, column in healthy.items()}
+    others = {str(name): float(column.quantile(NORMAL_SHARE)) for name, column in healthy.items()}
+    return {"abeta": cutoff} | others
 
 
 def _between_modes(values: NDArray, name: Hashable) -> float:
@@ -127,13 +133,16 @@ def _between_modes(values: NDArray, name: Hashable) -> float:
 
     level = np.log(np.sort(values))[:, None]
     if np.ptp(level) > 0:
+        one = GaussianMixture(1).fit(level)
         two = GaussianMixture(2, covariance_type="tied", tol=1e-5, max_iter=2000, random_state=0).fit(level)
         means = two.means_[:, 0]
         variance = two.covariances_.item()
         gap = means[1] - means[0]
-        # Parts that lie under two SDs apart have one mode between them.
-        if gap**2 > 4 * variance and two.bic(level) < GaussianMixture(1).fit(level).bic(level):
-            return float(np.exp(means.mean() + variance * np.log(two.weights_[0] / two.weights_[1]) / gap))
+        bimodal = gap**2 > 4 * variance  # parts that lie under two SDs apart have one mode between them
+        if bimodal and two.bic(level) < one.bic(level):
+            log_odds = np.log(two.weights_[0] / two.weights_[1])
+            equally_likely = means.mean() + variance * log_odds / gap
+            return float(np.exp(equally_likely))
     raise ValueError(
         f"Column {name!r} does not have two modes, so the data give no cut-off. Include patients as "
         "well as controls, or name the assay in `csf_profile`."

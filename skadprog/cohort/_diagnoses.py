@@ -90,19 +90,19 @@ def onset_labels(
     stage = stage_codes(table, labels, order)
     reached = stage >= order.index(after)
     milder = (stage >= 0) & ~reached
-    lasts = last_time(table, reached) > last_time(table, milder)
-    first_after = first_time(table, reached & lasts)
-    ahead = table.time < first_after
+    never_reverts = last_time(table, reached) > last_time(table, milder)
+    first_after = first_time(table, reached & never_reverts)
+    ahead = table.time < first_after  # of onset
     last_before = last_time(table, milder & ahead)
-    seen = lasts & ever(table, (stage == order.index(before)) & ahead)
+    seen = never_reverts & ever(table, (stage == order.index(before)) & ahead)
 
     progress = np.full(len(table), np.nan)
     progress[seen] = table.time[seen] - (last_before[seen] + first_after[seen]) / 2
     converted = np.select([~ahead, table.time <= last_before], [1.0, 0.0], np.nan)
     onset = pd.DataFrame({"progress": progress, "converted": converted}, index=labels.index)
     undated = {
-        "prevalent": lasts & np.isinf(last_before),
-        "skipped": lasts & ~seen & np.isfinite(last_before),
+        "prevalent": never_reverts & np.isinf(last_before),
+        "skipped": never_reverts & ~seen & np.isfinite(last_before),
         "undiagnosed": ~ever(table, stage >= 0),
     }
     onset.attrs["undated"] = {reason: int(rows[table.first].sum()) for reason, rows in undated.items()}
@@ -174,13 +174,17 @@ def diagnosis_groups(visits: Any, diagnosis: Hashable = "dx", *, stages: Sequenc
     table, labels = read_column(visits, diagnosis, "diagnosis")
     order = stage_order(labels, stages)
     stage = stage_codes(table, labels, order)
-    by_subject = pd.Series(np.where(stage < 0, np.nan, stage)[table.order]).groupby(
-        table.subject[table.order]
-    )
+    known_stage = pd.Series(np.where(stage < 0, np.nan, stage)[table.order])
+    by_subject = known_stage.groupby(table.subject[table.order])
     first = by_subject.first()
     last = by_subject.last()
     worst = by_subject.max()
-    names = [f"{kind}{'HC' if label == 'CN' else label}" for label in order for kind in "cs"][1:]
-    codes = np.where(last < worst, len(names), (2 * last - (first < last)).fillna(-1)).astype(int)
+
+    # Each stage has a group that converted to it, then a stable one. Nobody converts to the first.
+    short_names = ["HC" if label == "CN" else label for label in order]
+    names = [f"{kind}{name}" for name in short_names for kind in ("c", "s")][1:]
+    stable_code = 2 * last
+    codes = stable_code.mask(first < last, stable_code - 1)
+    codes = codes.mask(last < worst, len(names)).fillna(-1).to_numpy(dtype=int)
     groups = pd.Categorical.from_codes(codes[table.subject], [*names, "reverted"])
     return pd.Series(groups, index=labels.index, name="group")

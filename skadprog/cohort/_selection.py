@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skadprog._arguments import MOST_SHOWN
 from skadprog._table.covariates import labels
 from skadprog.cohort._stages import ever, read_column
+
+OLDEST = 130  # years; a higher age is a code for missing, or in another unit
 
 
 def reference_mask(
@@ -43,7 +46,9 @@ def reference_mask(
     table, diagnoses = read_column(visits, diagnosis, "diagnosis")
     well = diagnoses.isin([healthy]).to_numpy()
     if not well.any():
-        raise ValueError(f"No diagnosis is {healthy!r}. Set `healthy` to one of {labels(diagnoses)[:20]}.")
+        raise ValueError(
+            f"No diagnosis is {healthy!r}. Set `healthy` to one of {labels(diagnoses)[:MOST_SHOWN]}."
+        )
     excluded = diagnoses.notna().to_numpy() & ~well
     if csf is not None:
         profile = pd.Series(table.per_row(csf, "csf"))
@@ -81,7 +86,7 @@ def age_groups(visits: Any, age: Hashable = "age", *, width: int = 5) -> pd.Seri
         raise ValueError(f"`width` must be a whole number of years, 1 or more; got {width!r}.")
     table, column = read_column(visits, age, "age")
     years = table.numeric([column.name])[:, 0]
-    impossible = (years < 0) | (years > 130)
+    impossible = (years < 0) | (years > OLDEST)
     if impossible.any():
         row = int(np.argmax(impossible))
         raise ValueError(
@@ -89,4 +94,5 @@ def age_groups(visits: Any, age: Hashable = "age", *, width: int = 5) -> pd.Seri
         )
     codes, starts = pd.factorize(years // width * width, sort=True)
     names = [f"{start:.0f}-{start + width - 1:.0f}" for start in starts]
-    return pd.Series(pd.Categorical.from_codes(codes, names, ordered=True), column.index, name="age_group")
+    groups = pd.Categorical.from_codes(codes, names, ordered=True)
+    return pd.Series(groups, column.index, name="age_group")

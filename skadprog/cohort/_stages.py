@@ -26,10 +26,11 @@ def stage_order(diagnoses: pd.Series, stages: Sequence | None, pair: Sequence = 
         else:
             stages = ALZHEIMER if set(pair) <= set(ALZHEIMER) else pair
     order = list(stages)
-    if len(set(order)) < len(order) or [stage for stage in order if stage in pair] != list(pair):
+    pair_in_order = [stage for stage in order if stage in pair] == list(pair)
+    if len(set(order)) < len(order) or not pair_in_order:
+        of_pair = f", with `before` ({pair[0]!r}) ahead of `after` ({pair[1]!r})" if pair else ""
         raise ValueError(
-            f"The stages are {order}. They must be distinct and run from mild to severe"
-            + (f", with `before` ({pair[0]!r}) ahead of `after` ({pair[1]!r})." if pair else ".")
+            f"The stages are {order}. They must be distinct and run from mild to severe{of_pair}."
         )
     return order
 

@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit
-from sklearn.utils import Bunch, check_random_state, check_scalar
+from sklearn.utils import Bunch, check_scalar
 
+from skadprog._arguments import generator
 from skadprog.cohort._stages import ALZHEIMER
 
 # name: ml at age 70, log change per year of age, log change over the disease, progress at its midpoint
@@ -35,7 +36,20 @@ SCORES = {
     "CDRSB": (36, 0.5, True, -5.4, 6.2, -1.5),
     "FAQ": (30, 1.0, True, -5.2, 7.4, -1.0),
 }
+# name: group, share of the people, range of progress at entry, mean rate
+KINDS = {
+    "healthy": ("control", 0.27, (-16, -10), 0.1),
+    "preclinical": ("progressing", 0.08, (-10, -6.5), 0.9),
+    "stable": ("stable", 0.2, (-5.8, -3), 0.12),
+    "progressing": ("progressing", 0.45, (-5.5, 1.5), 1.0),
+}
 MCI_BEGINS = -6.0
+CLINICIAN_SD = 0.25  # years of progress by which clinicians differ in their thresholds
+LATER_CSF_MISSING = 0.85  # few agree to a second lumbar puncture
+SIGMOID_WIDTH = 3  # years of progress
+USUAL_AGE = 70
+USUAL_EDUCATION = 15
+NOISE_DEGREES = 4  # of freedom, of Student's t
 # name: share of the people, and how much later than usual some volumes reach their midpoint
 SUBTYPES = {
     "typical": (0.5, {}),
@@ -114,14 +128,13 @@ def make_cohort(
         )
     if not (0 <= jitter <= 0.5 and dropout >= 0):
         raise ValueError("`jitter` must be from 0 to 0.5, and `dropout` 0 or more.")
-    if slowing is not None and not (
-        isinstance(slowing, Mapping) and slowing and all(s < 1 for s in slowing.values())
-    ):
+    is_valid_slowing = isinstance(slowing, Mapping) and slowing and all(s < 1 for s in slowing.values())
+    if slowing is not None and not is_valid_slowing:
         raise ValueError(
             f'`slowing` needs a share below 1 per arm, as {{"placebo": 0, "drug": 0.25}}; got {slowing!r}.'
         )
     check_scalar(n_subtypes, "n_subtypes", Integral, min_val=1, max_val=len(SUBTYPES))
-    rng = np.random.default_rng(check_random_state(random_state).randint(2**31))
+    rng = generator(random_state)
     people = _people(rng, n_subjects, n_sites)
     if slowing is not None:
         people["arm"] = pd.Index(list(slowing))[np.arange(n_subjects) % len(slowing)]  # people come at random
@@ -129,7 +142,8 @@ def make_cohort(
     if n_subtypes > 1:
         shares = np.array([share for share, _ in SUBTYPES.values()])[:n_subtypes]
         # From a stream of its own, so that a seed gives the same people with any number of subtypes.
-        people["subtype"] = rng.spawn(1)[0].choice(
+        (subtype_rng,) = rng.spawn(1)
+        people["subtype"] = subtype_rng.choice(
             list(SUBTYPES)[:n_subtypes], n_subjects, p=shares / shares.sum()
         )
     who, time = _schedule(rng, people, max_visits, interval, jitter, dropout)
@@ -142,15 +156,15 @@ def make_cohort(
     scores = _scores(rng, rows, who, time)
     scores = scores.mask(rng.random(scores.shape) < missing)
     csf = _csf(rng, rows, who)
-    csf[rng.random(len(rows)) < np.where(time == 0, 2 * missing, 0.85)] = np.nan
-    judged = rows["progress"] + rng.normal(0, 0.25, n_subjects)[who]  # clinicians differ in their threshold
-    rows["dx"] = pd.Categorical.from_codes(np.digitize(judged, [MCI_BEGINS, 0]), ALZHEIMER, ordered=True)
+    csf[rng.random(len(rows)) < np.where(time == 0, 2 * missing, LATER_CSF_MISSING)] = np.nan
+    judged = rows["progress"] + rng.normal(0, CLINICIAN_SD, n_subjects)[who]
+    stage = np.digitize(judged, [MCI_BEGINS, 0])
+    rows["dx"] = pd.Categorical.from_codes(stage, ALZHEIMER, ordered=True)
     rows["site"] = [f"site{k + 1}" for k in rows["site"]]
 
     index = pd.MultiIndex.from_arrays([who, time], names=["subject", "time"])
-    visits = pd.concat(
-        [rows.filter(["age", "sex", "education", "site", "dx", "arm"]), csf, volumes, scores], axis=1
-    )
+    described = rows.filter(["age", "sex", "education", "site", "dx", "arm"])
+    visits = pd.concat([described, csf, volumes, scores], axis=1)
     return Bunch(
         visits=visits.set_axis(index),
         truth=rows.filter(["progress", "rate", "group", "subtype"]).set_axis(index),
@@ -161,15 +175,15 @@ def make_cohort(
 
 
 def _people(rng: np.random.Generator, n: int, n_sites: int) -> pd.DataFrame:
-    kind = rng.choice(4, n, p=[0.27, 0.08, 0.2, 0.45])  # healthy, preclinical, stable, progressing
-    entry = np.choose(
-        kind, [rng.uniform(*span, n) for span in [(-16, -10), (-10, -6.5), (-5.8, -3), (-5.5, 1.5)]]
-    )
+    groups, shares, entry_ranges, rates = zip(*KINDS.values(), strict=True)
+    kind = rng.choice(len(KINDS), n, p=shares)
+    entry_by_kind = [rng.uniform(earliest, latest, n) for earliest, latest in entry_ranges]
+    own_pace = rng.gamma(9, 1 / 9, n)  # with mean 1 and SD 1/3
     return pd.DataFrame(
         {
-            "group": np.array(["control", "progressing", "stable", "progressing"])[kind],
-            "progress": entry,
-            "rate": np.array([0.1, 0.9, 0.12, 1.0])[kind] * rng.gamma(9, 1 / 9, n),
+            "group": np.array(groups)[kind],
+            "progress": np.choose(kind, entry_by_kind),
+            "rate": np.array(rates)[kind] * own_pace,
             "age": rng.normal(72, 7, n).clip(52, 92),
             "sex": rng.choice(["F", "M"], n),
             "education": rng.normal(15, 3, n).round().clip(6, 22),
@@ -186,12 +200,15 @@ def _schedule(
     jitter: float,
     dropout: float,
 ) -> tuple[NDArray, NDArray]:
+    """The person and the time of each visit."""
+    # Gaps follow a gamma distribution with this shape. It is rounded, so that the default's is exactly 12.
     shape = round(max(jitter, 1e-8) ** -2, 9)
     gaps = rng.gamma(shape, interval / shape, (len(people), max_visits))
     gaps[:, 0] = 0
     time = gaps.cumsum(axis=1).round(3)
     progress = people[["progress"]].to_numpy() + people[["rate"]].to_numpy() * time
-    leaves = rng.random(time.shape) < dropout * (0.5 + 3 * expit(progress - 3)) / max(max_visits, 8)
+    urge_to_leave = 0.5 + 3 * expit(progress - 3)  # seven times as high in severe dementia as in health
+    leaves = rng.random(time.shape) < dropout * urge_to_leave / max(max_visits, 8)
     leaves[:, 0] = False
     who, visit = np.nonzero(leaves.cumsum(axis=1) == 0)
     return who, time[who, visit]
@@ -202,47 +219,51 @@ def _volumes(rng: np.random.Generator, rows: pd.DataFrame, who: NDArray, site_ef
     n = who.max() + 1
     shape = (len(rows), len(size))
     spread = np.where(ageing > 0, 4.0, 1.0)  # fluid spaces vary far more than tissue
-    head = rng.normal(0, 0.07, (n, 1)) + rng.normal(0, 0.055, (n, len(size))) * spread
+    head_size = rng.normal(0, 0.07, (n, 1))
+    own_size = rng.normal(0, 0.055, (n, len(size))) * spread
     timing = rng.normal(0, 1.0, (n, len(size)))
     if "subtype" in rows:
         delays = pd.DataFrame([later for _, later in SUBTYPES.values()], list(SUBTYPES), list(VOLUMES))
         midpoint = midpoint + delays.fillna(0).loc[rows["subtype"]].to_numpy()
     scanner = rng.normal(0, site_effect, (rows["site"].max() + 1, len(size)))
-    log_volume = (
-        np.log(size)
-        + head[who]
-        + np.where(rows[["sex"]] == "M", 0.04, -0.04)
-        + 0.002 * (rows[["education"]].to_numpy() - 15)
-        + ageing * (rows[["age"]].to_numpy() - 70)
-        + loss * expit((rows[["progress"]].to_numpy() - midpoint + timing[who]) / 3)
-        + scanner[rows["site"]]
-        + 0.008 * rng.standard_t(4, (len(rows), 1))
-        + 0.012 * rng.standard_t(4, shape)
-    )
+    sex_effect = np.where(rows[["sex"]] == "M", 0.04, -0.04)
+    education_effect = 0.002 * (rows[["education"]].to_numpy() - USUAL_EDUCATION)
+    age_effect = ageing * (rows[["age"]].to_numpy() - USUAL_AGE)
+    atrophy = loss * expit((rows[["progress"]].to_numpy() - midpoint + timing[who]) / SIGMOID_WIDTH)
+    scan_noise = 0.008 * rng.standard_t(NOISE_DEGREES, (len(rows), 1))
+    own_noise = 0.012 * rng.standard_t(NOISE_DEGREES, shape)
+
+    healthy = np.log(size) + (head_size + own_size)[who] + sex_effect + education_effect + age_effect
+    log_volume = healthy + atrophy + scanner[rows["site"]] + scan_noise + own_noise
     return pd.DataFrame(np.exp(log_volume), columns=list(VOLUMES))
 
 
 def _scores(rng: np.random.Generator, rows: pd.DataFrame, who: NDArray, time: NDArray) -> pd.DataFrame:
     items, points, counts_failures, healthy, rise, midpoint = np.array(list(SCORES.values())).T
     n = who.max() + 1
-    trait = rng.normal(0, 0.25, (n, 1)) + rng.normal(0, 0.25, (n, len(items)))
-    wave = 0.15 * np.sin(time * rng.uniform(0.3, 1.2, n)[who] + rng.uniform(0, 2 * np.pi, n)[who])
-    logit = (
-        healthy
-        + rise * expit((rows[["progress"]].to_numpy() - midpoint) / 3)
-        + trait[who]
-        + (wave + 0.1 * rng.standard_t(4, len(rows)))[:, None]
-        + 0.01 * (rows[["age"]].to_numpy() - 70)
-        - 0.03 * (rows[["education"]].to_numpy() - 15)
-    )
+    ability = rng.normal(0, 0.25, (n, 1))
+    aptitude = rng.normal(0, 0.25, (n, len(items)))  # for each test
+    frequency = rng.uniform(0.3, 1.2, n)
+    phase = rng.uniform(0, 2 * np.pi, n)
+    slow_wave = 0.15 * np.sin(time * frequency[who] + phase[who])
+    form_of_the_day = slow_wave + 0.1 * rng.standard_t(NOISE_DEGREES, len(rows))
+    decline = rise * expit((rows[["progress"]].to_numpy() - midpoint) / SIGMOID_WIDTH)
+    age_effect = 0.01 * (rows[["age"]].to_numpy() - USUAL_AGE)
+    education_effect = -0.03 * (rows[["education"]].to_numpy() - USUAL_EDUCATION)
+
+    person = (ability + aptitude)[who]
+    logit = healthy + decline + person + form_of_the_day[:, None] + age_effect + education_effect
     failed = rng.binomial(items.astype(int), expit(logit))
     return pd.DataFrame(points * np.where(counts_failures, failed, items - failed), columns=list(SCORES))
 
 
 def _csf(rng: np.random.Generator, rows: pd.DataFrame, who: NDArray) -> pd.DataFrame:
     n = who.max() + 1
-    amyloid = (rows["group"] == "progressing").to_numpy() ^ (rng.random(n) < 0.12)[who]
-    level = rng.normal(0, 1, (n, 2))[who] + rng.normal(0, 0.3, (len(rows), 2))
-    abeta = np.where(amyloid, 140, 245) * np.exp(0.13 * level[:, 0])
-    tau = 58 * np.exp(0.28 * level[:, 1] + 0.8 * amyloid * expit((rows["progress"] + 6) / 2))
+    atypical = rng.random(n) < 0.12  # patients without amyloid, and others with it
+    amyloid = (rows["group"] == "progressing").to_numpy() ^ atypical[who]
+    own_level = rng.normal(0, 1, (n, 2))[who]
+    abeta_level, tau_level = (own_level + rng.normal(0, 0.3, (len(rows), 2))).T
+    abeta = np.where(amyloid, 140, 245) * np.exp(0.13 * abeta_level)  # pg/ml, as by the AlzBio3 assay
+    tau_rise = 0.8 * amyloid * expit((rows["progress"] - MCI_BEGINS) / 2)
+    tau = 58 * np.exp(0.28 * tau_level + tau_rise)
     return pd.DataFrame({"abeta": abeta, "tau": tau})

@@ -48,7 +48,8 @@ def fetch_cohort(name: str, data_home: str | os.PathLike | None = None) -> Bunch
     check_choice(name, "name", list(STUDIES))
     study = STUDIES[name]
     rdata = require("rdata", "files")
-    path = _download(study, Path(get_data_home(), "skadprog") if data_home is None else Path(data_home))
+    folder = Path(get_data_home(), "skadprog") if data_home is None else Path(data_home)
+    path = _download(study, folder)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Unknown encoding")  # the text is ASCII
         objects = rdata.read_rda(path)

@@ -11,12 +11,12 @@ from sklearn.utils import Bunch, check_random_state, check_scalar
 
 from skadprog._arguments import check_choice, check_probabilities
 from skadprog._table.keys import KEYS
+from skadprog._table.quantiles import quantile_table
 from skadprog._table.visits import as_visits
 
 MARKERS = ["hippocampus", "CDRSB", "MMSE"]
-# days
-REACH = 2000
-YEAR = 365
+REACH = 2000  # days from onset, within which single visits are sampled
+PAPER_YEAR = 365  # days between visits
 
 
 class TrueCurves:
@@ -50,8 +50,7 @@ class TrueCurves:
         at = _as_index(progress)
         q = check_probabilities(q, "q")
         values = _distribution(at.to_numpy()).ppf(q[:, None, None])
-        columns = pd.MultiIndex.from_product([MARKERS, q], names=["marker", "quantile"])
-        return pd.DataFrame(values.transpose(1, 2, 0).reshape(len(at), -1), at, columns)
+        return quantile_table(values.swapaxes(0, 1), at, MARKERS, q)
 
     def sample(self, progress: ArrayLike, random_state: Any = None) -> pd.DataFrame:
         """Simulate one visit at each progress value. Markers and visits are drawn independently.
@@ -89,7 +88,8 @@ class TrueCurves:
         """
         visits = as_visits(X)
         values = visits.numeric(visits.find(MARKERS, "TrueCurves"))
-        return visits.table(_distribution(visits.floats_per_row(y, "y")).logpdf(values), MARKERS)
+        distribution = _distribution(visits.floats_per_row(y, "y"))
+        return visits.table(distribution.logpdf(values), MARKERS)
 
 
 def make_known_curves(
@@ -138,20 +138,22 @@ def make_known_curves(
     check_scalar(alignment_noise, "alignment_noise", Real, min_val=0)
     check_scalar(rate_noise, "rate_noise", Real, min_val=0)
     rng = check_random_state(random_state)
-    who, visit = np.divmod(np.arange(n_samples), n_visits if sampling == "longitudinal" else 1)
+    visits_each = n_visits if sampling == "longitudinal" else 1
+    who, visit = np.divmod(np.arange(n_samples), visits_each)
     n = who[-1] + 1
     if sampling == "longitudinal":
-        entry = rng.uniform(-n_visits * YEAR, 0, n)
+        entry = rng.uniform(-n_visits * PAPER_YEAR, 0, n)
     elif sampling == "uniform":
         entry = rng.uniform(-REACH, REACH, n)
     else:
         entry = rng.triangular(-REACH, 0, REACH, n)
-    recorded = entry[who] + YEAR * visit
+    recorded = entry[who] + PAPER_YEAR * visit
     rate = 1 + rate_noise * rng.standard_normal(n)
     shift = alignment_noise * rng.standard_normal(n)
     true = rate[who] * recorded + shift[who]
-    values = _distribution(true).ppf(rng.random((n, len(MARKERS)))[who])
-    index = pd.MultiIndex.from_arrays([who, YEAR * visit], names=KEYS)
+    own_quantiles = rng.random((n, len(MARKERS)))
+    values = _distribution(true).ppf(own_quantiles[who])
+    index = pd.MultiIndex.from_arrays([who, PAPER_YEAR * visit], names=KEYS)
     return Bunch(
         visits=pd.DataFrame(values, index, MARKERS),
         progress=pd.Series(recorded, index, name="progress"),
@@ -170,16 +172,19 @@ def _distribution(progress: NDArray) -> Any:
 
     def growing(early: float, late: float) -> NDArray:
         """From three years before onset to three years after."""
-        return early * (late / early) ** (progress / (6 * YEAR) + 0.5)
+        return early * (late / early) ** (progress / (6 * PAPER_YEAR) + 0.5)
 
-    volume = np.broadcast_arrays(0.0, 3693 * 0.965 ** (progress / YEAR), 572.0)
-    boxes = _gamma(growing(3.2, 7.9), growing(0.9, 2.6))
-    skew, lost, sd = _gamma(growing(6.8, 11.6), growing(2.6, 4.0))
-    return pearson3(*np.stack([volume, boxes, [-skew, 30 - lost, sd]], axis=-1))
+    # The skew, mean and SD of each marker.
+    volume = np.broadcast_arrays(0.0, 3693 * 0.965 ** (progress / PAPER_YEAR), 572.0)
+    cdrsb = _gamma(median=growing(3.2, 7.9), sd=growing(0.9, 2.6))
+    skew, points_lost, sd = _gamma(median=growing(6.8, 11.6), sd=growing(2.6, 4.0))
+    mmse = [-skew, 30 - points_lost, sd]
+    return pearson3(*np.stack([volume, cdrsb, mmse], axis=-1))
 
 
 def _gamma(median: NDArray, sd: NDArray) -> list[NDArray]:
     """The skew, mean and SD of a gamma distribution. Its shape follows from median / SD."""
     shapes = np.geomspace(0.1, 1000, 1000)
-    root_shape = np.interp(median / sd, gammaincinv(shapes, 0.5) / np.sqrt(shapes), np.sqrt(shapes))
+    medians_in_sds = gammaincinv(shapes, 0.5) / np.sqrt(shapes)
+    root_shape = np.interp(median / sd, medians_in_sds, np.sqrt(shapes))
     return [2 / root_shape, root_shape * sd, sd]

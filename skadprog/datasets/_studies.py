@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-DAYS = 365.25
+from skadprog.datasets._readers.times import DAYS_PER_YEAR
+
+DEAD = 4  # the last state of the heart transplants
 
 
 @dataclass(frozen=True)
@@ -34,24 +36,22 @@ def _paquid(raw: pd.DataFrame) -> pd.DataFrame:
 
 
 def _liver(raw: pd.DataFrame) -> pd.DataFrame:
-    time = raw["day"] / DAYS
+    time = raw["day"] / DAYS_PER_YEAR
     event = raw["status"].map({0: 0, 1: 2, 2: 1})  # the package has 1 for a transplant, and 2 for death
     return raw.assign(
-        subject=raw["id"], time=time, event=event, end=raw["futime"] / DAYS, age=raw["age"] + time
+        subject=raw["id"], time=time, event=event, end=raw["futime"] / DAYS_PER_YEAR, age=raw["age"] + time
     )
 
 
 def _transplant(raw: pd.DataFrame) -> pd.DataFrame:
-    """A row in state 4 is no visit: it dates a death."""
+    """A row in the last state is no visit: it dates a death."""
     people = raw.groupby("PTNUM")
-    died = people["state"].transform("max") == 4
-    raw = raw.assign(
-        subject=raw["PTNUM"], time=raw["years"], event=died, end=people["years"].transform("max")
-    )
-    visits = raw[raw["state"] < 4]
-    stage = pd.Categorical.from_codes(
-        visits["state"].astype(int) - 1, ["none", "mild", "severe"], ordered=True
-    )
+    died = people["state"].transform("max") == DEAD
+    end = people["years"].transform("max")
+    raw = raw.assign(subject=raw["PTNUM"], time=raw["years"], event=died, end=end)
+    visits = raw[raw["state"] < DEAD]
+    codes = visits["state"].astype(int) - 1
+    stage = pd.Categorical.from_codes(codes, ["none", "mild", "severe"], ordered=True)
     ischaemic = np.where(visits["pdiag"].isna(), np.nan, visits["pdiag"] == "IHD")
     return visits.assign(stage=stage, ihd=ischaemic)
 
@@ -62,14 +62,15 @@ def _tests_by_day(objects: dict) -> pd.DataFrame:
     tests = []
     for name, marker in {"gfr": "gfr", "haem": "haematocrit", "prot": "proteinuria"}.items():
         table = tables[name].astype({"id": int})
-        tests.append(table.assign(day=(table["years"] * DAYS).round()).set_index(["id", "day"])[marker])
+        day = (table["years"] * DAYS_PER_YEAR).round()
+        tests.append(table.assign(day=day).set_index(["id", "day"])[marker])
     people = tables["surv"].astype({"id": int})
-    people["fuyears"] = (people["fuyears"] * DAYS).round() / DAYS
+    people["fuyears"] = (people["fuyears"] * DAYS_PER_YEAR).round() / DAYS_PER_YEAR
     return pd.concat(tests, axis=1).reset_index().merge(people, on="id")
 
 
 def _kidney(raw: pd.DataFrame) -> pd.DataFrame:
-    time = raw["day"] / DAYS
+    time = raw["day"] / DAYS_PER_YEAR
     raw = raw.assign(age=raw["age"] + time, male=raw["gender"] == "male")
     return raw.assign(subject=raw["id"], time=time, event=raw["failure"], end=raw["fuyears"])
 

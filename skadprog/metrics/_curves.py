@@ -7,7 +7,9 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr
 
-SCORES = np.linspace(-4.5, 4.5, 181)
+from skadprog._numerics.normal import density
+
+SCORES = np.linspace(-4.5, 4.5, 181)  # at which curves are compared; under 1 value in 100,000 lies beyond
 LEVELS = ndtr(SCORES)
 
 
@@ -36,8 +38,10 @@ def density_area(curves: Any, reference: Any, progress: ArrayLike) -> pd.Series:
     >>> bool(density_area(curves, study.curves, [-1000, 0, 1000]).max() < 0.15)
     True
     """
-    pairs = _quantiles(curves, reference, progress)
-    return pd.Series({name: np.mean(list(map(_area, *pair))) for name, pair in pairs.items()}, name="area")
+    areas = {}
+    for name, (first, second) in _quantiles(curves, reference, progress).items():
+        areas[name] = np.mean([_area(*at_progress) for at_progress in zip(first, second, strict=True)])
+    return pd.Series(areas, name="area")
 
 
 def mean_curve_error(curves: Any, reference: Any, progress: ArrayLike) -> pd.Series:
@@ -60,26 +64,29 @@ def mean_curve_error(curves: Any, reference: Any, progress: ArrayLike) -> pd.Ser
     >>> mean_curve_error(TrueCurves(), TrueCurves(), [0]).tolist()
     [0.0, 0.0, 0.0]
     """
-    weights = np.exp(-(SCORES**2) / 2)
-    errors = {
-        name: np.abs(np.average(first - second, axis=1, weights=weights)).mean()
-        for name, (first, second) in _quantiles(curves, reference, progress).items()
-    }
+    weights = density(SCORES)
+    errors = {}
+    for name, (first, second) in _quantiles(curves, reference, progress).items():
+        difference_of_means = np.average(first - second, axis=1, weights=weights)
+        errors[name] = np.abs(difference_of_means).mean()
     return pd.Series(errors, name="error")
 
 
 def _quantiles(curves: Any, reference: Any, progress: ArrayLike) -> dict[Any, tuple[NDArray, NDArray]]:
     """For each marker, both models' quantiles, of shape (progress, levels)."""
-    first, second = (
-        (model.curves if hasattr(model, "curves") else model.quantile)(progress, LEVELS)
-        for model in (curves, reference)
-    )
+    first = _quantile_table(curves, progress)
+    second = _quantile_table(reference, progress)
     markers = first.columns.unique("marker")
     known = second.columns.unique("marker")
     absent = [name for name in markers if name not in known]
     if absent:
         raise ValueError(f"`reference` has no curves for {absent}. Fit both models on the same columns.")
     return {name: (first[name].to_numpy(), second[name].to_numpy()) for name in markers}
+
+
+def _quantile_table(model: Any, progress: ArrayLike) -> pd.DataFrame:
+    method = model.curves if hasattr(model, "curves") else model.quantile
+    return method(progress, LEVELS)
 
 
 def _area(first: NDArray, second: NDArray) -> float:

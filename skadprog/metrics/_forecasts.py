@@ -82,7 +82,8 @@ def forecast_pinball_loss(
     q = check_probabilities(quantiles, "quantiles")
     truth, forecast = _later_visits(estimator, X, q, n_visits)
     miss = truth.to_numpy()[..., None] - forecast
-    return pd.DataFrame(np.maximum(q * miss, (q - 1) * miss).mean(axis=2), columns=truth.columns).mean()
+    loss = np.maximum(q * miss, (q - 1) * miss).mean(axis=2)
+    return pd.DataFrame(loss, columns=truth.columns).mean()
 
 
 def forecast_coverage(
@@ -125,12 +126,15 @@ def _later_visits(estimator: Any, X: Any, q: NDArray, n_visits: int | None) -> t
         raise ValueError(f"`n_visits` must be 1 or more; got {n_visits}.")
     stager, X = last_step(estimator, X)
     visits = as_visits(X)
-    later = visits.number >= (n_visits or (visits.counts[visits.subject] + 1) // 2)
+    first_half = (visits.counts[visits.subject] + 1) // 2
+    later = visits.number >= (first_half if n_visits is None else n_visits)
     if not later.any():
         raise ValueError(
             "No subject has a later visit to hold out. Give repeated visits, or lower `n_visits`."
         )
     future = visits.take(later)
-    forecast = positions(stager.forecast(visits.take(~later), future.index, q)).to_numpy()
-    truth = pd.DataFrame(measured(future, stager.markers_, grades_in(stager)), columns=stager.markers_)
+    table = stager.forecast(visits.take(~later), future.index, q)
+    forecast = positions(table).to_numpy()
+    values = measured(future, stager.markers_, grades_in(stager))
+    truth = pd.DataFrame(values, columns=stager.markers_)
     return truth, forecast.reshape(*truth.shape, len(q))

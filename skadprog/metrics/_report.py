@@ -16,10 +16,11 @@ from skadprog._table.risks import distinct_spans, read_groups
 
 MEASURES = ("brier", "auc", "slope", "observed", "expected", "brier_difference", "auc_difference")
 COLUMNS = ["subjects", "events", *(name + end for name in MEASURES for end in ("", "_lower", "_upper"))]
-FEWEST = 10  # subjects with the event, and without it; with fewer, the intervals do not cover
+FEWEST_OUTCOMES = 10  # subjects with the event, and without it; with fewer, the intervals do not cover
+PLACES_NAMED = 5  # in one warning
 TOO_FEW = (
-    f"Fewer than {FEWEST} subjects have the event, or are known not to have it, so the measures are NaN. "
-    "Merge groups, or choose another horizon."
+    f"Fewer than {FEWEST_OUTCOMES} subjects have the event, or are known not to have it, so the measures "
+    "are NaN. Merge groups, or choose another horizon."
 )
 TOO_SHORT = "Follow-up ends before the horizon, so the measures are NaN. Merge groups, or use a shorter one."
 NO_OVERLAP = (
@@ -93,23 +94,26 @@ def risk_report(
     if by is not None:
         parts = dict(_by_group(parts, by))
     names = ["horizon"]
-    names += ["landmark"] if pd.api.types.is_list_like(landmark) else []
-    names += [] if by is None else ["group"]
+    if pd.api.types.is_list_like(landmark):
+        names.append("landmark")
+    if by is not None:
+        names.append("group")
 
     rows: dict[Hashable, dict] = defaultdict(dict)
-    doubts = defaultdict(list)
+    keys_by_reason = defaultdict(list)
     for k, span in enumerate(judged.horizons.tolist()):
         for labels, part in parts.items():
             key = (span, *labels)
-            for model, row, doubt in _judge(part, k, levels):
+            for model, row, reason in _judge(part, k, levels):
                 rows[model][(model, *key)] = row
-                if doubt is not None:
-                    doubts[doubt].append((model, *key) if doubt == NO_OVERLAP else key)
-    for doubt, keys in doubts.items():
-        _warn(doubt, keys, ["model", *names] if doubt == NO_OVERLAP else names)
+                if reason is not None:
+                    keys_by_reason[reason].append((model, *key) if reason == NO_OVERLAP else key)
+    for reason, keys in keys_by_reason.items():
+        _warn(reason, keys, ["model", *names] if reason == NO_OVERLAP else names)
 
     table = {key: row for model in rows.values() for key, row in model.items()}
-    return pd.DataFrame(list(table.values()), _ordered_index(list(table), ["model", *names]), COLUMNS)
+    index = _ordered_index(list(table), ["model", *names])
+    return pd.DataFrame(list(table.values()), index, COLUMNS)
 
 
 def _by_landmark(judged: Judged, landmark: Any) -> dict[tuple, Judged]:
@@ -134,23 +138,25 @@ def _judge(part: Judged, k: int, levels: NDArray) -> Iterator[tuple[Hashable, di
     subject = part.subject
     verdicts = part.verdicts(part.horizons[k])
     counts = {"subjects": subject[-1] + 1, "events": len(np.unique(subject[verdicts.case]))}
-    doubt = None
+    reason = None
     if not verdicts.censoring.reaches_horizon:
-        doubt = TOO_SHORT
-    elif min(counts["events"], len(np.unique(subject[verdicts.control]))) < FEWEST:
-        doubt = TOO_FEW
+        reason = TOO_SHORT
+    elif min(counts["events"], len(np.unique(subject[verdicts.control]))) < FEWEST_OUTCOMES:
+        reason = TOO_FEW
     first: dict[str, Estimate] = {}
     for model, risks in part.risks.items():
         found = {"expected": expected(risks[:, k])}
-        if doubt is None:
+        if reason is None:
             found |= _measures(verdicts, risks[:, k])
-            first = first or found
+            if not first:
+                first = found
             found |= {f"{name}_difference": found[name] - first[name] for name in ("brier", "auc")}
         row = dict(counts)
         for name, estimate in found.items():
             row[name] = estimate.value
             row[f"{name}_lower"], row[f"{name}_upper"] = estimate.interval(subject, levels)
-        yield model, row, doubt or (NO_OVERLAP if np.isnan(row["slope"]) else None)
+        no_slope = reason is None and np.isnan(row["slope"])
+        yield model, row, NO_OVERLAP if no_slope else reason
 
 
 def _measures(verdicts: Verdicts, risk: NDArray) -> dict[str, Estimate]:
@@ -162,13 +168,15 @@ def _measures(verdicts: Verdicts, risk: NDArray) -> dict[str, Estimate]:
     }
 
 
-def _warn(doubt: str, keys: list[tuple], names: list[str]) -> None:
+def _warn(reason: str, keys: list[tuple], names: list[str]) -> None:
     places = [
         ", ".join(f"{name} {label!r}" for name, label in zip(names, key, strict=True))
         for key in dict.fromkeys(keys)
     ]
-    more = f"; and {len(places) - 5} more" if len(places) > 5 else ""
-    warnings.warn(f"For {'; '.join(places[:5])}{more}: {doubt}", UserWarning, stacklevel=3)
+    where = "; ".join(places[:PLACES_NAMED])
+    if len(places) > PLACES_NAMED:
+        where += f"; and {len(places) - PLACES_NAMED} more"
+    warnings.warn(f"For {where}: {reason}", UserWarning, stacklevel=3)
 
 
 def _ordered_index(keys: list[tuple], names: list[str]) -> pd.MultiIndex:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from skadprog._arguments import MOST_SHOWN
 from skadprog._pipelines import last_step
 from skadprog._table.grades import measured
 from skadprog._table.visits import as_visits
@@ -71,21 +72,28 @@ class Scorer:
         if metric in RISKS:
             value = pd.Series(value).mean()
         elif isinstance(value, pd.Series):
-            visits = as_visits(X)
-            value = value.loc[visits.find(self.markers, "markers") or value.index]
-            if metric in LOSSES:
-                values = measured(visits, list(value.index), grades_in(estimator))
-                spread = pd.DataFrame(values, columns=value.index).std()
-                value = value / spread[spread > 0]
-            if value.isna().all():
-                raise ValueError(
-                    f"None of {list(value.index)[:20]} has later values to score. Use larger folds, "
-                    "or choose other `markers`."
-                )
-            value = value.mean()
+            value = self._over_markers(value, estimator, X)
         if metric in COVERAGES:
-            return -float(abs(value - self.arguments.get("coverage", 0.9)))
+            default = inspect.signature(metric).parameters["coverage"].default
+            return -float(abs(value - self.arguments.get("coverage", default)))
         return float(-value if metric in LOSSES else value)
+
+    def _over_markers(self, by_marker: pd.Series, estimator: Any, X: Any) -> float:
+        """The mean over the chosen markers. A loss is first put in SDs of each."""
+        visits = as_visits(X)
+        chosen = visits.find(self.markers, "markers")
+        if chosen:
+            by_marker = by_marker.loc[chosen]
+        if METRICS[self.metric] in LOSSES:
+            values = measured(visits, list(by_marker.index), grades_in(estimator))
+            spread = pd.DataFrame(values, columns=by_marker.index).std()
+            by_marker = by_marker / spread[spread > 0]
+        if by_marker.isna().all():
+            raise ValueError(
+                f"None of {list(by_marker.index)[:MOST_SHOWN]} has later values to score. Use larger folds, "
+                "or choose other `markers`."
+            )
+        return by_marker.mean()
 
     def __repr__(self) -> str:
         return f"scorer({self.metric})"

@@ -44,7 +44,8 @@ def staging_error(estimator: Any, X: Any, y: Any) -> float:
     """
     truth, known = _truth(X, y)
     model, X = last_step(estimator, X)
-    return float(np.abs(given_onset(model.predict, X) - truth)[known].mean())
+    errors = np.abs(given_onset(model.predict, X) - truth)
+    return float(errors[known].mean())
 
 
 def staging_coverage(estimator: Any, X: Any, y: Any, *, coverage: float = 0.9) -> float:
@@ -75,7 +76,8 @@ def staging_coverage(estimator: Any, X: Any, y: Any, *, coverage: float = 0.9) -
     truth, known = _truth(X, y)
     model, X = last_step(estimator, X)
     lower, upper = given_onset(model.predict_interval, X, coverage).T
-    return float(((lower <= truth) & (truth <= upper))[known].mean())
+    inside = (lower <= truth) & (truth <= upper)
+    return float(inside[known].mean())
 
 
 def given_onset(method: Callable, *arguments: Any) -> NDArray:

@@ -69,7 +69,7 @@ def subtype_replication(
     ['agreement', 'adjusted_rand']
     """
     check_scalar(n_splits, "n_splits", Integral, min_val=1)
-    mixture = last_step(estimator)[0]
+    mixture, _ = last_step(estimator)
     visits = as_visits(X)
     if not isinstance(mixture, DiseaseCourseMixture) or mixture.n_subtypes in (1, "auto"):
         raise ValueError(
@@ -84,7 +84,11 @@ def subtype_replication(
     patients = np.bincount(visits.subject, ~healthy) > 0
     judged = visits.last[patients]
     splitter = SubjectShuffleSplit(n_splits, test_size=0.5, random_state=random_state)
-    labels = {"reference": healthy} if reference is not None else {} if y is None else {"y": y}
+    labels: dict[str, Any] = {}
+    if reference is not None:
+        labels["reference"] = healthy
+    elif y is not None:
+        labels["y"] = y
     splits = splitter.split(X, healthy, visits.subject if visits.keys is None else None)
     tasks = ((estimator, X, labels, halves, judged) for halves in splits)
     rows = Workers(n_jobs).map(_compare, tasks, n_splits, "Splits")
@@ -100,6 +104,6 @@ def _compare(estimator: Any, X: Any, labels: dict, halves: tuple, judged: NDArra
             model = clone(estimator).fit(_safe_indexing(X, rows), **own)
         found.append(model.predict(X)[judged])
     counts = contingency_matrix(*found)
-    return counts[linear_sum_assignment(counts, maximize=True)].sum() / len(judged), adjusted_rand_score(
-        *found
-    )
+    best_matching = linear_sum_assignment(counts, maximize=True)
+    agreement = counts[best_matching].sum() / len(judged)
+    return agreement, adjusted_rand_score(*found)

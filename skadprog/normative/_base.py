@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from skadprog._arguments import MOST_SHOWN
 from skadprog._fitting import all_or_nothing
 from skadprog._numerics.records import Records, take_rows
 from skadprog._numerics.workers import one_thread
@@ -190,8 +191,9 @@ class ReferenceTransformer(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
             unfitted = [roles.markers[k] for k in np.flatnonzero(self._unfitted(model))]
             if unfitted:
                 warnings.warn(
-                    f"The reference rows{roles.where(label)} have too few values of {unfitted[:20]}, or only "
-                    "equal ones, so those results will be NaN. Drop those columns or widen the reference.",
+                    f"The reference rows{roles.where(label)} have too few values of {unfitted[:MOST_SHOWN]}, "
+                    "or only equal ones, so those results will be NaN. Drop those columns or widen the "
+                    "reference.",
                     stacklevel=4,
                 )
         self._roles = roles

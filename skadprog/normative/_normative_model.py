@@ -14,7 +14,7 @@ from scipy.special import ndtri
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, check_scalar
 
-from skadprog._arguments import check_probabilities
+from skadprog._arguments import MOST_SHOWN, check_probabilities
 from skadprog._fitting import working_memory
 from skadprog._numerics.ageing.change import FEWEST_FOLLOWED
 from skadprog._numerics.ageing.norms import Norms, fit_norms
@@ -229,7 +229,7 @@ class NormativeModel(ReferenceTransformer):
         known = [label for label in new if label in roles.sites]
         if known:
             raise ValueError(
-                f"The sites {known[:20]} are known already. Give `adapt` the rows of new sites only."
+                f"The sites {known[:MOST_SHOWN]} are known already. Give `adapt` the rows of new sites only."
             )
         sample, stratum = read(replace(roles, sites=new), visits)
         usable = (stratum >= 0) & ~np.isnan(sample.values).all(axis=1)
@@ -305,7 +305,8 @@ class NormativeModel(ReferenceTransformer):
         stuck = [self.markers_[k] for k in np.flatnonzero(~converged)]
         if stuck:
             message = (
-                f"The norms of {stuck[:20]} did not converge. Give their `bounds`, or raise `smoothness`."
+                f"The norms of {stuck[:MOST_SHOWN]} did not converge. Give their `bounds`, or raise "
+                "`smoothness`."
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
         if self.change:

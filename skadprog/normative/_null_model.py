@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, check_scalar
 
-from skadprog._arguments import check_choice
+from skadprog._arguments import MOST_SHOWN, check_choice
 from skadprog._numerics.ageing.mixed import MixedModels, fit_mixed, reciprocal
 from skadprog._numerics.ageing.pls import PLS, fit_pls
 from skadprog._numerics.ageing.reml import MAX_ITER
@@ -161,7 +161,10 @@ class NullModelResidualTransformer(ReferenceTransformer):
         self.n_components_ = np.array([model.n_components for model in self._models])
         stuck = [self._roles.markers[k] for k in np.flatnonzero(n_iter == MAX_ITER)]
         if stuck:
-            message = f"REML did not converge for {stuck[:20]}. Use more reference visits or a simpler model."
+            message = (
+                f"REML did not converge for {stuck[:MOST_SHOWN]}. "
+                "Use more reference visits or a simpler model."
+            )
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
         return training
 

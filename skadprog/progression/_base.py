@@ -17,6 +17,7 @@ from skadprog._numerics.calibration.stager import Stager
 from skadprog._numerics.independent import IndependentWarps
 from skadprog._numerics.records import Records
 from skadprog._table.estimators import check_visits
+from skadprog._table.risks import risk_table
 from skadprog._table.visits import Visits
 from skadprog.progression._course import CourseEstimator
 from skadprog.progression._inputs import known_truth, stated_conversion, target
@@ -47,7 +48,9 @@ class Forecaster(RegressorMixin, CourseEstimator, metaclass=ABCMeta):
         self : object
             The fitted estimator.
         """
-        self._fit(check_visits(self, X, reset=True), *target(self, y, progress), converted)
+        visits = check_visits(self, X, reset=True)
+        given, name = target(self, y, progress)
+        self._fit(visits, given, name, converted)
         return self
 
     def predict(self, X: Any, converted: ArrayLike | None = None, *, onset_seen: bool = False) -> NDArray:
@@ -70,7 +73,8 @@ class Forecaster(RegressorMixin, CourseEstimator, metaclass=ABCMeta):
         time : ndarray of shape (n_visits,)
             In the unit of the visits' times.
         """
-        return self._since_onset(X, np.empty(0), converted, onset_seen)[1][:, 0]
+        _, times = self._since_onset(X, np.empty(0), converted, onset_seen)
+        return times[:, 0]
 
     def predict_interval(
         self,
@@ -131,9 +135,7 @@ class Forecaster(RegressorMixin, CourseEstimator, metaclass=ABCMeta):
         if event not in self.events_:
             raise ValueError(f"`event` is {event!r}, but the events in `fit` were {self.events_}.")
         risk = partial(self._fitted.stager.risk, whole=self._whole, horizons=spans, event=event)
-        risks = self._per_row(risk, visits)
-        table = visits.table(risks, pd.Index(spans, name="horizon"))
-        return table if pd.api.types.is_list_like(horizon) else table.iloc[:, 0].rename("risk")
+        return risk_table(visits, self._per_row(risk, visits), spans, horizon)
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """R² of ``predict(X, onset_seen=True)``, over the visits of people whose onset was seen.
@@ -153,7 +155,7 @@ class Forecaster(RegressorMixin, CourseEstimator, metaclass=ABCMeta):
             At most 1.
         """
         predicted = self.predict(X, onset_seen=True)
-        (truth, known) = known_truth(X, y)
+        truth, known = known_truth(X, y)
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]
         return float(r2_score(truth[known], predicted[known], sample_weight=weights))
 
@@ -180,9 +182,8 @@ class Forecaster(RegressorMixin, CourseEstimator, metaclass=ABCMeta):
             remedy = " For people whose onset the study will see, pass onset_seen=True."
             fitted.follow_up.require_risks("onsets would come far too soon", remedy)
         midway = seen and fitted.follow_up.midway
-        dated = partial(
-            _dated, fitted.stager, whole=self._whole, q=np.append(0.5, q), seen=seen, midway=midway
-        )
+        quantiles = np.append(0.5, q)
+        dated = partial(_dated, fitted.stager, whole=self._whole, q=quantiles, seen=seen, midway=midway)
         return visits, fitted.per_row(dated, visits, self._workers, stated)
 
     @abstractmethod
@@ -193,5 +194,8 @@ def _dated(
     stager: Stager | IndependentWarps, records: Records, whole: bool, q: NDArray, seen: bool, midway: bool
 ) -> NDArray:
     since = stager.since_onset(records, whole, q, seen)
+    if not midway:
+        return since
     # Where the study dates onsets midway between visits, the best guess of its date is midway too.
-    return around(records.midway(since[:, 0])[:, None], since, q) if midway else since
+    median = records.midway(since[:, 0])
+    return around(median[:, None], since, q)

@@ -12,7 +12,9 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 
+from skadprog._arguments import MOST_SHOWN
 from skadprog._fitting import all_or_nothing
+from skadprog._numerics.tolerances import TINY
 from skadprog._table.columns import Columns
 from skadprog._table.drift import Drift
 from skadprog._table.estimators import check_visits
@@ -23,8 +25,9 @@ from skadprog._table.visits import Visits, as_visits
 from skadprog.progression._inputs import conversion_of, known_conversion, known_progress
 from skadprog.progression._time_warp import TimeWarpRegressor, published_curves
 
-N_FOLDS = 3
-FEWEST = 12  # subjects with a known progress; with fewer, a fold's curves are no guide to the whole's
+N_FOLDS = 3  # each costs a fit of the stager
+N_STRATA = 4  # of the subjects' mean progress, over which the folds are balanced
+FEWEST_DATED = 12  # subjects with a known progress; with fewer, a fold's curves are no guide to the whole's
 PRIOR_VARIANCE = 100.0  # of the log-odds per SD of progress; keeps them finite where classes do not overlap
 
 
@@ -119,20 +122,12 @@ class ProgressClassifier(ClassifierMixin, BaseEstimator):
             known = known_progress(self, visits, None, progress)
         else:
             known = np.full(len(visits), np.nan)
-            known[labelled] = _ranks(visits, y, self.classes_.tolist(), numbers[labelled], codes)[codes]
-        converted = known_conversion(visits, conversion_of(progress, converted, "progress"), known)
-        self.stager_ = clone(stager).fit(self._staged(visits), known, converted)
+            rank_of_class = _ranks(visits, y, self.classes_.tolist(), numbers[labelled], codes)
+            known[labelled] = rank_of_class[codes]
+        states = known_conversion(visits, conversion_of(progress, converted, "progress"), known)
+        self.stager_ = clone(stager).fit(self._staged(visits), known, states)
 
-        place = self._progress(self.stager_, visits).copy()
-        scale = np.sort(place)
-        for held_out in _folds(visits, numbers, known):
-            rest = ~held_out
-            if rest.any():
-                model = clone(stager).fit(self._staged(visits.take(rest)), known[rest], converted[rest])
-                # A rare category may lie in one fold alone. Its rows are staged like those that lack it.
-                found = self._progress(model, model.model_._roles.covariates.without_unseen(visits))
-                # Far from onset, two fits may space the same people differently. So go by their ranks.
-                place[held_out] = np.interp(found[held_out], np.sort(found), scale)
+        place = self._held_out_progress(visits, _folds(visits, numbers, known), known, states)
         self._slopes, self._intercepts = _log_odds(place[labelled], codes)
         order = np.argsort(self._slopes, kind="stable")
         self.stages_ = self.classes_[order]
@@ -153,9 +148,8 @@ class ProgressClassifier(ClassifierMixin, BaseEstimator):
             Each row sums to 1.
         """
         visits = check_visits(self, X, reset=False)
-        return softmax(
-            np.outer(self._progress(self.stager_, visits), self._slopes) + self._intercepts, axis=1
-        )
+        progress = self._progress(self.stager_, visits)
+        return softmax(np.outer(progress, self._slopes) + self._intercepts, axis=1)
 
     def predict(self, X: Any) -> NDArray:
         """The most probable class at each visit.
@@ -194,9 +188,30 @@ class ProgressClassifier(ClassifierMixin, BaseEstimator):
         weights = None if sample_weight is None else np.asarray(sample_weight)[labelled]
         return float(accuracy_score(labels, self.predict(X)[labelled], sample_weight=weights))
 
+    def _held_out_progress(
+        self, visits: Visits, folds: list[NDArray], known: NDArray, converted: NDArray
+    ) -> NDArray:
+        """Each visit's progress by a stager that has not seen its subject, on the scale of `stager_`."""
+        place = self._progress(self.stager_, visits).copy()
+        scale = np.sort(place)
+        for held_out in folds:
+            rest = ~held_out
+            if not rest.any():
+                continue
+            training = self._staged(visits.take(rest))
+            model = clone(self.stager_).fit(training, known[rest], converted[rest])
+            # A rare category may lie in one fold alone. Its rows are staged like those that lack it.
+            found = self._progress(model, model.model_._roles.covariates.without_unseen(visits))
+            # Far from onset, two fits may space the same people differently. So go by their ranks.
+            place[held_out] = np.interp(found[held_out], np.sort(found), scale)
+        return place
+
     def _staged(self, visits: Visits) -> Visits:
         """Without time from onset, the clock says nothing about the scale, so visits stand alone."""
-        return visits if self._timed else as_visits(self._drift.carry(visits).data.reset_index(drop=True))
+        if self._timed:
+            return visits
+        filled = self._drift.carry(visits)
+        return as_visits(filled.data.reset_index(drop=True))
 
     def _progress(self, stager: TimeWarpRegressor, visits: Visits) -> NDArray:
         return np.asarray(stager.transform(self._staged(visits)))[:, 0]
@@ -212,7 +227,9 @@ def _labels(visits: Visits, y: Any) -> tuple[NDArray, NDArray]:
     if y is None:
         raise ValueError("ProgressClassifier requires y to be passed, but the target y is None.")
     # A list of text and NaN would turn into text alone, with a class "nan".
-    labels = visits.per_row(pd.Series(y) if isinstance(y, list) and np.ndim(y) == 1 else y, "y")
+    if isinstance(y, list) and np.ndim(y) == 1:
+        y = pd.Series(y)
+    labels = visits.per_row(y, "y")
     labelled = ~pd.isna(labels)
     if not labelled.any():
         raise ValueError("`y` is missing in every row. Some visits need a diagnosis.")
@@ -232,27 +249,31 @@ def _ranks(visits: Visits, y: Any, classes: list, values: NDArray, codes: NDArra
         return np.argsort(np.argsort([order.index(label) for label in classes]))
     if isinstance(classes[0], str) and not only_numbered(visits.columns):
         raise ValueError(
-            f"The order of the classes {classes[:20]} is not known. Give `y` as an ordered categorical, from "
-            "mild to severe: pandas.Categorical(y, categories=[...], ordered=True). Or pass `progress`."
+            f"The order of the classes {classes[:MOST_SHOWN]} is not known. Give `y` as an ordered "
+            "categorical, from mild to severe: pandas.Categorical(y, categories=[...], ordered=True). Or "
+            "pass `progress`."
         )
     return _line_up(values, codes)
 
 
 def _line_up(values: NDArray, codes: NDArray) -> NDArray:
     """The rank of each class along the main axis of the classes' mean ranks in each column."""
-    means = (pd.DataFrame(values).rank(pct=True) - 0.5).groupby(codes).mean()
+    centred_ranks = pd.DataFrame(values).rank(pct=True) - 0.5
+    means = centred_ranks.groupby(codes).mean()
     means = (means - means.mean()).fillna(0).to_numpy()
     place = np.linalg.eigh(means @ means.T).eigenvectors[:, -1]
-    return np.argsort(np.argsort(place if place[0] <= place[-1] else -place))
+    if place[0] > place[-1]:
+        place = -place
+    return np.argsort(np.argsort(place))
 
 
 def _folds(visits: Visits, values: NDArray, known: NDArray) -> list[NDArray]:
     """Masks of rows, with the known progress spread evenly; one mask of everyone where it is too scarce."""
     level = pd.Series(known).groupby(visits.subject).mean().rank(pct=True)
-    strata = np.ceil(4 * level).fillna(0).to_numpy()
+    strata = np.ceil(N_STRATA * level).fillna(0).to_numpy()
     fold = subject_folds(visits, N_FOLDS, blend(values)[:, None], strata)[visits.subject]
     masks = [fold == k for k in range(N_FOLDS)]
-    if level.count() < FEWEST or any(pd.Series(known[~mask]).nunique() < 2 for mask in masks):
+    if level.count() < FEWEST_DATED or any(pd.Series(known[~mask]).nunique() < 2 for mask in masks):
         return [np.ones(len(visits), dtype=bool)]
     return masks
 
@@ -263,7 +284,8 @@ def _log_odds(progress: NDArray, codes: NDArray) -> tuple[NDArray, NDArray]:
     spread = progress.std() or 1.0
     model = LogisticRegression(solver="newton-cg", tol=1e-7)
     # Weights set the strength of the prior, since scikit-learn's releases name that argument differently.
-    model.fit((progress[:, None] - mean) / spread, codes, np.full(len(codes), float(PRIOR_VARIANCE)))
+    standardised = (progress[:, None] - mean) / spread
+    model.fit(standardised, codes, sample_weight=np.full(len(codes), PRIOR_VARIANCE))
     slopes = model.coef_[:, 0] / spread
     intercepts = model.intercept_
     if len(slopes) == 1:
@@ -274,5 +296,5 @@ def _log_odds(progress: NDArray, codes: NDArray) -> tuple[NDArray, NDArray]:
 
 def _thresholds(slopes: NDArray, intercepts: NDArray) -> NDArray:
     """Of lines sorted by slope: where the first of the later ones has overtaken all the earlier ones."""
-    crossing = (intercepts[:, None] - intercepts) / np.maximum(slopes - slopes[:, None], 1e-200)
+    crossing = (intercepts[:, None] - intercepts) / np.maximum(slopes - slopes[:, None], TINY)
     return np.array([crossing[:k, k:].max(axis=0).min() for k in range(1, len(slopes))])

@@ -17,13 +17,17 @@ from sklearn.utils.validation import check_is_fitted
 from skadprog._arguments import check_probabilities
 from skadprog._fitting import all_or_nothing
 from skadprog._numerics.curves import Curves, fit_curves
+from skadprog._numerics.lms import CELLS_AT_ONCE
 from skadprog._numerics.normal import expected_scores
 from skadprog._numerics.scales import censoring
 from skadprog._numerics.workers import one_thread
 from skadprog._table.columns import Columns
 from skadprog._table.estimators import check_visits, feature_names, keeps_keys
+from skadprog._table.quantiles import quantile_table
 from skadprog._table.visits import Visits
 from skadprog.progression._inputs import known_progress, points_of
+
+POINTED_CELLS = 2**12  # at a time in `transform`, which holds each cell at many points of progress
 
 
 @keeps_keys
@@ -117,10 +121,10 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
         check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
         visits = check_visits(self, X, reset=True)
         known = known_progress(self, visits, y, progress)
-        self._roles = Columns.learn(visits, self.covariates, self.bounds, ~np.isnan(known))
+        rows = ~np.isnan(known)
+        self._roles = Columns.learn(visits, self.covariates, self.bounds, rows)
         values = self._roles.values(visits)
         x = np.nan_to_num(self._roles.design(visits))
-        rows = ~np.isnan(known)
         self._curves, fit = fit_curves(
             values[rows],
             known[rows],
@@ -166,8 +170,7 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
         at, eta = self._at(progress, covariates)
         q = check_probabilities(q, "q")
         values = self._curves.value(ndtri(q)[:, None, None], eta)
-        columns = pd.MultiIndex.from_product([self.markers_, q], names=["marker", "quantile"])
-        return pd.DataFrame(values.transpose(1, 2, 0).reshape(len(at), -1), at, columns)
+        return quantile_table(values.swapaxes(0, 1), at, self.markers_, q)
 
     def sample(self, progress: ArrayLike, covariates: Any = None, random_state: Any = None) -> pd.DataFrame:
         """Simulate one visit at each progress value. Markers and visits are drawn independently.
@@ -281,7 +284,8 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
         """
         visits, values, x = self._read(X)
         pointed = np.empty_like(values)
-        for rows in gen_batches(len(values), max(2**12 // values.shape[1], 1)):
+        rows_per_batch = max(POINTED_CELLS // values.shape[1], 1)
+        for rows in gen_batches(len(values), rows_per_batch):
             pointed[rows] = self._curves.pointed_progress(values[rows], x[rows])
         return visits.like_input(pointed, self.markers_)
 
@@ -303,7 +307,9 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
 
     def _read(self, X: Any) -> tuple[Visits, NDArray, NDArray]:
         visits = check_visits(self, X, reset=False)
-        return visits, self._roles.values(visits, clip=False), np.nan_to_num(self._roles.design(visits))
+        values = self._roles.values(visits, clip=False)
+        x = np.nan_to_num(self._roles.design(visits))
+        return visits, values, x
 
     @one_thread()
     def _evaluate(self, function: Callable, X: Any, y: ArrayLike) -> pd.DataFrame:
@@ -311,8 +317,10 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
         progress = visits.floats_per_row(y, "y")
         known = np.flatnonzero(~np.isnan(progress))
         result = np.full(values.shape, np.nan)
-        for rows in np.array_split(known, len(known) * values.shape[1] // 2**15 + 1):
-            result[rows] = function(self._curves, values[rows], self._curves.eta(progress[rows], x[rows]))
+        n_batches = len(known) * values.shape[1] // CELLS_AT_ONCE + 1
+        for rows in np.array_split(known, n_batches):
+            eta = self._curves.eta(progress[rows], x[rows])
+            result[rows] = function(self._curves, values[rows], eta)
         return visits.table(result, self.markers_)
 
     def _at(self, progress: ArrayLike, covariates: Any) -> tuple[pd.Index, list[NDArray]]:
@@ -328,6 +336,5 @@ class QuantileProgressionModel(TransformerMixin, BaseEstimator):
 
 
 def _zscore(curves: Curves, values: NDArray, eta: list[NDArray]) -> NDArray:
-    return expected_scores(
-        curves.zscore(values, eta), censoring(values, curves.bounds) * curves.scales.varies
-    )
+    side = censoring(values, curves.bounds) * curves.scales.varies
+    return expected_scores(curves.zscore(values, eta), side)

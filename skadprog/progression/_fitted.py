@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_scalar
 
+from skadprog._arguments import rounded_down
 from skadprog._numerics.calibration.calibrated import Calibrated
 from skadprog._numerics.calibration.stager import Stager
 from skadprog._numerics.fitting import Findings
@@ -15,6 +16,7 @@ from skadprog._numerics.independent import IndependentWarps
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Queries, Records
 from skadprog._numerics.runner import Runner
+from skadprog._numerics.tolerances import SLACK
 from skadprog._numerics.workers import Workers, one_thread
 from skadprog._table.columns import Columns
 from skadprog._table.future import Future
@@ -35,7 +37,8 @@ class FollowUp:
 
     @classmethod
     def of(cls, records: Records, onsets: Onsets) -> "FollowUp":
-        overdue = onsets.overdue.sum() / max((onsets.time > 0).sum(), 1)
+        n_later = (onsets.time > 0).sum()
+        overdue = onsets.overdue.sum() / max(n_later, 1)
         return cls(onsets.longest_horizon, float(overdue), onsets.dated_midway(records))
 
     @property
@@ -53,10 +56,10 @@ class FollowUp:
     def check_horizon(self, horizon: float, asked: str) -> None:
         """Refuse a risk that the cohort does not support. `asked` begins the message."""
         self.require_risks("risks would be far too high")
-        if horizon > self.longest * (1 + 1e-9):
+        if horizon > self.longest * (1 + SLACK):
             raise ValueError(
                 f"{asked} {horizon:g}, but the follow-up in `fit` supports risks only up to "
-                f"{_rounded_down(self.longest):g}. Ask for a shorter horizon."
+                f"{rounded_down(self.longest, digits=3):g}. Ask for a shorter horizon."
             )
 
 
@@ -91,8 +94,10 @@ class FittedCourse:
     @property
     def longest_follow_up(self) -> float:
         """By visits, or for events. It is 0 if nobody was followed."""
-        visited = self.columns.drift.follow_up
-        return max(self.follow_up.longest, 0.0 if visited is None else visited[2])
+        if self.columns.drift.follow_up is None:
+            return max(self.follow_up.longest, 0.0)
+        *_, longest_visited = self.columns.drift.follow_up
+        return max(self.follow_up.longest, longest_visited)
 
     @property
     def reach(self) -> float:
@@ -102,7 +107,7 @@ class FittedCourse:
 
     @property
     def _furthest(self) -> float:
-        return FURTHEST * self.longest_follow_up or np.inf
+        return FURTHEST * self.longest_follow_up if self.longest_follow_up else np.inf
 
     @property
     def with_events(self) -> Stager:
@@ -171,7 +176,8 @@ class FittedCourse:
         ahead = elapsed - records.time[origin]
         self._check_ahead(ahead.max(initial=0), events)
         x = records.x[origin] + np.outer(ahead, self.pace)
-        if events and (np.abs(plan - x)[:, self.pace == 0] > 1e-9).any():
+        changed = np.abs(plan - x) > SLACK
+        if events and changed[:, self.pace == 0].any():
             raise ValueError(
                 "`at` changes a covariate, but the risks of events are known only for the covariates at the "
                 "last visit. Leave out events=True, or the columns of `at`."
@@ -183,15 +189,9 @@ class FittedCourse:
     def _check_ahead(self, ahead: float, events: bool) -> None:
         if events:
             self.follow_up.check_horizon(ahead, "With events=True, `at` looks ahead by")
-        if ahead > self._furthest * (1 + 1e-9):
+        if ahead > self._furthest * (1 + SLACK):
             raise ValueError(
                 f"`at` looks ahead by {ahead:g}, but nobody in `fit` was followed for more than "
                 f"{self.longest_follow_up:.3g}. Give it in the unit of the visits' times, and look no "
-                f"further than {_rounded_down(self._furthest):g}."
+                f"further than {rounded_down(self._furthest, digits=3):g}."
             )
-
-
-def _rounded_down(value: float) -> float:
-    """To three digits, so that the figure in a message is itself allowed."""
-    unit = 10 ** (np.floor(np.log10(value)) - 2) if value > 0 else 1.0
-    return float(np.floor(value / unit + 1e-9) * unit)

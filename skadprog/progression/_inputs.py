@@ -9,11 +9,15 @@ from numpy.typing import ArrayLike, NDArray
 
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
+from skadprog._numerics.tolerances import ROUNDING
 from skadprog._table.columns import Columns
 from skadprog._table.folds import blend, subject_folds
 from skadprog._table.lost_keys import refuse_records
 from skadprog._table.outcomes import onset_columns, outcome_columns, read_outcome, time_from_onset
 from skadprog._table.visits import Visits, as_visits
+
+ORDER_DECIMALS = 6  # so that the rounding errors of a change of unit do not change the subjects' order
+PACE_RANGE = (0.2, 5)  # of progress per unit of time; beyond it, their units differ
 
 
 @dataclass(frozen=True)
@@ -43,16 +47,18 @@ class Labels:
             event, duration = (values[visits.order] for values in self.outcome)
             onsets = onsets.with_outcomes(records, event, duration)
             clocks = np.column_stack([clocks, duration])
-        subjects = canonical_order(
-            visits, records, np.column_stack([clocks / (np.nanstd(clocks) or 1), converted])
-        )
+        unitless = clocks / (np.nanstd(clocks) or 1)
+        subjects = canonical_order(visits, records, np.column_stack([unitless, converted]))
         return records.take(subjects), onsets.take(subjects)
 
 
 def canonical_order(visits: Visits, records: Records, labels: NDArray) -> NDArray:
     """An order of the subjects that does not depend on that of rows or columns, on names or on units."""
-    traits = np.column_stack([labels.round(6), blend(np.hstack([records.values, records.x.round(6)]))])
-    return np.argsort(subject_folds(visits, visits.n_subjects, traits[np.argsort(visits.order)]))
+    blended = blend(np.hstack([records.values, records.x.round(ORDER_DECIMALS)]))
+    traits = np.column_stack([labels.round(ORDER_DECIMALS), blended])
+    in_table_order = traits[np.argsort(visits.order)]
+    place = subject_folds(visits, visits.n_subjects, in_table_order)  # with a fold for each subject
+    return np.argsort(place)
 
 
 def target(estimator: Any, y: Any, progress: Any) -> tuple[Any, str]:
@@ -76,9 +82,8 @@ def known_progress(estimator: Any, visits: Visits, y: Any, progress: Any) -> NDA
 def _progress(visits: Visits, y: Any, name: str) -> NDArray:
     if outcome_columns(y, name) is not None or onset_columns(y) is not None:
         return time_from_onset(visits, y, name)
-    return visits.floats_per_row(
-        y, name, " In front of a classifier, pass `progress=` to `fit`." * (name == "y")
-    )
+    remedy = " In front of a classifier, pass `progress=` to `fit`." if name == "y" else ""
+    return visits.floats_per_row(y, name, remedy)
 
 
 def points_of(columns: Columns, progress: ArrayLike, covariates: Any) -> tuple[pd.Index, NDArray]:
@@ -94,7 +99,8 @@ def points_of(columns: Columns, progress: ArrayLike, covariates: Any) -> tuple[p
     if unknown:
         raise ValueError(f"`covariates` has {unknown}, but the model's covariates are {names}.")
     table = pd.DataFrame(given, index=range(len(at))).reindex(columns=names)
-    return at, np.nan_to_num(columns.standardise(columns.covariates.design(as_visits(table))))
+    design = columns.covariates.design(as_visits(table))
+    return at, np.nan_to_num(columns.standardise(design))
 
 
 def known_truth(X: Any, y: ArrayLike) -> tuple[NDArray, NDArray]:
@@ -113,7 +119,7 @@ def require_range(progress: NDArray, name: str) -> None:
             "onset; skadprog.cohort.label_onset finds it from diagnoses. For a cohort with no onsets, use "
             "DiseaseCourseMixture."
         )
-    if np.ptp(known) <= 1e-12 * np.abs(known).max():
+    if np.ptp(known) <= ROUNDING * np.abs(known).max():
         raise ValueError(
             f"`{name}` has one value, {known[0]:g}, in its {len(known)} sample(s). Curves need visits at two "
             "or more points of progress."
@@ -129,7 +135,9 @@ def check_clock(visits: Visits, progress: NDArray) -> None:
     change = np.diff(progress[rows])[within]
     elapsed = np.diff(visits.time[rows])[within]
     pace = change.sum() / elapsed.sum() if within.any() else 1.0
-    if not 0.2 <= pace <= 5 or (change == 0).sum() > len(change) / 2:
+    slowest, fastest = PACE_RANGE
+    mostly_still = (change == 0).sum() > len(change) / 2
+    if not slowest <= pace <= fastest or mostly_still:
         raise ValueError(
             f"Within subjects, `y` moves {pace:.3g} per unit of time, but time from onset moves 1. "
             "Either their units differ (give both in the same unit; with dates, in years), or `y` holds "
@@ -152,7 +160,8 @@ def stated_conversion(visits: Visits, converted: Any) -> NDArray:
     columns = onset_columns(converted)
     if columns:
         converted = columns[1]
-    return known_conversion(visits, visits.look_up(converted, "converted"), np.full(len(visits), np.nan))
+    unknown_progress = np.full(len(visits), np.nan)
+    return known_conversion(visits, visits.look_up(converted, "converted"), unknown_progress)
 
 
 def known_conversion(visits: Visits, converted: Any, progress: NDArray) -> NDArray:
@@ -167,7 +176,8 @@ def known_conversion(visits: Visits, converted: Any, progress: NDArray) -> NDArr
             "by that visit, 0 if not, or NaN if unknown."
         )
     both = ~np.isnan(values) & ~np.isnan(progress)
-    if (values != (progress >= 0))[both].sum() > both.sum() / 2:
+    contradicts = both & (values != (progress >= 0))
+    if contradicts.sum() > both.sum() / 2:
         raise ValueError(
             "`converted` contradicts the time from onset in most rows. It must be 1 from onset on, where "
             "that time is positive, and 0 before."

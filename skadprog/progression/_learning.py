@@ -7,8 +7,9 @@ from typing import Any, Protocol
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils import check_scalar
 
+from skadprog._arguments import MOST_SHOWN, seeds_from
 from skadprog._numerics.calibration.held_out import HeldOut
 from skadprog._numerics.calibration.stager import Stager
 from skadprog._numerics.course.adapt import adapt_course
@@ -24,7 +25,7 @@ from skadprog._table.columns import Columns
 from skadprog._table.visits import Visits
 from skadprog.progression._fitted import FittedCourse, FollowUp
 
-MOST_MARKERS = 2000
+MOST_MARKERS = 2000  # the course holds matrices of markers by markers
 
 
 class Learner(Protocol):
@@ -70,13 +71,14 @@ def learn_course(
     least, most = records.extremes()
     runner = Runner(varies(least, most), least)
     if not runner.modelled.any():
-        raise ValueError(f"None of the markers {columns.markers[:20]} varies. Add a marker that does.")
+        raise ValueError(
+            f"None of the markers {columns.markers[:MOST_SHOWN]} varies. Add a marker that does."
+        )
     records = runner.narrow(records).spaced()
     graded = np.array([name in columns.grades for name in columns.markers])
-    markers = Markers.learn(
-        records.thinned().values, columns.bounds[:, runner.modelled], graded[runner.modelled]
-    )
-    seeds = check_random_state(learner.random_state).randint(2**31, size=learner.n_init + 1)
+    modelled = runner.modelled
+    markers = Markers.learn(records.thinned().values, columns.bounds[:, modelled], graded[modelled])
+    seeds = seeds_from(learner.random_state, learner.n_init + 1)
     settings = Settings(fixed_subtypes(learner), affine, smoothness, learner.tol, learner.max_iter, seeds)
     engine, findings, fit = fit_course(records, onsets, markers, settings, workers)
     _warn_unless_converged(fit)
@@ -97,9 +99,12 @@ def adapt_to(
     engine = replace(fitted.joint, course=fit.course)
     mix = fit.course.prior.weights(records.x[records.first]).mean(axis=0)
     findings = replace(fitted.found, shares=fit.course.states.subtypes(mix))
+
     old = fitted.follow_up
     new = FollowUp.of(records, onsets)
-    if not (isinstance(engine, Stager) and ((onsets.ends()[1] > 0).any() or (labelled and new.longest))):
+    _, events = onsets.ends()
+    tells_of_hazards = (events > 0).any() or (labelled and new.longest > 0)
+    if not (isinstance(engine, Stager) and tells_of_hazards):
         return replace(fitted, engine=engine, findings=findings)
     trusted = old.gives_risks and old.longest > 0
     stager = engine.adapted(HeldOut.of(fit, records, onsets, workers), trusted)

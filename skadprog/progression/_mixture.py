@@ -144,9 +144,11 @@ class DiseaseCourseMixture(DensityMixin, CourseTransformer):
         columns = Columns.learn(visits, self.covariates, self.bounds, np.ones(len(visits), dtype=bool))
         records = columns.records(visits)
         timed = self._has_clock(records, healthy, columns.bounds)
-        order = canonical_order(visits, records, 1.0 * healthy[:, None])
+        order = canonical_order(visits, records, healthy[:, None].astype(float))
         healthy = healthy[records.rows_of(order)]
-        records = records.take(order) if timed else records.take(order).apart()
+        records = records.take(order)
+        if not timed:
+            records = records.apart()
         # Beside controls, patients must not share their place, or the early course would be left empty.
         patient = -1 if healthy.any() else 0
         onsets = replace(Onsets.unknown(records), healthy=np.where(healthy[records.first], 1, patient))
@@ -190,15 +192,13 @@ class DiseaseCourseMixture(DensityMixin, CourseTransformer):
     def _reference(self, visits: Visits, y: Any, reference: Any) -> NDArray:
         if self.reference_label is not None or reference is not None:
             return reference_rows(visits, y, self.reference_label, reference)
-        if y is not None:
-            codes = visits.per_row(y, "y")  # its index shows whether an earlier step lost the subjects
-            if (
-                visits.keys is None
-                and only_numbered(visits.columns)
-                and isinstance(codes.tolist()[0], int | float)
-            ):
-                return codes == np.nanmin(codes) if codes.dtype != bool else np.zeros(len(visits), dtype=bool)
-        return np.zeros(len(visits), dtype=bool)
+        nobody = np.zeros(len(visits), dtype=bool)
+        if y is None:
+            return nobody
+        codes = visits.per_row(y, "y")  # its index shows whether an earlier step lost the subjects
+        bare_array = visits.keys is None and only_numbered(visits.columns)
+        numbered = codes.dtype != bool and isinstance(codes.tolist()[0], int | float)
+        return codes == np.nanmin(codes) if bare_array and numbered else nobody
 
     def _has_clock(self, records: Records, healthy: NDArray, bounds: NDArray) -> bool:
         patients = ~healthy[records.first]

@@ -52,23 +52,29 @@ def naive_forecast(X: Any, at: Any, cohort: Any) -> pd.DataFrame:
     absent = [name for name in markers if name not in others.columns]
     if absent:
         raise ValueError(f"`cohort` lacks the columns {absent} of X. Add them, or drop them from X.")
-    grades = {name: labels for name in markers if (labels := grades_of(others.data[name]))}
+    found = {name: grades_of(others.data[name]) for name in markers}
+    grades = {name: labels for name, labels in found.items() if labels}
     own = measured(visits, markers, grades)
     values = measured(others, markers, grades)[others.order]
     Sizes.learn(values).check(own, visits.subject, markers, covariates=False)
     Drift.learn(others, []).check_unit(visits)
+
+    # Of each marker, over everyone: the change from first to last value, and the time between them.
     times = np.where(np.isnan(values), np.nan, others.time[others.order, None])
     by_subject = pd.DataFrame(np.hstack([values, times])).groupby(others.subject[others.order])
-    change, elapsed = np.split((by_subject.last() - by_subject.first()).sum().to_numpy(), 2)
+    totals = (by_subject.last() - by_subject.first()).sum().to_numpy()
+    change, elapsed = np.split(totals, 2)
     if not elapsed.all():
         raise ValueError(
             f"Nobody in `cohort` had {markers[np.argmin(elapsed)]!r} measured twice, so it has no slope. "
             "Give a cohort with repeated visits, or drop the column from X."
         )
     slope = change / elapsed
+
     rows = visits.order
     records = Records(own[rows], np.empty((len(rows), 0)), visits.time[rows], visits.counts)
     future = read_future(visits, at)
     origin = records.latest(future.subject, future.time)
-    level = History.of(records, records.values - np.outer(records.time, slope), 1.0).mean
+    at_time_0 = records.values - np.outer(records.time, slope)
+    level = History.of(records, at_time_0, timescale=1.0).mean
     return pd.DataFrame(level[origin] + np.outer(future.time, slope), future.index, markers)

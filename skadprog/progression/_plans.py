@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from skadprog._arguments import MOST_SHOWN
+from skadprog._numerics.tolerances import SLACK
 from skadprog._table.columns import Columns
 from skadprog._table.visits import as_visits
 
@@ -19,8 +21,8 @@ def planned(columns: Columns, at: Any) -> NDArray:
     unknown = [name for name in at.columns if name not in known.names]
     if unknown:
         raise ValueError(
-            f"`at` has the columns {unknown[:20]}, but the model's covariates are {known.names}. Drop those "
-            "columns, or pass `at.index` to ask for its times alone."
+            f"`at` has the columns {unknown[:MOST_SHOWN]}, but the model's covariates are {known.names}. "
+            "Drop those columns, or pass `at.index` to ask for its times alone."
         )
     gappy = at.columns[at.isna().any()].tolist()
     if gappy:
@@ -31,13 +33,11 @@ def planned(columns: Columns, at: Any) -> NDArray:
     design[:, [known.columns.index(name) for name in given.columns]] = given.design(plan)
     if columns.covariate_sizes is not None:
         columns.covariate_sizes.check(design, plan.subject, known.columns, covariates=True)
-    standardised = columns.standardise(design)
-    fixed = np.isinf(columns.spread) & (np.abs(design - columns.mean) > 1e-9 * np.abs(columns.mean)).any(
-        axis=0
-    )
+    differs = np.abs(design - columns.mean) > SLACK * np.abs(columns.mean)
+    fixed = np.isinf(columns.spread) & differs.any(axis=0)
     if fixed.any():
         raise ValueError(
             f"`at` changes {known.columns[fixed.argmax()]!r}, which was the same at every visit in `fit`, so "
             "its effect is unknown. Fit on data in which it varies."
         )
-    return standardised
+    return columns.standardise(design)

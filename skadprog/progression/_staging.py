@@ -54,7 +54,8 @@ class CourseTransformer(TransformerMixin, CourseEstimator):
         visits = check_visits(self, X, reset=False)
         weights = self._per_row(partial(engine.weights, whole=self._whole), visits)
         warps = pd.MultiIndex.from_product(engine.axes, names=["rate", "start"])
-        return visits.table(weights.reshape(len(weights), -1, len(warps)).sum(axis=1), warps)
+        by_subtype = weights.reshape(len(weights), -1, len(warps))
+        return visits.table(by_subtype.sum(axis=1), warps)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:
         """The columns of `transform`.

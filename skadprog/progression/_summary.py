@@ -17,6 +17,7 @@ from skadprog._numerics.course.effects import ONSET, RATE, Doubt, Estimates
 from skadprog.progression._fitted import FittedCourse
 
 Part = TypeVar("Part")
+CORNER_ALLOWANCE = 0.05  # the SD, as a share of the course, that smooth curves may miss a corner by
 REASONS = {
     Doubt.CONSTANT: "it is the same for everyone at {visits}",
     Doubt.COLLINEAR: "it follows from the other covariates at {visits}. Drop one of them",
@@ -71,21 +72,33 @@ def _ends(fitted: FittedCourse, turns: NDArray, coverage: float) -> NDArray:
 
 
 def _ends_of_earlier_formats(fitted: FittedCourse, turn: NDArray, coverage: float) -> tuple[NDArray, NDArray]:
-    """Those models have only smooth curves, and allow a twentieth of the course for corners."""
+    """Those models have only smooth curves, so their intervals are widened for corners."""
     course = fitted.joint.course
     others = [replace(course.dynamics, coef=coef) for coef in _saved(fitted.found.draws, "ordering")]
-    lower, upper = _ends(fitted, np.array([turning_points(course, other) for other in others]), coverage)
-    blur = ndtri(central(coverage)[1]) * np.ptp(fitted.found.progress_range) / 20
-    centre = np.where(np.isinf(turn), np.where(np.isinf(lower), 0, lower), turn)
-    below, above = (np.hypot(np.maximum(away, 0), blur) for away in (centre - lower, upper - centre))
+    turns = np.array([turning_points(course, other) for other in others])
+    lower, upper = _ends(fitted, turns, coverage)
+
+    allowance = _z(coverage) * np.ptp(fitted.found.progress_range) * CORNER_ALLOWANCE
+    finite_lower = np.where(np.isinf(lower), 0, lower)
+    centre = np.where(np.isinf(turn), finite_lower, turn)
+    below = np.hypot(np.maximum(centre - lower, 0), allowance)
+    above = np.hypot(np.maximum(upper - centre, 0), allowance)
     earliest = -np.inf if fitted.timed else 0
-    return np.where(np.isinf(lower), lower, np.maximum(centre - below, earliest)), centre + above
+    widened_lower = np.where(np.isinf(lower), lower, np.maximum(centre - below, earliest))
+    return widened_lower, centre + above
+
+
+def _z(coverage: float) -> float:
+    """The half-width of a central normal interval, in SDs."""
+    _, upper = central(coverage)
+    return ndtri(upper)
 
 
 def _per_unit(fitted: FittedCourse, estimates: Estimates, coverage: float) -> NDArray:
     """(estimate and both ends, covariates, ...)."""
     spread = np.where(np.isinf(fitted.columns.spread), 1, fitted.columns.spread)
-    return np.array([estimates.values, *estimates.interval(ndtri(central(coverage)[1]))]) / spread[:, None]
+    lower, upper = estimates.interval(_z(coverage))
+    return np.array([estimates.values, lower, upper]) / spread[:, None]
 
 
 def _saved(part: Part | None, method: str) -> Part:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from skadprog._arguments import MOST_SHOWN
 from skadprog._numerics.records import Records
 from skadprog.progression._fitted import FittedCourse
 
@@ -29,7 +30,7 @@ class Bands:
         if grades is not None:
             if edges is not None:
                 raise ValueError(
-                    f"{name!r} has the grades {grades[:20]}, which need no `edges`. Leave it out."
+                    f"{name!r} has the grades {grades[:MOST_SHOWN]}, which need no `edges`. Leave it out."
                 )
             return cls(marker, np.arange(1.0, len(grades)), pd.Index(grades))
         if edges is not None:
@@ -55,7 +56,12 @@ def crossing(fitted: FittedCourse, name: Hashable, value: Any, q: NDArray) -> Ca
     values = np.full((1, len(course.markers.step)), np.nan)
     values[0, marker] = _position(fitted, name, value)
     lower, upper = (float(end[0, marker]) for end in course.markers.observe(values))
-    inside = lower if np.isinf(upper) else upper if np.isinf(lower) else (lower + upper) / 2
+    if np.isinf(upper):
+        inside = lower
+    elif np.isinf(lower):
+        inside = upper
+    else:
+        inside = (lower + upper) / 2
     sign = direction(course, marker, inside, fitted.pace, fitted.reach)
     score = lower if sign > 0 else upper
     if np.isinf(score):
@@ -71,7 +77,9 @@ def _modelled(fitted: FittedCourse, name: Any) -> int:
     markers = fitted.columns.markers
     modelled = fitted.runner.modelled
     if not isinstance(name, Hashable) or name not in markers:
-        raise ValueError(f"`marker` is {name!r}, but must be one of the markers in `fit`: {markers[:20]}.")
+        raise ValueError(
+            f"`marker` is {name!r}, but must be one of the markers in `fit`: {markers[:MOST_SHOWN]}."
+        )
     place = markers.index(name)
     if not modelled[place]:
         raise ValueError(f"{name!r} did not vary in `fit`, so it has no course. Fit on visits where it does.")
@@ -84,7 +92,7 @@ def _position(fitted: FittedCourse, name: Hashable, value: Any) -> float:
     if grades is not None:
         if not isinstance(value, Hashable) or value is pd.NA or value not in grades:
             raise ValueError(
-                f"`value` is {value!r}, but must be one of the grades of {name!r}: {grades[:20]}."
+                f"`value` is {value!r}, but must be one of the grades of {name!r}: {grades[:MOST_SHOWN]}."
             )
         return grades.index(value)
     if not isinstance(value, Real) or not np.isfinite(float(value)):

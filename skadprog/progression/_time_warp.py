@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
-from skadprog._arguments import check_choice
+from skadprog._arguments import MOST_SHOWN, check_choice
 from skadprog._numerics.independent import IndependentWarps
 from skadprog._numerics.runner import Runner
 from skadprog._table.estimators import check_visits
@@ -143,26 +143,32 @@ class TimeWarpRegressor(Forecaster, CourseTransformer):
         self.model_ = curves.fit(visits, labels.progress)
         if not curves._curves.scales.varies.any():
             raise ValueError(
-                f"None of the markers {curves.markers_[:20]} varies among the visits with a known progress. "
-                "Add a marker that does."
+                f"None of the markers {curves.markers_[:MOST_SHOWN]} varies among the visits with a known "
+                "progress. Add a marker that does."
             )
-        (self._fit_joint if self.method == "joint" else self._fit_independent)(visits, labels)
+        if self.method == "joint":
+            self._fit_joint(visits, labels)
+        else:
+            self._fit_independent(visits, labels)
 
     def _fit_joint(self, visits: Visits, labels: Labels) -> None:
         # Unlike the published curves, it learns from everyone.
-        columns = self.model_._roles.standardised_over(visits, np.ones(len(visits), dtype=bool))
+        every_row = np.ones(len(visits), dtype=bool)
+        columns = self.model_._roles.standardised_over(visits, every_row)
         records, onsets = labels.training_records(columns, visits)
-        self._course, fit = learn_course(
-            self, columns, records, onsets, self._workers, self.model_.smoothness, self.warp == "affine"
-        )
+        smoothness = self.model_.smoothness
+        affine = self.warp == "affine"
+        self._course, fit = learn_course(self, columns, records, onsets, self._workers, smoothness, affine)
         self.n_iter_ = fit.n_iter
         self.converged_ = fit.converged
 
     def _fit_independent(self, visits: Visits, labels: Labels) -> None:
         columns = self.model_._roles
         records, onsets = labels.training_records(columns, visits)
-        runner = Runner(np.ones(len(columns.markers), dtype=bool), records.extremes()[0])
-        warps = IndependentWarps.learn(self.model_._curves, records, onsets, self.warp == "affine")
+        every_marker = np.ones(len(columns.markers), dtype=bool)
+        least, _ = records.extremes()
+        runner = Runner(every_marker, least)
+        warps = IndependentWarps.learn(self.model_._curves, records, onsets, affine=self.warp == "affine")
         follow_up = replace(FollowUp.of(records, onsets), midway=False)
         self._course = FittedCourse(columns, runner, records.covariate_pace(), warps, None, follow_up)
         self.n_iter_ = self.model_.n_iter_
@@ -192,8 +198,10 @@ class TimeWarpRegressor(Forecaster, CourseTransformer):
         """
         visits = check_visits(self, X, reset=False)
         fitted = self._fitted
-        records, onsets = Labels.read(visits, y, converted).training_records(fitted.columns, visits)
-        self._course = adapt_to(self, fitted, records, onsets, y is not None, self._workers)
+        labels = Labels.read(visits, y, converted)
+        records, onsets = labels.training_records(fitted.columns, visits)
+        labelled = y is not None
+        self._course = adapt_to(self, fitted, records, onsets, labelled, self._workers)
         return self
 
 
@@ -202,10 +210,11 @@ def published_curves(stager: TimeWarpRegressor) -> QuantileProgressionModel:
     if not isinstance(stager.model, QuantileProgressionModel | None):
         raise ValueError(f"`model` must be a QuantileProgressionModel or None; got {stager.model!r}.")
     curves = QuantileProgressionModel() if stager.model is None else clone(stager.model)
-    for name in "covariates", "bounds":
+    for name in ("covariates", "bounds"):
         setting = getattr(stager, name)
-        if setting is not None:
-            if getattr(curves, name) is not None:
-                raise ValueError(f"`{name}` is given both to the stager and to its `model`. Give it once.")
-            curves.set_params(**{name: setting})
+        if setting is None:
+            continue
+        if getattr(curves, name) is not None:
+            raise ValueError(f"`{name}` is given both to the stager and to its `model`. Give it once.")
+        curves.set_params(**{name: setting})
     return curves

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
 
 from skadprog._numerics.gaps import gap_costs
@@ -15,9 +15,10 @@ from skadprog._table.folds import blend, subject_folds
 from skadprog._table.visits import as_visits
 from skadprog.progression._inputs import check_clock, require_range
 
-N_GAPS = 150
-N_DRAWS = 200
-FEWEST = 5  # subjects at each onset
+N_GAPS = 150  # steps from no gap to the longest that is tried
+N_DRAWS = 200  # resamples of the subjects
+INTERVAL = (0.05, 0.95)
+FEWEST_CONVERTERS = 5  # at each onset
 
 
 @dataclass(frozen=True)
@@ -97,35 +98,49 @@ def join_onsets(
     columns = Columns.learn(visits, covariates, None, ~np.isnan(clocks).all(axis=0))
     values = columns.values(visits)
     x = np.nan_to_num(columns.design(visits))
+
     # Someone with both onsets counts in both groups, so that neither loses its fastest members.
     onset, rows = np.nonzero(~np.isnan(clocks)[:, visits.order])
     rows = visits.order[rows]
     sizes = [len(np.unique(visits.subject[rows[onset == k]])) for k in (0, 1)]
-    if min(sizes) < FEWEST:
+    if min(sizes) < FEWEST_CONVERTERS:
         raise ValueError(
             f"{sizes[0]} subjects have the earlier onset and {sizes[1]} the later one. "
-            f"Each needs at least {FEWEST}. Anchor the curves on one onset alone."
+            f"Each needs at least {FEWEST_CONVERTERS}. Anchor the curves on one onset alone."
         )
-    place = subject_folds(
-        visits, visits.n_subjects, blend(values)[:, None]
-    )  # the draws depend on no order or name
     time = clocks[onset, rows]
-    subject = np.unique(place[visits.subject[rows]], return_inverse=True)[1]
+    early = onset == 0
+
+    # Subjects are numbered so that the draws depend on no order or name.
+    place = subject_folds(visits, visits.n_subjects, blend(values)[:, None])
+    _, subject = np.unique(place[visits.subject[rows]], return_inverse=True)
     n = subject.max() + 1
     draws = check_random_state(random_state).multinomial(n, np.full(n, 1 / n), N_DRAWS)
-    gaps = np.linspace(0, 2 * (np.ptp(time[onset == 0]) + np.ptp(time[onset == 1])), N_GAPS + 1)
+    weights = np.vstack([np.ones(n), draws])
+
+    longest = 2 * (np.ptp(time[early]) + np.ptp(time[~early]))
+    gaps = np.linspace(0, longest, N_GAPS + 1)
     ranks = pd.DataFrame(values[rows]).rank(pct=True).to_numpy()  # skew, units and outliers drop out
-    costs = gap_costs(ranks, x[rows], time, onset == 0, subject, gaps, np.vstack([np.ones(n), draws]))
-    best = costs.argmin(axis=0)
-    gain = costs[0] - costs[best[0]]  # over no gap at all; markers of noise also have a best gap
-    if best[0] == N_GAPS or gain[0] <= gain[1:].std():
+    costs = gap_costs(ranks, x[rows], time, early, subject, gaps, weights)
+    gap, interval = _best_gap(gaps, costs)
+    progress = np.where(np.isnan(clocks[1]), clocks[0] - gap, clocks[1])
+    return Timeline(gap, interval, pd.Series(progress, visits.data.index, name="progress"))
+
+
+def _best_gap(gaps: NDArray, costs: NDArray) -> tuple[float, tuple[float, float]]:
+    """And its interval. `costs` has a row per gap, and a column for the cohort, then for each resample."""
+    best, *best_of_draws = costs.argmin(axis=0)
+    gain = costs[0] - costs[best]  # over no gap at all; markers of noise also have a best gap
+    if best == N_GAPS or gain[0] <= gain[1:].std():
         raise ValueError(
             f"The markers show no clear gap between 0 and {gaps[-1]:.3g}. Check that `earlier` and `later` "
             "are not swapped, and that X has markers that change around both onsets."
         )
-    before, at, after = costs[best[0] - 1 : best[0] + 2, 0]
-    gap = float(gaps[best[0]] + gaps[1] * (before - after) / (2 * (before - 2 * at + after)))
-    low, high = np.quantile(np.append(gaps[:-1], np.inf)[best[1:]], [0.05, 0.95], method="nearest")
-    progress = np.where(np.isnan(clocks[1]), clocks[0] - gap, clocks[1])
-    interval = min(float(low), gap), max(float(high), gap)
-    return Timeline(gap, interval, pd.Series(progress, visits.data.index, name="progress"))
+    # The lowest point of the parabola through the best gap and its neighbours.
+    before, at, after = costs[best - 1 : best + 2, 0]
+    step = gaps[1]
+    gap = float(gaps[best] + step * (before - after) / (2 * (before - 2 * at + after)))
+
+    open_ended = np.append(gaps[:-1], np.inf)  # the longest stands for any beyond it
+    low, high = np.quantile(open_ended[best_of_draws], INTERVAL, method="nearest")
+    return gap, (min(float(low), gap), max(float(high), gap))

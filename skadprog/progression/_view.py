@@ -81,7 +81,7 @@ class CourseView:
         self, progress: NDArray, covariates: Any, subtype: int, drawn: bool = False
     ) -> NDArray:
         """(curves, progress, markers): by the fitted curves, then by `drawn` ones that the data allow."""
-        x = points_of(self.columns, 0, covariates)[1]
+        _, x = points_of(self.columns, 0, covariates)
         subtype = self._fitted.subtype(subtype)
         draws = self._fitted.found.draws if drawn else None
         others = [] if draws is None else [replace(self._course.dynamics, coef=coef) for coef in draws]
@@ -93,17 +93,20 @@ class CourseView:
         course = self._course
         columns = self.columns
         runner = self._fitted.runner
-        scores = np.array(course.markers.observe(columns.values(visits)[:, runner.modelled]))
+        values = columns.values(visits)[:, runner.modelled]
+        scores = np.array(course.markers.observe(values))
         x = np.nan_to_num(columns.design(visits))
         shares = np.zeros(scores.shape)
         for subtype, weight in enumerate(self._fitted.found.shares):
             mean, spread = course.curves(np.nan_to_num(progress), x, subtype)
             shares += weight * ndtr((scores - mean) / spread)
-        return runner.widen(np.where(np.isnan(progress)[:, None], np.nan, shares), np.nan)
+        shares[:, np.isnan(progress)] = np.nan
+        return runner.widen(shares, np.nan)
 
     def progress_so_far(self, visits: Visits) -> NDArray:
         """As `transform` gives it from each visit and the earlier ones."""
-        return self._fitted.per_row(partial(self._fitted.joint.warp, whole=False), visits, Workers())[:, 0]
+        warps = self._fitted.per_row(partial(self._fitted.joint.warp, whole=False), visits, Workers())
+        return warps[:, 0]
 
     def progress_quantiles(self, visits: Visits, q: ArrayLike) -> NDArray:
         """(rows, q), from the visits so far, with each state's weight centred on its own progress."""
@@ -115,7 +118,8 @@ class CourseView:
         for places, shares in zip(progress, weights, strict=True):
             levels, which = np.unique(places, return_inverse=True)
             mass = np.bincount(which, shares)
-            quantiles.append(np.interp(np.asarray(q), np.cumsum(mass) - mass / 2, levels))
+            below_centres = np.cumsum(mass) - mass / 2
+            quantiles.append(np.interp(np.asarray(q), below_centres, levels))
         return np.array(quantiles)
 
     def outlook(self, visits: Visits, ahead: float, weights: NDArray, drawn: bool) -> NDArray:

@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import clone
 
+from skadprog._arguments import MOST_SHOWN
 from skadprog._table.visits import Visits
 from skadprog.cohort._diagnoses import onset_labels
 from skadprog.progression._positions import grades_in
@@ -45,5 +46,5 @@ def _graded(visits: Visits) -> Visits:
     dx = visits.data["dx"].astype(object)
     other = sorted(set(dx.dropna()) - set(CLASSES), key=str)
     if other:
-        raise ValueError(f"Column 'dx' has {other[:10]}. TADPOLE knows only {CLASSES}: recode them.")
+        raise ValueError(f"Column 'dx' has {other[:MOST_SHOWN]}. TADPOLE knows only {CLASSES}: recode them.")
     return replace(visits, data=visits.data.assign(dx=pd.Categorical(dx, CLASSES, ordered=True)))

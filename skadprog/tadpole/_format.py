@@ -1,8 +1,10 @@
 """The columns of a submission."""
 
+from skadprog.cohort._stages import ALZHEIMER
+
 MONTHS = 60
-CLASSES = ["CN", "MCI", "AD"]
-KEYS = ["RID", "Forecast Month", "Forecast Date"]
+CLASSES = list(ALZHEIMER)
+SUBMISSION_KEYS = ["RID", "Forecast Month", "Forecast Date"]
 PROBABILITIES = [f"{name} relative probability" for name in CLASSES]
 TARGETS = {
     name: [name, f"{name} 50% CI lower", f"{name} 50% CI upper"] for name in ("ADAS13", "Ventricles_ICV")

@@ -20,6 +20,8 @@ OUTCOMES = {
     "ADAS13": ("ADAS13", "CognitiveAssessmentDate"),
     "Ventricles_ICV": ("Ventricles", "ScanDate"),
 }
+TRUTH_COLUMNS = list(dict.fromkeys(name for pair in OUTCOMES.values() for name in pair))
+NOMINAL_COVERAGE = 0.5  # of the challenge's intervals
 
 
 def score_submission(submission: Any, truth: Any, **options: Any) -> pd.Series:
@@ -57,13 +59,28 @@ def score_submission(submission: Any, truth: Any, **options: Any) -> pd.Series:
     forecasts = _table(submission, "submission", ["Forecast Date", *FORECASTS], settings)
     forecasts["month"] = _dates(forecasts["Forecast Date"], settings)
     if isinstance(truth, pd.DataFrame) and truth.index.nlevels == 2:
-        columns = {
-            to: truth.get(name)
-            for key, pair in OUTCOMES.items()
-            for to, name in zip(pair, [key, "date"], strict=True)
-        }
-        truth = pd.DataFrame({"RID": truth.index.get_level_values(0), **columns})
-    visits = _table(truth, "truth", list(dict.fromkeys(np.ravel(list(OUTCOMES.values())).tolist())), settings)
+        truth = _as_d4(truth)
+    visits = _table(truth, "truth", TRUTH_COLUMNS, settings)
+    _check_months(forecasts, visits)
+
+    scores = _diagnosis_scores(*_match(forecasts, visits, "dx", PROBABILITIES, settings))
+    for name, triple in TARGETS.items():
+        scores |= _marker_scores(name, *_match(forecasts, visits, name, triple, settings))
+    if np.isnan(list(scores.values())).all():
+        raise ValueError("The submission and the truth have no outcome in common. Check their column names.")
+    return pd.Series(scores, name="score")
+
+
+def _as_d4(visits: pd.DataFrame) -> pd.DataFrame:
+    """A visit table, with the columns of the challenge's test set."""
+    columns = {"RID": visits.index.get_level_values(0)}
+    for outcome, (value, when) in OUTCOMES.items():
+        columns[value] = visits.get(outcome)
+        columns[when] = visits.get("date")
+    return pd.DataFrame(columns)
+
+
+def _check_months(forecasts: pd.DataFrame, visits: pd.DataFrame) -> None:
     counts = forecasts.groupby("RID")["month"].nunique().reindex(visits["RID"].unique(), fill_value=0)
     if (counts < MONTHS).any():
         raise ValueError(
@@ -74,13 +91,6 @@ def score_submission(submission: Any, truth: Any, **options: Any) -> pd.Series:
         raise ValueError(
             f"The submission has a repeated or missing month for RID {forecasts['RID'][twice].iloc[0]:g}."
         )
-
-    scores = _diagnosis_scores(*_match(forecasts, visits, "dx", PROBABILITIES, settings))
-    for name, triple in TARGETS.items():
-        scores |= _marker_scores(name, *_match(forecasts, visits, name, triple, settings))
-    if np.isnan(list(scores.values())).all():
-        raise ValueError("The submission and the truth have no outcome in common. Check their column names.")
-    return pd.Series(scores, name="score")
 
 
 def _table(source: Any, name: str, columns: list[str], settings: Options) -> pd.DataFrame:
@@ -101,12 +111,12 @@ def _match(
 ) -> tuple[pd.Series, NDArray]:
     """The known values of an outcome, and the forecast of each. Both are empty if either side has none."""
     value, when = OUTCOMES[outcome]
-    visits = visits[visits[value].notna() & forecasts[columns].notna().any(axis=None)]
+    is_forecast = forecasts[columns].notna().any(axis=None)
+    visits = visits[visits[value].notna() & is_forecast]
     if visits.empty:
         return visits[value], np.empty((0, len(columns)))
-    visits = pd.DataFrame(
-        {"RID": visits["RID"], "day": _dates(visits[when], settings), "truth": visits[value]}
-    )
+    day = _dates(visits[when], settings)
+    visits = pd.DataFrame({"RID": visits["RID"], "day": day, "truth": visits[value]})
     first = forecasts["month"].min()
     last = forecasts["month"].max() + pd.offsets.MonthEnd()
     outside = ~visits["day"].between(first, last)
@@ -134,7 +144,8 @@ def _match(
 
 def _diagnosis_scores(truth: pd.Series, weights: NDArray) -> dict[str, float]:
     """Hand and Till's AUC, and balanced accuracy of each class against the rest, over those that occur."""
-    codes = truth.astype(object).map({key: code for code, name in enumerate(CLASSES) for key in (name, code)})
+    code_of = {label: code for code, name in enumerate(CLASSES) for label in (name, code)}
+    codes = truth.astype(object).map(code_of)
     if codes.isna().any():
         raise ValueError(f"The truth has the diagnosis {truth[codes.isna()].iloc[0]!r}. Use {CLASSES}.")
     if (weights < 0).any() or (weights.sum(axis=1) == 0).any():
@@ -153,7 +164,7 @@ def _diagnosis_scores(truth: pd.Series, weights: NDArray) -> dict[str, float]:
 def _marker_scores(name: str, truth: pd.Series, answers: NDArray) -> dict[str, float]:
     keys = [f"{name} {key}" for key in ("MAE", "WES", "CPA")]
     actual = cells.numbers(truth).to_numpy()
-    (best, lower, upper) = answers.T
+    best, lower, upper = answers.T
     if not len(actual):
         return dict.fromkeys(keys, np.nan)
     if (upper <= lower).any():
@@ -166,5 +177,6 @@ def _marker_scores(name: str, truth: pd.Series, answers: NDArray) -> dict[str, f
         )
     errors = np.abs(best - actual)
     inside = (lower < actual) & (actual < upper)
-    scores = errors.mean(), np.average(errors, weights=1 / (upper - lower)), abs(inside.mean() - 0.5)
-    return dict(zip(keys, scores, strict=True))
+    weighted_error = np.average(errors, weights=1 / (upper - lower))
+    coverage_error = abs(inside.mean() - NOMINAL_COVERAGE)
+    return dict(zip(keys, [errors.mean(), weighted_error, coverage_error], strict=True))

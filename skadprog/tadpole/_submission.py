@@ -9,13 +9,16 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from skadprog._arguments import MOST_SHOWN
 from skadprog._files import replace_when_complete
 from skadprog._numerics.workers import one_thread
 from skadprog._table.clock import YEAR
 from skadprog._table.visits import Visits, as_visits
 from skadprog.progression._positions import grades_in
 from skadprog.tadpole._diagnosis import diagnosis_chances, markers
-from skadprog.tadpole._format import KEYS, MONTHS, PROBABILITIES, TARGETS
+from skadprog.tadpole._format import MONTHS, PROBABILITIES, SUBMISSION_KEYS, TARGETS
+
+NARROW = 0.05  # the quantile of the intervals' widths that an interval of no width gets
 
 
 @one_thread()
@@ -81,27 +84,26 @@ def make_submission(
     table = _checked(visits, "visits", ["date", "dx", *TARGETS])
     absent = [name for name in forecaster.feature_names_in_ if name not in table.columns]
     if absent:
-        warnings.warn(f"`visits` lacks {absent[:20]}, which count as not measured.", stacklevel=3)
+        warnings.warn(f"`visits` lacks {absent[:MOST_SHOWN]}, which count as not measured.", stacklevel=3)
     chosen = _chosen(table, subjects)
     months = pd.period_range(start, periods=MONTHS, freq="M")
     at = _times(chosen, months.to_timestamp())
     forecast = forecaster.forecast(markers(forecaster, chosen), at, [0.5, 0.25, 0.75])
     training = table if history is None else _checked(history, "history", ["dx"])
 
-    keys = [
-        at.get_level_values(0),
-        np.arange(len(at)) % MONTHS + 1,
-        np.resize(months.strftime("%Y-%m"), len(at)),
-    ]
-    submission = pd.DataFrame(dict(zip(KEYS, keys, strict=True)))
+    rid = at.get_level_values(0)
+    month_number = np.arange(len(at)) % MONTHS + 1
+    month_name = np.resize(months.strftime("%Y-%m"), len(at))
+    submission = pd.DataFrame(dict(zip(SUBMISSION_KEYS, [rid, month_number, month_name], strict=True)))
     submission[PROBABILITIES] = diagnosis_chances(forecaster, chosen, at, training)
     for name, columns in TARGETS.items():
         best, lower, upper = forecast[name].to_numpy().T
-        if not (upper > lower).any():
+        width = upper - lower
+        if not (width > 0).any():
             raise ValueError(f"The forecaster has no spread in {name}. Fit it on visits where that varies.")
         # The challenge weighs each error by 1 / width, so an interval on a floor cannot stay a point.
-        widen = (upper == lower) * np.quantile((upper - lower)[upper > lower], 0.05) / 2
-        submission[columns] = np.column_stack([best, lower - widen, upper + widen])
+        margin = np.where(width == 0, np.quantile(width[width > 0], NARROW) / 2, 0.0)
+        submission[columns] = np.column_stack([best, lower - margin, upper + margin])
     if submission["Ventricles_ICV"].median() >= 1:
         raise ValueError(
             "Ventricles_ICV must be a fraction, such as 0.02. Divide Ventricles by ICV, and refit."
@@ -115,9 +117,8 @@ def make_submission(
 def _checked(visits: Any, name: str, columns: list[str]) -> Visits:
     table = as_visits(visits)
     table.find(columns, name)
-    if table.keys is None or any(
-        table.keys.dtypes.iloc[k].kind not in kinds for k, kinds in enumerate(["iu", "iuf"])
-    ):
+    kinds = [] if table.keys is None else [dtype.kind for dtype in table.keys.dtypes]
+    if not kinds or kinds[0] not in "iu" or kinds[1] not in "iuf":
         raise ValueError(f"`{name}` must be indexed by whole-number RIDs and years, as read_adnimerge gives.")
     return table
 
@@ -128,7 +129,7 @@ def _chosen(table: Visits, subjects: Collection | None) -> Visits:
         subjects = rid[(table.data["D2"] == 1).to_numpy()] if "D2" in table.data else rid
     absent = sorted(set(subjects) - set(rid), key=str)
     if absent:
-        raise ValueError(f"`subjects` has {absent[:20]}, who have no visit in `visits`.")
+        raise ValueError(f"`subjects` has {absent[:MOST_SHOWN]}, who have no visit in `visits`.")
     if not len(subjects):
         raise ValueError("There is nobody to forecast. Name them in `subjects`.")
     return table.take(rid.isin(subjects))
@@ -140,7 +141,8 @@ def _times(visits: Visits, months: pd.DatetimeIndex) -> pd.MultiIndex:
         raise ValueError("Column 'date' must hold dates. Convert it with pandas.to_datetime.")
     rid = visits.index.get_level_values(0)
     to_start = ((months[0] - visits.data["date"]) / YEAR).to_numpy(dtype=float)
-    start = pd.Series(visits.time + to_start, rid).iloc[visits.order].groupby(level=0).last()
+    start_by_visit = pd.Series(visits.time + to_start, rid).iloc[visits.order]
+    start = start_by_visit.groupby(level=0).last()
     if start.isna().any():
         raise ValueError(f"Subject {start.isna().idxmax()} has no visit with a date. Fill one in.")
     late = (to_start <= 0) | (visits.time > start[rid].to_numpy())
@@ -149,5 +151,6 @@ def _times(visits: Visits, months: pd.DatetimeIndex) -> pd.MultiIndex:
             f"The visit of {visits.describe(int(np.argmax(late)))} is not before {months[0]:%Y-%m}, "
             "so it would tell the future. Drop such visits, or give a later `start`."
         )
-    time = np.add.outer(start.to_numpy(), ((months - months[0]) / YEAR).to_numpy())
+    years_after_start = ((months - months[0]) / YEAR).to_numpy()
+    time = np.add.outer(start.to_numpy(), years_after_start)
     return pd.MultiIndex.from_arrays([start.index.repeat(len(months)), time.ravel()])

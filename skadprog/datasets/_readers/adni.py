@@ -28,11 +28,15 @@ from skadprog.datasets._readers.adni_dictionary import (
 from skadprog.datasets._readers.cells import announce, key, some
 from skadprog.datasets._readers.dates import read_dates
 from skadprog.datasets._readers.files import LOW_CODES, load, read_table, tidy
-from skadprog.datasets._readers.labels import shared_spelling
+from skadprog.datasets._readers.labels import SEX_CODES, shared_spelling
 from skadprog.datasets._readers.layout import Layout, Options
 from skadprog.datasets._readers.series import split_columns
 from skadprog.datasets._readers.table import visit_table, with_columns, with_demographics
 from skadprog.datasets._readers.times import elapsed, labelled_years, set_by
+
+LARGEST_RID = 1e9  # far beyond any that ADNI has given
+MIDDLE_MONTH = 7  # of a year
+HALF_A_MONTH = pd.Timedelta(days=14)
 
 
 def read_adnimerge(path: Any, *, demographics: Any = None, **options: Any) -> pd.DataFrame:
@@ -83,18 +87,20 @@ def read_adnimerge(path: Any, *, demographics: Any = None, **options: Any) -> pd
         )
         people = read_table(demographics, layout, settings)
         source = with_demographics(source, rid, people.drop(columns="RID"), _rid(people))
+
     date = read_dates(source[DATES[0]], settings.dayfirst)
     for name in DATES[1:]:
         date = date.fillna(read_dates(source[name], settings.dayfirst))
     entered = read_dates(source["EXAMDATE_bl"], settings.dayfirst)
-    years = _years(
-        rid, date, _planned(source), cells.numbers(source["Years_bl"]).fillna((date - entered) / YEAR)
-    )
-    age = _age(rid, cells.numbers(source["AGE"]), years).fillna((date - _birth(source, settings)) / YEAR)
+    given_years = cells.numbers(source["Years_bl"]).fillna((date - entered) / YEAR)
+    years = _years(rid, date, _planned(source), given_years)
+    age_by_birth = (date - _birth(source, settings)) / YEAR
+    age = _age(rid, cells.numbers(source["AGE"]), years).fillna(age_by_birth)
     dx = _diagnosis(source, years)
     years = years.fillna(elapsed(rid, date))
     if years.isna().all():
         raise ValueError("The file has no times. It needs Years_bl, EXAMDATE, VISDATE, SCANDATE or VISCODE2.")
+
     for name in table.columns:
         if name in MARKERS:
             cells.numbers(table[name])  # refuses stray text
@@ -103,14 +109,14 @@ def read_adnimerge(path: Any, *, demographics: Any = None, **options: Any) -> pd
     described = {
         "date": date,
         "age": age,
-        "sex": cells.decoded(source["PTGENDER"], {"1": "M", "2": "F"}),
+        "sex": cells.decoded(source["PTGENDER"], SEX_CODES),
         "education": source["PTEDUCAT"],
         "site": source["SITE" if "SITE" in table else "SITEID"],
         "dx": dx,
     }
+    measures = table.drop(columns=["RID", *DERIVED_FROM], errors="ignore")
     visits = with_columns(
-        table.drop(columns=["RID", *DERIVED_FROM], errors="ignore"),
-        **{name: column for name, column in described.items() if column.notna().any()},
+        measures, **{name: column for name, column in described.items() if column.notna().any()}
     )
     for name, pattern in SERIES.items():
         if name in visits and visits[name].nunique() > 1 and not settings.splits_by(name):
@@ -166,25 +172,40 @@ def read_ucsf_freesurfer(path: Any, *, qc: Collection[str] = ("Pass", ""), **opt
             "run": read_dates(source["RUNDATE"], settings.dayfirst),
         }
     )
-    rating = cells.each(table["OVERALLQC"], key).where(table["OVERALLQC"].notna(), "")
-    passed = rating.isin([key(label) for label in ([qc] if isinstance(qc, str) else qc)])
-    if not passed.all():
-        counts = f"OVERALLQC is {rating[~passed].value_counts().to_dict()}. `qc` chooses the ratings to keep."
-        if not passed.any():
-            raise ValueError(f"No scan is left: {counts}")
-        announce(f"{(~passed).sum()} scans were left out: {counts}")
-    scans = scans[passed].sort_values("run", kind="stable", na_position="first")
-    for same in ("planned", "date"):
-        scans = scans[~scans.duplicated(["RID", same], keep="last") | scans[same].isna()]
-    if len(scans) < passed.sum():
-        announce(f"{passed.sum() - len(scans)} repeated scans were left out, keeping the latest RUNDATE.")
-    years = _years(scans["RID"], scans["date"], scans["planned"], pd.Series(np.nan, scans.index))
+    passed = _passed_qc(table["OVERALLQC"], [qc] if isinstance(qc, str) else qc)
+    scans = _latest_runs(scans[passed])
+    unknown = pd.Series(np.nan, scans.index)
+    years = _years(scans["RID"], scans["date"], scans["planned"], unknown)
+    years = years.fillna(elapsed(scans["RID"], scans["date"]))
+
     names = [name for name in table.columns if UCSF_MEASURE.fullmatch(key(name))]
     measures = table.loc[scans.index, names].apply(cells.numbers).rename(columns=str.upper)
     others = table.loc[scans.index].drop(columns=[*names, *DERIVED_FROM], errors="ignore")
     others = others.select_dtypes("number").dropna(axis=1, how="all")
     visits = with_columns(pd.concat([measures, others], axis=1), date=scans["date"])
-    return visit_table(visits, scans["RID"], years.fillna(elapsed(scans["RID"], scans["date"])), settings)
+    return visit_table(visits, scans["RID"], years, settings)
+
+
+def _passed_qc(ratings: pd.Series, accepted: Collection[str]) -> pd.Series:
+    rating = cells.each(ratings, key).where(ratings.notna(), "")
+    passed = rating.isin([key(label) for label in accepted])
+    if not passed.all():
+        counts = f"OVERALLQC is {rating[~passed].value_counts().to_dict()}. `qc` chooses the ratings to keep."
+        if not passed.any():
+            raise ValueError(f"No scan is left: {counts}")
+        announce(f"{(~passed).sum()} scans were left out: {counts}")
+    return passed
+
+
+def _latest_runs(scans: pd.DataFrame) -> pd.DataFrame:
+    """One scan for each visit, and for each day."""
+    kept = scans.sort_values("run", kind="stable", na_position="first")
+    for same in ("planned", "date"):
+        superseded = kept.duplicated(["RID", same], keep="last") & kept[same].notna()
+        kept = kept[~superseded]
+    if len(kept) < len(scans):
+        announce(f"{len(scans) - len(kept)} repeated scans were left out, keeping the latest RUNDATE.")
+    return kept
 
 
 def _read(source: Any, layout: Layout, options: Options) -> pd.DataFrame:
@@ -195,7 +216,8 @@ def _read(source: Any, layout: Layout, options: Options) -> pd.DataFrame:
 
 def _rid(table: pd.DataFrame) -> pd.Series:
     rid = pd.to_numeric(table["RID"], errors="coerce")
-    cells.refuse(table["RID"], ~(rid.between(0, 1e9) & (rid % 1 == 0)), "but an RID is a whole number.")
+    valid = rid.between(0, LARGEST_RID) & (rid % 1 == 0)
+    cells.refuse(table["RID"], ~valid, "but an RID is a whole number.")
     return rid.astype(np.int64)
 
 
@@ -205,7 +227,8 @@ def _layout(*columns: Any, **known: Any) -> Layout:
 
 def _codes(name: str, values: NDArray) -> Collection[float]:
     """The column's name alone decides, so that a value means the same whoever else is in the file."""
-    if np.fmin.reduce(values, initial=0) == 0 or SIGNED.fullmatch(name):
+    has_negatives = np.fmin.reduce(values, initial=0) < 0
+    if not has_negatives or SIGNED.fullmatch(name):
         return ()
     if name in MARKERS or UCSF_MEASURE.fullmatch(key(name)):
         return [*NOT_MEASURED, *LOW_CODES]
@@ -221,11 +244,11 @@ def _codes(name: str, values: NDArray) -> Collection[float]:
 
 def _planned(source: pd.DataFrame) -> pd.Series:
     """The time in a visit's code. Only months count from baseline: y1 is a year into the current phase."""
-    first, second = (
-        labelled_years(source[name].mask(source[name].astype(str).str.match("(?i)y")), "month")
-        for name in ("VISCODE2", "VISCODE")
-    )
-    return first.fillna(second)
+    years = []
+    for name in ("VISCODE2", "VISCODE"):
+        counts_years = source[name].astype(str).str.match("(?i)y")
+        years.append(labelled_years(source[name].mask(counts_years), "month"))
+    return years[0].fillna(years[1])
 
 
 def _years(rid: pd.Series, date: pd.Series, planned: pd.Series, given: pd.Series) -> pd.Series:
@@ -233,14 +256,17 @@ def _years(rid: pd.Series, date: pd.Series, planned: pd.Series, given: pd.Series
     if given.notna().all():
         return given
     since = elapsed(rid, date)
-    return given.fillna(set_by(rid, since, given)).fillna(set_by(rid, since, planned)).fillna(planned)
+    years = given.fillna(set_by(rid, since, given))
+    years = years.fillna(set_by(rid, since, planned))
+    return years.fillna(planned)
 
 
 def _age(rid: pd.Series, age: pd.Series, years: pd.Series) -> pd.Series:
     """AGE is that at baseline, unless someone has advanced it already."""
     own = age.groupby(rid)
-    advanced = (own.nunique() > 1).sum() > (own.count() > 1).sum() / 2
-    return age if advanced else age + years
+    n_changing = (own.nunique() > 1).sum()
+    n_repeated = (own.count() > 1).sum()
+    return age if n_changing > n_repeated / 2 else age + years
 
 
 def _diagnosis(source: pd.DataFrame, years: pd.Series) -> pd.Series:
@@ -252,7 +278,7 @@ def _diagnosis(source: pd.DataFrame, years: pd.Series) -> pd.Series:
         cells.numbers(source["DXCHANGE"]).map(DXCHANGE),
         source["DX_bl"].where(years == 0),
     ):
-        dx = dx.where(dx.notna(), other)
+        dx = cells.filled(dx, other)
     dx = shared_spelling(dx, "dx")
     answers = {name: cells.each(cells.text(source[name]), key) for name in CAUSES}
     says = {name: answers[name].isin(labels) for name, labels in CAUSES.items()}
@@ -264,11 +290,10 @@ def _diagnosis(source: pd.DataFrame, years: pd.Series) -> pd.Series:
 def _birth(source: pd.DataFrame, options: Options) -> pd.Series:
     """The middle of the month of birth, or of the year if ADNI gives no month."""
     year = cells.each(cells.text(source["PTDOBYY"]), lambda cell: cell[:4])  # also written as 1931-01-01
-    parts = pd.DataFrame(
-        {"year": cells.numbers(year), "month": cells.numbers(source["PTDOBMM"]).fillna(7), "day": 1}
-    )
-    month = read_dates(source["PTDOB"], options.dayfirst)
-    known = year.notna() & month.isna()
-    if known.any():
-        month = month.fillna(pd.to_datetime(parts[known], errors="coerce"))
-    return month + pd.Timedelta(days=14)
+    month = cells.numbers(source["PTDOBMM"]).fillna(MIDDLE_MONTH)
+    parts = pd.DataFrame({"year": cells.numbers(year), "month": month, "day": 1})
+    birth = read_dates(source["PTDOB"], options.dayfirst)
+    only_in_parts = year.notna() & birth.isna()
+    if only_in_parts.any():
+        birth = birth.fillna(pd.to_datetime(parts[only_in_parts], errors="coerce"))
+    return birth + HALF_A_MONTH

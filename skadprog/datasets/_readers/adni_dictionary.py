@@ -84,7 +84,10 @@ BASELINE_COPY = re.compile(r"(.+)[_. ]bl", re.IGNORECASE)
 def left_out(columns: Collection[str]) -> set[str]:
     """The columns that hold no measurement, or only copy one that the table has."""
     originals = NOT_MARKERS.union(map(key, columns))
-    copies = {
-        name for name in columns if (copy := BASELINE_COPY.fullmatch(name)) and key(copy[1]) in originals
-    }
-    return copies | {name for name in columns if key(SOURCE_TABLE.sub("", name)) in NOT_MARKERS}
+    unwanted = set()
+    for name in columns:
+        copy = BASELINE_COPY.fullmatch(name)
+        is_copy = copy is not None and key(copy[1]) in originals
+        if is_copy or key(SOURCE_TABLE.sub("", name)) in NOT_MARKERS:
+            unwanted.add(name)
+    return unwanted

@@ -9,10 +9,15 @@ from skadprog.datasets._readers.times import PER_YEAR
 
 CAPS = (89, 90)  # for privacy, studies give all higher ages as one of these
 LATENESS = 0.25  # the share of follow-up by which a planned time may miss the real one
+# The share of the subjects who may disagree by slips of the pen. Times in no named unit are more suspect.
+SLIPS = 0.5
+SLIPS_WITHOUT_UNIT = 0.1
+FEWEST_SUSPECT = 3  # subjects
 
 
 def capped(ages: pd.Series) -> pd.Series:
-    return ages == (oldest if (oldest := ages.max()) in CAPS else np.nan)
+    oldest = ages.max()
+    return ages == (oldest if oldest in CAPS else np.nan)
 
 
 def with_age_at_visit(visits: pd.DataFrame, in_years: bool) -> pd.DataFrame:
@@ -26,15 +31,17 @@ def with_age_at_visit(visits: pd.DataFrame, in_years: bool) -> pd.DataFrame:
     age = visits["age"].to_numpy()
     time = visits.index.get_level_values(1).to_numpy()
     known = ~np.isnan(age)
-    if ((np.diff(subject[known]) == 0) & (np.diff(age[known]) != 0)).any():
+    changes_within_subjects = (np.diff(subject[known]) == 0) & (np.diff(age[known]) != 0)
+    if changes_within_subjects.any():
         rows = np.flatnonzero(known & ~capped(visits["age"]).to_numpy())
         _, starts, counts = np.unique(subject[rows], return_index=True, return_counts=True)
         first = rows[starts[counts > 1]]
         last = rows[(starts + counts - 1)[counts > 1]]
-        rounding = 1.0 if (age[known] % 1 == 0).all() else 0.5
+        rounding = 1.0 if (age[known] % 1 == 0).all() else 0.5  # years
         names = visits.index.levels[0][subject[first]]
         _check(names, time[last] - time[first], age[last] - age[first], rounding, in_years)
         return visits
+
     _, starts, own = np.unique(subject, return_index=True, return_inverse=True)
     at_entry = age[starts[own]]
     since = time - time[starts[own]]
@@ -55,21 +62,21 @@ def with_age_at_visit(visits: pd.DataFrame, in_years: bool) -> pd.DataFrame:
 def _check(subjects: pd.Index, time: NDArray, rise: NDArray, rounding: float, in_years: bool) -> None:
     """Compare each subject's `time` and `rise` in age, from their first visit to their last."""
 
-    def apart(years: NDArray) -> NDArray:
+    def disagree(years: NDArray) -> NDArray:
         return np.abs(rise - years) > rounding + LATENESS * np.maximum(rise, years)
 
-    wrong = apart(time)
+    wrong = disagree(time)
     if not wrong.any():
         return
     k = wrong.argmax()
     case = f"subject {subjects[k]} grows {rise[k]:.3g} years older while the time moves by {time[k]:.4g}"
-    # A few subjects are slips of the pen. Numbers in no named unit get less benefit of the doubt.
-    if wrong.mean() <= (0.5 if in_years or wrong.sum() < 3 else 0.1):
+    slips = SLIPS if in_years or wrong.sum() < FEWEST_SUSPECT else SLIPS_WITHOUT_UNIT
+    if wrong.mean() <= slips:
         announce(f"Times and ages disagree for {some(subjects[wrong])}: {case}. Check their rows.")
         return
     misfit = {unit: np.abs(rise - time / n).sum() for unit, n in PER_YEAR.items()}
-    best = min(misfit, key=misfit.__getitem__)
-    if not in_years and best != "year" and apart(time / PER_YEAR[best]).mean() < 0.5:
+    best = min(misfit, key=lambda unit: misfit[unit])
+    if not in_years and best != "year" and disagree(time / PER_YEAR[best]).mean() < 0.5:
         raise ValueError(f'The time is not in years: {case}. The ages fit {best}s; pass unit="{best}s".')
     raise ValueError(
         f"Times and ages disagree for {wrong.sum()} of {len(wrong)} subjects: {case}. Check `unit`, or let "

@@ -59,7 +59,8 @@ def read_bids(root: FilePath, **options: Any) -> pd.DataFrame:
     """
     settings = Options(**options)
     root = Path(root).expanduser()
-    root = root.parent if root.is_file() else root
+    if root.is_file():
+        root = root.parent
     root.stat()  # a folder that is not there keeps its usual error
     of_people, of_sessions = _tables(root, settings)
     sessions = _merged(of_sessions, IDS)
@@ -70,7 +71,8 @@ def read_bids(root: FilePath, **options: Any) -> pd.DataFrame:
         }
     people = _merged(of_people, [WHO])
     if sessions is not None:
-        sessions = sessions if scans is None else sessions.merge(scans.dropna(), "outer", IDS)
+        if scans is not None:
+            sessions = sessions.merge(scans.dropna(), "outer", IDS)
     elif scans is not None:  # only scans tell of sessions, so whoever has none was seen once
         sessions = scans if people is None else people[[WHO]].merge(scans, "outer", WHO)
     elif people is not None:
@@ -79,25 +81,24 @@ def read_bids(root: FilePath, **options: Any) -> pd.DataFrame:
         raise ValueError(f"{root} has no participants, sessions or phenotype table, and no dated scan.")
     if "participants" in of_people:
         _compare(of_people["participants"][WHO], sessions[WHO])
-    return _visits(sessions, sessions[[WHO]][:0] if people is None else people, settings)
+    if people is None:
+        people = sessions[[WHO]].head(0)
+    return _visits(sessions, people, settings)
 
 
 def _visits(sessions: pd.DataFrame, people: pd.DataFrame, options: Options) -> pd.DataFrame:
     once = people.columns.difference(sessions.columns, sort=False)
     table = sessions.join(people.set_index(WHO)[once], on=WHO)
     table.index = pd.Index(table[WHO] + "_" + table[WHEN].fillna(""))  # messages name a row by it
-    given, seen, scanned = (
-        read_dates(table.reindex(columns=DATES)[name], options.dayfirst) for name in DATES
-    )
+    dates = table.reindex(columns=DATES)
+    given, seen, scanned = (read_dates(dates[name], options.dayfirst) for name in DATES)
     date = given.fillna(seen).fillna(scanned)
     years = _years(table, date, table["age"] if "age" in sessions else None)
-    visits = spread_from_entry(
-        table.drop(columns=DATES, errors="ignore"), table[WHO], years, once.difference(DATES)
-    )
+    visits = table.drop(columns=DATES, errors="ignore")
+    visits = spread_from_entry(visits, table[WHO], years, once.difference(DATES))
     visits = with_columns(visits, date=date if date.notna().any() else None)
-    return visit_table(
-        visits.drop(columns=WHO if table[WHEN].notna().any() else IDS), table[WHO], years, options
-    )
+    ids = [WHO] if table[WHEN].notna().any() else IDS
+    return visit_table(visits.drop(columns=ids), table[WHO], years, options)
 
 
 def _compare(listed: pd.Series, seen: pd.Series) -> None:
@@ -157,8 +158,9 @@ def _merged(tables: dict[str, pd.DataFrame], keys: list[str]) -> pd.DataFrame | 
             continue
         merged = merged.merge(table, "outer", keys, suffixes=("", f"_{name}"))
         for shared in ("acq_time", *SHARED):
-            if f"{shared}_{name}" in merged and f"{shared}_{name}" not in table:
-                merged[shared] = merged[shared].where(merged[shared].notna(), merged.pop(f"{shared}_{name}"))
+            second = f"{shared}_{name}"
+            if second in merged and second not in table:
+                merged[shared] = cells.filled(merged[shared], merged.pop(second))
     return merged
 
 
@@ -170,22 +172,26 @@ def _scan_dates(root: Path, options: Options) -> pd.DataFrame | None:
     if not dated.size:
         return None
     dates = read_dates(dated["acq_time"], options.dayfirst).rename(SCANNED)
-    return dates.groupby([dated[WHO], dated[WHEN]], dropna=False).min().reset_index().astype({WHEN: object})
+    earliest = dates.groupby([dated[WHO], dated[WHEN]], dropna=False).min()
+    return earliest.reset_index().astype({WHEN: object})
 
 
 def _years(table: pd.DataFrame, date: pd.Series, age: pd.Series | None) -> pd.Series:
     """For each participant the fullest clock, with its gaps filled from the others."""
     who = table[WHO]
+    came_again = who.duplicated(keep=False)
     clocks = [elapsed(who, date), labelled_years(table[WHEN])]
-    clocks += [] if age is None else [elapsed(who, age.mask(capped(age)))]
-    clocks += [pd.Series(0.0, table.index).mask(who.duplicated(keep=False))]
+    if age is not None:
+        clocks.append(elapsed(who, age.mask(capped(age))))
+    clocks.append(pd.Series(0.0, table.index).mask(came_again))  # an only visit is at time 0
     fullest = np.argmax([clock.groupby(who).transform("count") for clock in clocks], axis=0)
     years = pd.Series(np.choose(fullest, [clock.to_numpy() for clock in clocks]), table.index)
     for clock in clocks:
         years = years.fillna(set_by(who, clock, years))
-    if years[who.duplicated(keep=False)].isna().all() and who.duplicated().any():
+    if came_again.any() and years[came_again].isna().all():
         raise ValueError(
             f"The sessions ({some(table[WHEN].unique())}) have no times. Give them an acq_time or an age, "
             "or labels such as ses-M12 and ses-week8."
         )
-    return years - years.groupby(who).transform("min").clip(upper=0)
+    earliest = years.groupby(who).transform("min")
+    return years - earliest.clip(upper=0)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -16,11 +16,12 @@ from skadprog.datasets._readers.layout import Layout, Options
 from skadprog.datasets._readers.table import with_columns, with_shared_names
 from skadprog.datasets._readers.times import PER_YEAR, unit_in
 
-WHO, WHEN = IDS = ["participant_id", "session_id"]
+WHO = "participant_id"
+WHEN = "session_id"
+IDS = [WHO, WHEN]
 PREFIXES = {WHO: "sub-", WHEN: "ses-"}
-AGE_UNITS = PER_YEAR | {
-    unit: PER_YEAR["day"] * 24 * 60**k for k, unit in enumerate(["hour", "minute", "second"])
-}
+HOURS = 24 * PER_YEAR["day"]  # in a year
+AGE_UNITS = PER_YEAR | {"hour": HOURS, "minute": 60 * HOURS, "second": 3600 * HOURS}
 AGE_RANGE = re.compile(r"\d+ ?[-–] ?\d+")
 
 
@@ -33,15 +34,18 @@ def read_tables(root: Path, paths: Sequence[Path], first: str, options: Options)
     else:
         table, files = _stacked(root, paths, layout, options)
         stored = Cells(paths[0].name, table, options.decimal)
-    typed = dict(zip(with_shared_names(stored.table[:0]), stored.table, strict=True)).get("age")
-    if typed:
-        stored = Cells(stored.source, _without_ranges(stored.table, typed), stored.decimal)
+    shared_names = with_shared_names(stored.table.head(0)).columns
+    age_as_typed = dict(zip(shared_names, stored.table, strict=True)).get("age")
+    if age_as_typed:
+        stored = Cells(stored.source, _without_ranges(stored.table, age_as_typed), stored.decimal)
     table = with_shared_names(tidy(stored, layout, options))
     table = _with_ids(table, files[table.index])
-    if typed:
-        per_year = {_within(root, path): _age_per_year(root, path, typed) for path in paths}
+    if age_as_typed:
+        per_year = {_within(root, path): _age_per_year(root, path, age_as_typed) for path in paths}
         table["age"] = cells.numbers(table["age"]) / files[table.index].map(per_year)
-    return table if "age" not in table or table["age"].notna().any() else table.drop(columns="age")
+    if "age" in table and table["age"].isna().all():
+        return table.drop(columns="age")
+    return table
 
 
 def read_scans(root: Path, paths: Sequence[Path], options: Options) -> pd.DataFrame:
@@ -49,10 +53,8 @@ def read_scans(root: Path, paths: Sequence[Path], options: Options) -> pd.DataFr
     table, files = _stacked(root, paths, Layout("filename", names=["acq_time"], alone=True), options)
     table = table.reindex(columns=["filename", "acq_time"])
     sessions = cells.each(table["filename"], lambda name: _entity(name, "ses-"))
-    scans = pd.DataFrame(
-        {WHEN: sessions, "acq_time": cells.text(table["acq_time"], options.blanks("acq_time"))}
-    )
-    return _with_ids(scans, files)
+    times = cells.text(table["acq_time"], options.blanks("acq_time"))
+    return _with_ids(pd.DataFrame({WHEN: sessions, "acq_time": times}), files)
 
 
 def _stacked(
@@ -68,9 +70,8 @@ def _stacked(
             rows[f"{number} of {where}"] = {spellings.setdefault(key(k), k): cell for k, cell in row.items()}
             files.append(where)
     table = pd.DataFrame(list(rows.values()), list(rows), dtype=object)
-    return table.reindex(columns=table.columns.union([layout.subject], sort=False)), pd.Series(
-        files, table.index, object
-    )
+    table = table.reindex(columns=table.columns.union([layout.subject], sort=False))
+    return table, pd.Series(files, table.index, object)
 
 
 def _within(root: Path, path: Path) -> str:
@@ -86,21 +87,21 @@ def _with_ids(table: pd.DataFrame, files: pd.Series) -> pd.DataFrame:
     """Ids with their prefix. Where a row has none, the name of its file or folder may."""
     ids = {}
     for name, prefix in PREFIXES.items():
-        own = (
-            cells.text(table[name], {"", "n/a", "N/A"})
-            if name in table
-            else pd.Series(None, table.index, object)
-        )
-        own = own.where(own.notna(), cells.each(files, partial(_entity, prefix=prefix))).rename(name)
+        own = pd.Series(None, table.index, object)
+        if name in table:
+            own = cells.text(table[name], {"", "n/a", "N/A"})
+        from_file = cells.each(files, partial(_entity, prefix=prefix))
+        own = cells.filled(own, from_file).rename(name)
         if own.notna().any() or name in table or name == WHO:
-            ids[name] = cells.each(own, partial(re.compile(f"(?i)^({prefix})?").sub, prefix))
+            with_prefix = partial(re.compile(f"(?i)^({prefix})?").sub, prefix)
+            ids[name] = cells.each(own, with_prefix)
     cells.refuse(ids[WHO], ids[WHO].isna(), "but every row needs its participant.")
     return with_columns(table, **ids)
 
 
 def _without_ranges(table: pd.DataFrame, age: str) -> pd.DataFrame:
     """The specification wants numbers, but some data sets give ranges for privacy."""
-    ranges = cells.each(cells.text(table[age]), lambda cell: bool(AGE_RANGE.fullmatch(cell))).isin([True])
+    ranges = cells.matches(cells.text(table[age]), AGE_RANGE.fullmatch)
     if not ranges.any():
         return table
     announce(f"Ages such as {some(table[age][ranges][:1])} are not numbers, and were put in 'age_range'.")
@@ -109,22 +110,31 @@ def _without_ranges(table: pd.DataFrame, age: str) -> pd.DataFrame:
 
 def _age_per_year(root: Path, path: Path, column: str) -> float:
     """By the inheritance principle, from the nearest sidecar that describes the column."""
-    names = dict.fromkeys([f"{path.stem}.json", re.sub("^sub-[^_]+_", "", f"{path.stem}.json")])
-    for folder in path.parents[: len(path.parts) - len(root.parts)]:
-        for sidecar in filter(Path.is_file, map(folder.joinpath, names)):
-            try:
-                described = {key(name): about for name, about in json.loads(sidecar.read_bytes()).items()}
-            except (ValueError, AttributeError) as error:
-                raise ValueError(f"{sidecar.name} is not a JSON object. Correct it. ({error})") from None
-            about = described.get(key(column))
-            if about is None:
-                continue
-            units = about.get("Units", "year") if isinstance(about, dict) else about
-            unit = unit_in(units) or key(units).removesuffix("s")
-            if unit not in AGE_UNITS:
-                raise ValueError(
-                    f"{sidecar.name} gives no unit of time for {column!r}, but {units!r}. Write it as "
-                    f'{{"Units": "year"}}, with one of {some(AGE_UNITS)}.'
-                )
-            return AGE_UNITS[unit]
+    for sidecar in _sidecars(root, path):
+        try:
+            described = {key(name): about for name, about in json.loads(sidecar.read_bytes()).items()}
+        except (ValueError, AttributeError) as error:
+            raise ValueError(f"{sidecar.name} is not a JSON object. Correct it. ({error})") from None
+        about = described.get(key(column))
+        if about is None:
+            continue
+        units = about.get("Units", "year") if isinstance(about, dict) else about
+        unit = unit_in(units) or key(units).removesuffix("s")
+        if unit not in AGE_UNITS:
+            raise ValueError(
+                f"{sidecar.name} gives no unit of time for {column!r}, but {units!r}. Write it as "
+                f'{{"Units": "year"}}, with one of {some(AGE_UNITS)}.'
+            )
+        return AGE_UNITS[unit]
     return 1.0
+
+
+def _sidecars(root: Path, path: Path) -> Iterator[Path]:
+    """The JSON files that may describe a table, from its own folder up to the root."""
+    own_name = f"{path.stem}.json"
+    names = dict.fromkeys([own_name, re.sub("^sub-[^_]+_", "", own_name)])
+    depth = len(path.parts) - len(root.parts)
+    for folder in path.parents[:depth]:
+        for name in names:
+            if (folder / name).is_file():
+                yield folder / name

@@ -35,15 +35,13 @@ def read_workbook(path: Path, layout: Layout, options: Options) -> pd.DataFrame:
     openpyxl = require("openpyxl", "files")
     with _explained(path), closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
         sheets = _chosen({sheet.title: sheet for sheet in book.worksheets}, options.sheet)
-        tops = {name: dict(_filled_rows(sheet, HEAD)) for name, sheet in sheets.items()}
-        heads = {
-            name: {k: list(map(str, row.values())) for k, row in top.items()} for name, top in tops.items()
-        }
+        heads = {name: _head(sheet) for name, sheet in sheets.items()}
         name, number = _one_header(heads, layout)
         rows = {k: row for k, row in _filled_rows(sheets[name]) if k >= number}
-    used = sorted(set().union(*rows.values()))
+    used = sorted(set().union(*rows.values()))  # the columns that hold anything
     header = rows.pop(number)
-    table = pd.DataFrame([list(map(row.get, used)) for row in rows.values()], list(rows), used, dtype=object)
+    records = [[row.get(column) for column in used] for row in rows.values()]
+    table = pd.DataFrame(records, list(rows), used, dtype=object)
     table.columns = layout.spell(header.get(column, "") for column in used)
     failed = table.isin(openpyxl.cell.cell.ERROR_CODES)
     names = table.columns[failed.any()]
@@ -52,12 +50,18 @@ def read_workbook(path: Path, layout: Layout, options: Options) -> pd.DataFrame:
     return table.mask(failed)
 
 
+def _head(sheet: Any) -> dict[int, list[str]]:
+    """The first rows as text, by number."""
+    return {number: list(map(str, row.values())) for number, row in _filled_rows(sheet, HEAD)}
+
+
 def _filled_rows(sheet: Any, last: int | None = None) -> Iterator[tuple[int, dict[int, Any]]]:
     """Each row's number and its values by column."""
     sheet.reset_dimensions()  # else every row is as long as the longest
     width = 0
     for number, row in enumerate(sheet.iter_rows(max_row=last, values_only=True), 1):
-        if row and (values := {column: value for column, value in enumerate(row, 1) if value is not None}):
+        values = {column: value for column, value in enumerate(row, 1) if value is not None}
+        if values:
             width = max(width, *values)
             if number * width > MOST_CELLS:
                 raise ValueError(
@@ -85,7 +89,8 @@ def read_r(path: Path, layout: Layout, options: Options) -> pd.DataFrame:
         else:
             objects = rdata.read_rda(path, **settings)
         tables = {str(name): table for name, table in objects.items() if isinstance(table, pd.DataFrame)}
-        heads = {name: {1: list(map(str, table))} for name, table in _chosen(tables, options.sheet).items()}
+        chosen = _chosen(tables, options.sheet)
+        heads = {name: {1: list(map(str, table.columns))} for name, table in chosen.items()}
         name, _ = _one_header(heads, layout)
     return from_frame(tables[name], path.name, layout)
 
@@ -102,9 +107,11 @@ def _since_1970(values: Any, unit: str) -> pd.DatetimeIndex:
 def _chosen(tables: Mapping[str, Any], sheet: str | int | None) -> Mapping[str, Any]:
     if sheet is None:
         return tables
-    found = {
-        name: table for k, (name, table) in enumerate(tables.items()) if sheet in (name, k, k - len(tables))
-    }
+    found = {}
+    for position, (name, table) in enumerate(tables.items()):
+        from_the_end = position - len(tables)
+        if sheet in (name, position, from_the_end):
+            found[name] = table
     if not found:
         raise ValueError(f"`sheet` names {sheet!r}, but it has {some(tables)}.")
     return found

@@ -63,31 +63,34 @@ def qualifiers(table: pd.DataFrame) -> list[str]:
 def measured_rows(table: pd.DataFrame, keys: Keys) -> pd.DataFrame:
     """The rows that were measured, each with its result, be that a number or text."""
     names = _standard_names(table)
-    if "dtype" in names and (derived := cells.text(table[names["dtype"]]).dropna()).size:
+    derived = cells.text(table[names["dtype"]]).dropna() if "dtype" in names else pd.Series()
+    if len(derived):
         announce(
             f"{len(derived)} rows were left out, as their DTYPE ({some(derived.unique())}) says that they "
             "were carried forward or derived, and not measured."
         )
         table = table.drop(index=derived.index)
-    twins = [
-        names[text] for number, text in AS_TEXT.items() if names.get(number) == keys.value and text in names
-    ]
-    if not twins:
-        return table
-    text = cells.text(table[twins[0]])
+    twins = [names.get(text) for number, text in AS_TEXT.items() if names.get(number) == keys.value]
+    twin = next(filter(None, twins), None)
+    return table if twin is None else _with_text_results(table, keys, cells.text(table[twin]))
+
+
+def _with_text_results(table: pd.DataFrame, keys: Keys, text: pd.Series) -> pd.DataFrame:
+    """A result that has no number takes its `text`, if that is a limit or its test gives no numbers."""
     has_number = cells.text(table[keys.value]).notna()
     only_text = text.notna() & ~has_number
     numeric_test = table[keys.test].isin(table[keys.test][has_number].unique())
-    at_limit = cells.each(text[only_text], lambda cell: bool(cells.LIMIT.search(cell))).reindex(table.index)
-    words = only_text & numeric_test & ~at_limit.isin([True])
+    at_limit = cells.matches(text.where(only_text), cells.LIMIT.search)
+    words = only_text & numeric_test & ~at_limit
     if words.any():
         announce(
             f"{words.sum()} results in words ({some(text[words].unique())}) were read as missing, since "
             f"their tests ({some(table[keys.test][words].unique())}) give numbers."
         )
-    if not (only_text & ~words).any():
+    taken = only_text & ~words
+    if not taken.any():
         return table
-    return table.assign(**{keys.value: table[keys.value].astype(object).mask(only_text & ~words, text)})
+    return table.assign(**{keys.value: table[keys.value].astype(object).mask(taken, text)})
 
 
 def chosen_rows(table: pd.DataFrame, keys: Keys) -> pd.DataFrame:
@@ -136,22 +139,24 @@ def with_descriptions(table: pd.DataFrame, keys: Keys) -> tuple[pd.DataFrame, se
     """The table with the shared names, and those of its columns that say nothing of a visit or a subject."""
     names = _standard_names(table)
     if "age" in names and "ageu" in names:
-        age = pd.to_numeric(cells.text(table[names["age"]]), errors="coerce")
+        age_column = table[names["age"]]
+        age = pd.to_numeric(cells.text(age_column), errors="coerce")
         per_year = table[names["ageu"]].astype(object).map(lambda unit: PER_YEAR[unit_in(unit) or "year"])
-        table = table.assign(
-            **{names["age"]: table[names["age"]].astype(object).mask(age.notna(), age / per_year)}
-        )
+        in_years = age_column.astype(object).mask(age.notna(), age / per_year)
+        table = table.assign(**{names["age"]: in_years})
+
     others = {standard: name for standard, name in names.items() if name not in astuple(keys)}
     of_results = {name for standard, name in others.items() if OF_A_RESULT.fullmatch(standard)}
-    unwanted = {
-        name
-        for standard, name in others.items()
-        if OF_A_TEST.fullmatch(standard)
-        or standard in QUALIFIERS
-        or (standard.endswith("n") and standard[:-1] in names)  # the number of a label, as in TRTPN
-    }
+    unwanted = set()
+    for standard, name in others.items():
+        numbers_a_label = standard.endswith("n") and standard[:-1] in names  # as TRTPN does
+        if OF_A_TEST.fullmatch(standard) or standard in QUALIFIERS or numbers_a_label:
+            unwanted.add(name)
+
     date = next((name for name in table.columns if DATE.fullmatch(key(name))), keys.time)
-    shared = {names.get("siteid"): "site"} | ({} if date == keys.time else {date: "date"})
+    shared = {names.get("siteid"): "site"}
+    if date != keys.time:
+        shared[date] = "date"
     shared = {old: new for old, new in shared.items() if new not in names and old != keys.subject}
     return table.drop(columns=list(of_results)).rename(columns=shared), unwanted - of_results
 
@@ -159,11 +164,11 @@ def with_descriptions(table: pd.DataFrame, keys: Keys) -> tuple[pd.DataFrame, se
 def from_day_one(days: pd.Series) -> pd.Series:
     """Study days have no 0: day 1 is the start, and day -1 the day before."""
     days = cells.numbers(days)
-    return days - (days > 0)
+    return days.mask(days > 0, days - 1)
 
 
 def _standard_names(table: pd.DataFrame) -> dict[str, str]:
     """Each column by the standard's name for it, in lower case."""
     domains = {key(name)[:2] for name in table.columns if key(name)[2:] in ("testcd", "seq")}
-    names = {key(name): name for name in table.columns}
+    names = cells.by_key(table.columns)
     return names | {f"--{plain[2:]}": name for plain, name in names.items() if plain[:2] in domains}

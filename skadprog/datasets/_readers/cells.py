@@ -29,22 +29,32 @@ INVISIBLE = re.compile("[\0\x1a\u200b\u200e\u200f\u2060\ufeff]")
 WIDE_DIGITS = str.maketrans("０１２３４５６７８９．", "0123456789.")
 TIDY = re.compile(r"[0-9A-Za-z_:/-]+")  # most ids, labels and dates
 LIMIT = re.compile(r"^[<>≤≥]=? ?|(?<=\d)\+$")
+MOST_NAMED = 8  # values in one message
+FEW_STRAYS = 3  # kinds of text that may be slips in a column of numbers, however few those are
+PACKAGE = Path(__file__).parents[2]
 
 
 def announce(message: str) -> None:
     """Warn, pointing at the line that called the reader."""
     level = 1
     frame = inspect.currentframe()
-    while frame and Path(frame.f_code.co_filename).is_relative_to(Path(__file__).parents[2]):
-        level = level + 1
+    while frame and Path(frame.f_code.co_filename).is_relative_to(PACKAGE):
+        level += 1
         frame = frame.f_back
     warnings.warn(message, UserWarning, stacklevel=level)
 
 
 def some(values: Iterable) -> str:
     """The first few values, for a message."""
-    first = [repr(value) if isinstance(value, str) else str(value) for value in islice(values, 9)]
-    return ", ".join(first[:8]) + (", ..." if len(first) > 8 else "")
+    first = islice(values, MOST_NAMED + 1)
+    return listed([repr(value) if isinstance(value, str) else str(value) for value in first])
+
+
+def listed(phrases: list[str]) -> str:
+    """The first few, with commas between them."""
+    if len(phrases) > MOST_NAMED:
+        phrases = [*phrases[:MOST_NAMED], "..."]
+    return ", ".join(phrases)
 
 
 @lru_cache(maxsize=2**14, typed=True)
@@ -53,11 +63,26 @@ def key(name: Any) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
 
 
+def by_key(names: Iterable[str]) -> dict[str, str]:
+    """The spelling of each name, by its `key`."""
+    return {key(name): name for name in names}
+
+
 def each(column: pd.Series, function: Callable[[Any], Any]) -> pd.Series:
     """`function` of each cell that is not empty, called once per distinct value."""
     codes, values = pd.factorize(column.to_numpy(dtype=object))
     results = np.array([*map(function, values), np.nan], dtype=object)
     return pd.Series(results[codes], index=column.index, name=column.name, dtype=object)
+
+
+def matches(column: pd.Series, test: Callable[[Any], Any]) -> pd.Series:
+    """Whether each cell passes the `test`. An empty one does not."""
+    return each(column, lambda cell: bool(test(cell))).isin([True])
+
+
+def filled(column: pd.Series, other: Any) -> pd.Series:
+    """With `other` in its gaps. `fillna` would also guess at a new type."""
+    return column.where(column.notna(), other)
 
 
 def text(column: pd.Series, missing: Collection = MISSING) -> pd.Series:
@@ -81,9 +106,10 @@ def in_one_case(labels: pd.Series) -> pd.Series:
 
 def combinations(*columns: pd.Series) -> pd.Series:
     """A number for each combination of the columns' cells."""
-    codes = [
-        pd.factorize(column if column.dtype.kind in "iufmM" else text(column, {""}))[0] for column in columns
-    ]
+    codes = []
+    for column in columns:
+        comparable = column if column.dtype.kind in "iufmM" else text(column, {""})
+        codes.append(pd.factorize(comparable)[0])
     return pd.Series(0, columns[0].index).groupby(codes).ngroup()
 
 
@@ -116,28 +142,37 @@ def numbers_or_text(
     """
     codes, cells = pd.factorize(column.to_numpy(dtype=object))
     values = np.array(pd.to_numeric(cells, errors="coerce"), dtype=float)
-    rest = np.flatnonzero(np.isnan(values) | (decimal == ","))
-    typed = {
-        k: unicodedata.normalize("NFKC", str(cells[k])).strip().replace("−", "-")
-        for k in rest
-        if isinstance(cells[k], str) or np.isnan(values[k])
-    }
+    # What pandas could not read, or read with the wrong decimal mark, by its place in `cells`.
+    doubtful = np.arange(len(cells)) if decimal == "," else np.flatnonzero(np.isnan(values))
+    typed = {k: _normalised(cells[k]) for k in doubtful if isinstance(cells[k], str) or np.isnan(values[k])}
     bare = {k: LIMIT.sub("", cell) for k, cell in typed.items() if cell not in missing}
-    stray = [typed[k] for k, cell in bare.items() if not any(p.fullmatch(cell) for p in NUMBER.values())]
+    stray = [typed[k] for k, cell in bare.items() if not _is_number(cell)]
     if stray:
-        n_numbers = len(cells) - len(typed) + len(bare) - len(stray) - len(blanks.intersection(cells))
-        if n_numbers and len(stray) <= max(n_numbers, 3):  # not for free text that has the odd number
+        n_read = len(cells) - len(typed)
+        n_numbers = n_read + len(bare) - len(stray) - len(blanks.intersection(cells))
+        if n_numbers and len(stray) <= max(n_numbers, FEW_STRAYS):  # not for free text with the odd number
             announce(
                 f"Column {column.name!r} stays text, and is no marker, because it holds {some(stray)} among "
-                f"its numbers. Correct the file, or pass missing={stray[:8]} if that means not measured."
+                f"its numbers. Correct the file, or pass missing={stray[:MOST_NAMED]} if that means not "
+                "measured."
             )
         return text(column, missing | blanks)
+
     decimal = decimal_mark(bare.values()) or decimal
     values[list(typed)] = np.nan
     values[list(bare)] = [_number(cell, decimal, column.name) for cell in bare.values()]
-    if not limits and (bounded := [typed[k] for k in bare if typed[k] != bare[k]]):
+    bounded = [typed[k] for k in bare if typed[k] != bare[k]]
+    if bounded and not limits:
         announce(f"Column {column.name!r} has values at a limit ({some(bounded)}), read as that limit.")
     return pd.Series(np.append(values, np.nan)[codes], index=column.index, name=column.name)
+
+
+def _normalised(cell: Any) -> str:
+    return unicodedata.normalize("NFKC", str(cell)).strip().replace("−", "-")
+
+
+def _is_number(cell: str) -> bool:
+    return any(pattern.fullmatch(cell) for pattern in NUMBER.values())
 
 
 def _number(cell: str, decimal: str | None, name: Any) -> float:

@@ -20,6 +20,9 @@ RESPELLED = [
     (re.compile(r"^([a-zA-Z]{3})-(\d\d)$"), r"1 \1 \2"),  # Feb-11, which is how Excel shows 02/2011
     (re.compile(r"(?<=[a-zA-Z]\d{4}):"), " "),  # SAS's 23APR2011:09:30:00
 ]
+PLAUSIBLE_YEARS = (1700, 2200)  # a date beyond them is a slip, or another kind of number
+LAST_MONTH = 12
+CENTURY = 100
 
 
 def read_dates(column: pd.Series, dayfirst: bool | None) -> pd.Series:
@@ -32,20 +35,23 @@ def read_dates(column: pd.Series, dayfirst: bool | None) -> pd.Series:
     for pattern, spelling in RESPELLED:
         distinct = [pattern.sub(spelling, cell) for cell in distinct]
     typed = pd.Series(distinct, dtype=object)
-    short = [match for cell in distinct if (match := DAY_AND_MONTH.fullmatch(cell))]
-    dayfirst = _day_is_first(short, column.name) if dayfirst is None else dayfirst
+    short = list(filter(None, map(DAY_AND_MONTH.fullmatch, distinct)))
+    if dayfirst is None:
+        dayfirst = _day_is_first(short, column.name)
     # pandas swaps day and month where they do not fit `dayfirst`, and applies it to year-first dates too.
-    fitting = [match[0] for match in short if int(match[2 if dayfirst else 1]) <= 12]
+    month_group = 2 if dayfirst else 1
+    fitting = [match[0] for match in short if int(match[month_group]) <= LAST_MONTH]
     plain = typed.isin(list(filter(ONE_READING.fullmatch, distinct)))
-    parsed = _parsed(typed.where(plain), False)
+    parsed = _parsed(typed.where(plain), dayfirst=False)
     if fitting:
         parsed = parsed.fillna(_parsed(typed.where(typed.isin(fitting)), dayfirst))
+
     two_digits = np.array([not FULL_YEAR.search(cell) for cell in distinct], bool)
     parsed = _in_one_century(parsed, parsed.notna().to_numpy() & two_digits)
     found = pd.Series(parsed.reindex(codes).to_numpy(), column.index, name=column.name)
     cells.refuse(
         column,
-        ~found.dt.year.between(1700, 2200) & (codes >= 0),
+        ~found.dt.year.between(*PLAUSIBLE_YEARS) & (codes >= 0),
         "which is not a date. Write it as YYYY-MM-DD, check `dayfirst`, or name it in `missing`.",
     )
     return found
@@ -57,17 +63,21 @@ def _parsed(typed: pd.Series, dayfirst: bool) -> pd.Series:
 
 
 def _day_is_first(short: list[re.Match], name: object) -> bool:
-    clues = {int(match[1]) > 12 for match in short if max(int(match[1]), int(match[2])) > 12}
-    unclear = [match[0] for match in short if int(match[1]) != int(match[2])]
+    clues = set()  # whether the day is first, by each date that can be read in one way only
+    unclear = []
+    for match in short:
+        first = int(match[1])
+        second = int(match[2])
+        if max(first, second) > LAST_MONTH:
+            clues.add(first > LAST_MONTH)
+        if first != second:
+            unclear.append(match[0])
     if unclear and len(clues) != 1:
-        raise ValueError(
-            f"Column {name!r} has dates such as {unclear[0]!r}, and "
-            + (
-                "some have the day first and others the month. Write them all in one way."
-                if clues
-                else "none tells whether the day or the month comes first. Pass dayfirst=True or False."
-            )
-        )
+        if clues:
+            problem = "some have the day first and others the month. Write them all in one way."
+        else:
+            problem = "none tells whether the day or the month comes first. Pass dayfirst=True or False."
+        raise ValueError(f"Column {name!r} has dates such as {unclear[0]!r}, and {problem}")
     return True in clues
 
 
@@ -76,13 +86,14 @@ def _in_one_century(parsed: pd.Series, two_digits: np.ndarray) -> pd.Series:
     if not two_digits.any():
         return parsed
     years = parsed.dt.year
-    seen = np.unique(years.dropna() % 100)
-    start = seen[np.argmax(np.diff(seen, prepend=seen[-1] - 100))]  # after the longest pause
-    latest = np.fmin(years[~two_digits].min(), date.today().year)
-    first = latest - (latest - start) % 100
-    shifts = first + (years[two_digits] - first) % 100 - years[two_digits]
+    seen = np.unique(years.dropna() % CENTURY)
+    pauses = np.diff(seen, prepend=seen[-1] - CENTURY)
+    start = seen[np.argmax(pauses)]  # the study began after the longest pause
+    latest_start = np.fmin(years[~two_digits].min(), date.today().year)
+    first_year = latest_start - (latest_start - start) % CENTURY
+    true_years = first_year + (years[two_digits] - first_year) % CENTURY
+    shifts = true_years - years[two_digits]
     for shift in set(shifts) - {0}:
-        parsed = parsed.mask(
-            parsed.index.isin(shifts.index[shifts == shift]), parsed + pd.DateOffset(years=int(shift))
-        )
+        rows = parsed.index.isin(shifts.index[shifts == shift])
+        parsed = parsed.mask(rows, parsed + pd.DateOffset(years=int(shift)))
     return parsed

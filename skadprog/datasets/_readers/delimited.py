@@ -16,6 +16,8 @@ import pandas as pd
 from skadprog.datasets._readers import cells
 from skadprog.datasets._readers.layout import HEAD, Layout, Options
 
+SAMPLED_CELLS = 10_000  # that are asked for the decimal mark
+
 
 def read_delimited(path: Path, layout: Layout, options: Options) -> tuple[pd.DataFrame, str | None]:
     """The cells under the header, indexed by their row number, and the decimal mark."""
@@ -24,12 +26,15 @@ def read_delimited(path: Path, layout: Layout, options: Options) -> tuple[pd.Dat
         separator, skip, header, rest = _find_header(path, head, layout)
         below = list(rest)
         sample = "".join(head[skip:])
-        names = layout.spell([""] * _has_row_names(head[skip:], separator, header, below) + header)
+        if _has_row_names(head[skip:], separator, header, below):
+            header = ["", *header]
+        names = layout.spell(header)
         subject = layout.subject_in(names)
         decimal = options.decimal or _decimal(below, separator, path)
         # Each spelling of "missing" slows pandas down; `tidy` sees to those that come only later.
         blanks = list(options.blanks().intersection(cell for row in below for cell in row))
-        blanks += [" "] if " " in sample else []
+        if " " in sample:
+            blanks.append(" ")
         table = pd.read_csv(
             path,
             encoding=options.encoding,
@@ -117,28 +122,29 @@ def _find_header(path: Path, lines: list[str], layout: Layout) -> tuple[str, int
         for number, row in enumerate(islice(rows, HEAD), 1):
             if layout.is_header(row) and not row[0].startswith(layout.comment or "\n"):
                 return separator, number, row, rows
-            seen += [row] if separator != " " else []
+            if separator != " ":
+                seen.append(row)
     raise layout.not_found(path.name, seen or [line.split() for line in lines[:HEAD]])
 
 
 def _has_row_names(lines: list[str], separator: str, header: list[str], rows: list[list[str]]) -> bool:
     """R's write.table begins each row with its number in quotes, and gives that column no header."""
+    if separator == ",":  # there, the further cell may be the end of a number
+        return False
     rows = [row for row in rows if any(row)]
-    return (
-        separator != ","  # there, the further cell may be the end of a number
-        and all(line.startswith('"') for line in lines if line.strip(f"{separator}\n"))
-        and all(len(row) == len(header) + 1 and row[0].isdigit() for row in rows)
-        and any(row[-1] for row in rows)
-    )
+    begin_with_quotes = all(line.startswith('"') for line in lines if line.strip(f"{separator}\n"))
+    numbered = all(len(row) == len(header) + 1 and row[0].isdigit() for row in rows)
+    return begin_with_quotes and numbered and any(row[-1] for row in rows)
 
 
 def _decimal(rows: Iterable[list[str]], separator: str, path: Path) -> str | None:
     if separator == ",":  # a quoted "3,4" may be a genotype, so each column must speak for itself
         rows = ([cell for cell in row if "," not in cell] for row in rows)
     marked = (cell.strip() for row in rows for cell in row if "," in cell or "." in cell)
-    sample = set(islice(marked, 10_000))
+    sample = set(islice(marked, SAMPLED_CELLS))
     mark = cells.decimal_mark(sample)
     if mark is None and separator == ";":  # such files come from both conventions
-        for cell in sorted(filter(cells.EITHER_MARK.fullmatch, sample)):
-            raise cells.unclear_mark(cell, path.name)
+        unclear = [cell for cell in sample if cells.EITHER_MARK.fullmatch(cell)]
+        if unclear:
+            raise cells.unclear_mark(min(unclear), path.name)
     return mark

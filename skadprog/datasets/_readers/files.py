@@ -23,7 +23,8 @@ HIGH_CODES = frozenset({999, 9999, 99999})
 LOW_CODES = frozenset({-9, -77, -88, -98, -99, -777, -888, -997, -998, -999, -7777, -8888, -9999, -99999})
 USUAL_CODES = list(HIGH_CODES | LOW_CODES)
 SURE_CODES = frozenset(code for code in LOW_CODES if code <= -777)  # even where a dictionary names others
-ENOUGH = 20  # values, none of them negative, to show that a small negative number is a code
+ENOUGH_VALUES = 20  # none of them negative, to show that a small negative number is a code
+FIRST_COLUMNS = 20  # as a rule they show that a row holds data, which saves a pass over the rest
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ def load(source: Any, layout: Layout, options: Options) -> Cells:
         read = READERS.get(path.suffix.lower())
         if read:
             return Cells(path.name, read(path, layout, options), options.decimal)
-        return Cells(path.name, *read_delimited(path, layout, options))
+        table, decimal = read_delimited(path, layout, options)
+        return Cells(path.name, table, decimal)
     if hasattr(source, "get_columns"):
         source = from_polars(source)
     if not isinstance(source, pd.DataFrame):
@@ -73,17 +75,23 @@ def tidy(stored: Cells, layout: Layout, options: Options) -> pd.DataFrame:
             if column.dtype == float:
                 column, coded[name] = _without_codes(column.to_numpy(), name, layout, options)
             columns[name] = column
-    found = [f"{code:g} in {name!r}" for name, codes in coded.items() for code in codes]
-    if found:
-        announce(
-            f"Codes far from a column's other values were read as not measured: {', '.join(found[:8])}"
-            f"{', ...' * (len(found) > 8)}. Name them in `missing` to confirm it. If they are real, pass "
-            f"missing={{{next(filter(coded.get, coded))!r}: []}}."
-        )
-    table = _data_rows(_without_unnamed(pd.DataFrame(columns, table.index, copy=False)), layout)
+    _announce_codes({name: codes for name, codes in coded.items() if codes})
+    table = _without_unnamed(pd.DataFrame(columns, table.index, copy=False))
+    table = _data_rows(table, layout)
     if len(table) == 0:
         raise ValueError(f"{stored.source} has a header but no rows.")
     return table
+
+
+def _announce_codes(coded: dict[str, list]) -> None:
+    if not coded:
+        return
+    found = [f"{code:g} in {name!r}" for name, codes in coded.items() for code in codes]
+    first_column = next(iter(coded))
+    announce(
+        f"Codes far from a column's other values were read as not measured: {cells.listed(found)}. Name them "
+        f"in `missing` to confirm it. If they are real, pass missing={{{first_column!r}: []}}."
+    )
 
 
 def _typed(column: pd.Series, layout: Layout, options: Options, decimal: str | None) -> pd.Series:
@@ -96,9 +104,8 @@ def _typed(column: pd.Series, layout: Layout, options: Options, decimal: str | N
         return pd.Series(column.to_numpy(dtype=float, na_value=np.nan), column.index, name=name)
     blanks = options.blanks(name)
     if getattr(column.dtype, "ordered", False):  # grades, whose order would be lost as text
-        return column.cat.remove_categories(
-            [grade for grade in column.cat.categories if str(grade) in blanks]
-        )
+        blank_grades = [grade for grade in column.cat.categories if str(grade) in blanks]
+        return column.cat.remove_categories(blank_grades)
     column = column.astype(object).mask(column.isin(blanks))
     if pd.api.types.infer_dtype(column) == "boolean":
         return column.astype("boolean")
@@ -111,8 +118,7 @@ def _without_codes(values: NDArray, name: str, layout: Layout, options: Options)
     codes = list(pd.to_numeric(named, errors="coerce")) if named else []
     if layout.codes and not options.keeps_all(name):
         codes += layout.codes(name, values)
-    if codes and (coded := np.isin(values, codes)).any():
-        values = np.where(coded, np.nan, values)
+    values = _without(values, codes)
     if name in layout.clocks or options.names(name):
         return values, []
     usual = _usual_codes(values)
@@ -124,7 +130,14 @@ def _without_codes(values: NDArray, name: str, layout: Layout, options: Options)
                 "code, so it was kept. Name it in `missing` if it means not measured."
             )
         usual = sorted(SURE_CODES.intersection(values[values < 0]))
-    return (np.where(np.isin(values, usual), np.nan, values) if usual else values), usual
+    return _without(values, usual), usual
+
+
+def _without(values: NDArray, codes: list) -> NDArray:
+    if not codes:
+        return values
+    coded = np.isin(values, codes)
+    return np.where(coded, np.nan, values) if coded.any() else values
 
 
 def _usual_codes(values: NDArray) -> list[float]:
@@ -139,11 +152,15 @@ def _usual_codes(values: NDArray) -> list[float]:
     signed = (others < 0).any()
 
     def is_code(code: float) -> bool:
+        far = size < abs(code) / 2
         if code > 0:
-            return 0 < size < code / 2
-        if code > -99:
-            return not signed and (len(others) >= ENOUGH or (code < -9 and 0 < size < -code / 2))
-        return not signed or size < -code / 2
+            return far and size > 0
+        if code <= -99:
+            return far or not signed
+        if signed:
+            return False
+        # A small code takes more proof: many other values, or for one of two digits, only small ones.
+        return len(others) >= ENOUGH_VALUES or (code < -9 and far and size > 0)
 
     return list(filter(is_code, np.unique(values[suspect]).tolist()))
 
@@ -151,12 +168,12 @@ def _usual_codes(values: NDArray) -> list[float]:
 def _data_rows(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     """No empty rows, and no totals or notes under the table, which would pass as more subjects."""
     ids = table[layout.subject_in(table.columns)]
-    filled = table.iloc[:, :20].count(axis=1)  # as a rule these settle it, which saves a pass over the rest
+    filled = table.iloc[:, :FIRST_COLUMNS].count(axis=1)
     if (filled < 2).any():
         filled = table.count(axis=1)
-    footer = ids.isin([name for name in ids.dropna().unique() if name.lower().strip(":") in SUMMARIES]) | (
-        ids.notna() & (filled == 1) & (not layout.alone)
-    )
+    footer = ids.isin([name for name in ids.dropna().unique() if name.lower().strip(":") in SUMMARIES])
+    if not layout.alone:
+        footer |= ids.notna() & (filled == 1)  # a note
     if footer.any():
         announce(f"Rows with totals, or with nothing but {ids.name!r}, were left out: {some(ids[footer])}.")
     wanted = ~footer & (filled > 0)

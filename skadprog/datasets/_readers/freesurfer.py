@@ -4,7 +4,7 @@ The structures' names are those of the page MorphometryStats in FreeSurfer's wik
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -26,6 +26,7 @@ STRUCTURE = re.compile(
     rf"(Left|Right)[-.][A-Z].+|[lr]h_.+_({CORTICAL})|Brain-Stem|CSF|bankssts|cuneus|{OF_THE_HEAD.pattern}"
 )
 CAN_BE_ZERO = re.compile(r"hypointens|5th.vent|vessel|holes|curv|foldind", re.IGNORECASE)
+SAME_VALUE = 1e-4  # tables round a measure differently
 
 
 def read_freesurfer(
@@ -127,7 +128,7 @@ def _stacked(parts: list[pd.Series]) -> pd.Series:
         return parts[0]
     values = pd.concat(parts)
     first = values.groupby(level=0).first()
-    differ = ~np.isclose(cells.numbers(values), first[values.index], rtol=1e-4) & values.notna()
+    differ = ~np.isclose(cells.numbers(values), first[values.index], rtol=SAME_VALUE) & values.notna()
     if differ.any():
         raise ValueError(
             f"Scan {differ.idxmax()!r} has different values of {values.name!r} in two tables. "
@@ -141,15 +142,20 @@ def _read_stats(path: FilePath, options: Options, longitudinal: bool) -> pd.Data
     table = read_table(path, STATS, options)
     runs = table.pop(STATS.subject_in(table.columns))
     cells.refuse(runs, runs.isna(), "but every row needs the name of its scan.")
-    if any(map(STRUCTURE.fullmatch, runs)) and not any(
-        map(STRUCTURE.fullmatch, table.columns)
-    ):  # --transpose
+    transposed = not _names_structures(table.columns) and _names_structures(runs)  # as by --transpose
+    if transposed:
         cells.refuse(runs, runs.duplicated(), "for the second time. Keep one row of each structure.")
-        table, runs = table.set_axis(list(runs)).T, pd.Series(table.columns, table.columns, name=runs.name)
-    if not longitudinal:
-        repeats = runs.str.contains(r"\.long\.|ses-") & (len(runs) > 1)
+        scan_names = pd.Series(table.columns, table.columns, name=runs.name)
+        table = table.set_axis(list(runs)).T
+        runs = scan_names
+    if not longitudinal and len(runs) > 1:
+        repeats = runs.str.contains(r"\.long\.|ses-")
         cells.refuse(runs, repeats, "one of a person's visits. Pass `qdec` to say whose it is, and when.")
     scans = runs.str.replace(r"^.*/(?=.)|\.long\..*|/$", "", regex=True)
     cells.refuse(runs, scans.duplicated(), "a second run of the same scan. Keep one run of each.")
     absent = (table == 0) & [not CAN_BE_ZERO.search(name) for name in table.columns]
     return table.mask(absent).set_axis(pd.Index(scans, name=runs.name))
+
+
+def _names_structures(names: Iterable[str]) -> bool:
+    return any(STRUCTURE.fullmatch(name) for name in names)

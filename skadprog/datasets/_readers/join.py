@@ -6,13 +6,16 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
+from skadprog._numerics.tolerances import ROUNDING, SLACK
 from skadprog._table.clock import YEAR, horizons
 from skadprog._table.keys import KEYS
 from skadprog._table.visits import Visits, as_visits
+from skadprog.datasets._readers import cells
 from skadprog.datasets._readers.cells import announce, some
 from skadprog.datasets._readers.table import loose_id
 
 FILLED = ("age", "sex", "education", "site")
+IDS_SHOWN = 3  # of each table, to show their kind
 
 
 def join_visits(
@@ -70,23 +73,15 @@ def join_visits(
         raise ValueError('`on` must be None, "date" or "time", and `direction` "nearest" or "backward".')
     if isinstance(tolerance, str) and not any(map(str.isalpha, tolerance)):
         raise ValueError(f'`tolerance` needs a unit, as in "90 days"; got {tolerance!r}.')
-    reach = horizons(tolerance if isinstance(tolerance, Real) else pd.Timedelta(tolerance), "tolerance")[0]
+    span = tolerance if isinstance(tolerance, Real) else pd.Timedelta(tolerance)
+    (reach,) = horizons(span, "tolerance")
     base = _keyed(visits, "`visits`")
     joined = base.data.set_axis(base.index)
     reports = []
     for number, source in enumerate(sources, 1):
         other = _keyed(source, f"Source {number}")
         left, right = _points(base, other, on, number)
-        pairs = pd.merge_asof(
-            right.dropna().sort_values("at"),
-            left.dropna().sort_values(["at", "row"]).assign(due=lambda points: points["at"]),
-            on="at",
-            by="id",
-            suffixes=("", "_visit"),
-            direction="nearest" if direction == "nearest" else "forward",
-        )
-        pairs["gap"] = (pairs["at"] - pairs["due"]).abs()
-        near = pairs[pairs["gap"] <= reach + 1e-9 * (reach + 1e-3)]  # a gap of exactly the tolerance is in
+        near = _pairs_within(left, right, reach, direction)
         best = near.sort_values(["gap", "at"]).drop_duplicates("row_visit")
         rows = np.full(len(base), -1)
         rows[best["row_visit"].to_numpy(dtype=int)] = best["row"]
@@ -97,11 +92,7 @@ def join_visits(
             ("visit", base, left, right, best["row_visit"], best["row_visit"]),
             ("source", other, right, left, best["row"], near["row"]),
         ]:
-            reason = np.select(
-                [~points["id"].isin(partners["id"]), points["at"].isna(), points["row"].isin(close)],
-                ["subject not in the other table", "no date", "another row is closer"],
-                "no row matched" if side == "visit" else "no visit within tolerance",
-            )
+            reason = _reasons(side, points, partners, close)
             report = table.index.to_frame(index=False, name=list(KEYS)).assign(reason=reason)
             report = report[~points["row"].isin(matched)].assign(source=number, side=side)
             reports.append(report[["source", "side", *KEYS, "reason"]])
@@ -110,7 +101,33 @@ def join_visits(
                 f"{len(other) - len(best)} of the {len(other)} rows of source {number} matched no visit and "
                 "were left out. The second result lists them."
             )
-    return joined, pd.concat([report for report in reports if len(report)] or reports[:1], ignore_index=True)
+    with_rows = [report for report in reports if len(report)]
+    return joined, pd.concat(with_rows or reports[:1], ignore_index=True)
+
+
+def _pairs_within(visits: pd.DataFrame, source: pd.DataFrame, reach: float, direction: str) -> pd.DataFrame:
+    """Each `row` of the source with its nearest `row_visit`, and the `gap`, if that is within `reach`."""
+    pairs = pd.merge_asof(
+        source.dropna().sort_values("at"),
+        visits.dropna().sort_values(["at", "row"]).assign(due=lambda points: points["at"]),
+        on="at",
+        by="id",
+        suffixes=("", "_visit"),
+        direction="nearest" if direction == "nearest" else "forward",
+    )
+    pairs["gap"] = (pairs["at"] - pairs["due"]).abs()
+    return pairs[pairs["gap"] <= reach * (1 + SLACK) + ROUNDING]  # a gap of exactly the tolerance is in
+
+
+def _reasons(side: str, points: pd.DataFrame, partners: pd.DataFrame, close: pd.Series) -> np.ndarray:
+    """For each row, why it would have no match. The `close` rows have a partner within the tolerance."""
+    cases = {
+        "subject not in the other table": ~points["id"].isin(partners["id"]),
+        "no date": points["at"].isna(),
+        "another row is closer": points["row"].isin(close),
+    }
+    otherwise = "no row matched" if side == "visit" else "no visit within tolerance"
+    return np.select(list(cases.values()), list(cases), otherwise)
 
 
 def _keyed(table: pd.DataFrame, name: str) -> Visits:
@@ -143,28 +160,33 @@ def _points(base: Visits, other: Visits, on: str | None, number: int) -> list[pd
                 f"`visits` and source {number} do not both have dates. Give them a 'date' column, or pass "
                 'on="time" if each subject\'s times count from the same day in both.'
             )
-    ids = [table.index.get_level_values(0).astype(object) for table in (base, other)]
-    loose = [subjects.map(loose_id) for subjects in ids]
-    distinct = all(a.nunique() == b.nunique() for a, b in zip(ids, loose, strict=True))
-    ids = loose if distinct else [subjects.map(str) for subjects in ids]
-    if not ids[0].isin(ids[1]).any():
-        raise ValueError(
-            f"`visits` ({some(ids[0].unique()[:3])}) and source {number} ({some(ids[1].unique()[:3])}) "
-            "have no subject in common. Use the same kind of id in both."
-        )
+    ids = _shared_ids(base, other, number)
     return [
         pd.DataFrame({"id": subjects, "at": clock, "row": np.arange(len(clock))})
         for subjects, clock in zip(ids, clocks, strict=True)
     ]
 
 
+def _shared_ids(base: Visits, other: Visits, number: int) -> list[pd.Index]:
+    """For both tables, each row's subject as text: loosely spelt, unless that would merge two people."""
+    typed = [table.index.get_level_values(0)[table.first].astype(object) for table in (base, other)]
+    ids = [subjects.map(loose_id) for subjects in typed]
+    if any(subjects.has_duplicates for subjects in ids):
+        ids = [subjects.map(str) for subjects in typed]
+    base_ids, other_ids = ids
+    if not base_ids.isin(other_ids).any():
+        raise ValueError(
+            f"`visits` ({some(base_ids[:IDS_SHOWN])}) and source {number} ({some(other_ids[:IDS_SHOWN])}) "
+            "have no subject in common. Use the same kind of id in both."
+        )
+    return [base_ids[base.subject], other_ids[other.subject]]
+
+
 def _add_columns(joined: pd.DataFrame, added: pd.DataFrame, number: int) -> pd.DataFrame:
     filled = [name for name in FILLED if name in joined and name in added]
     joined = joined.copy()
     for name in filled:
-        own = joined[name].astype(object)
-        joined[name] = own.where(own.notna(), added[name].astype(object)).infer_objects()
-    added = added.drop(columns=filled).rename(
-        columns=lambda name: f"{name}_{number}" if name in joined else name
-    )
+        joined[name] = cells.filled(joined[name].astype(object), added[name].astype(object)).infer_objects()
+    added = added.drop(columns=filled)
+    added = added.rename(columns={name: f"{name}_{number}" for name in added if name in joined})
     return pd.concat([joined, added], axis=1, verify_integrity=True)

@@ -101,11 +101,13 @@ def read_visits(
     ends = [end] if isinstance(end, str) else list(end)
     results = [test, value] if test and value else []
     layout = Layout(subject, [*ends, *results], text=["site"], clocks=[when, *ends])
+
     table, is_cdisc, tests = _read(path, layout, time, results, unit, settings)
     once = ["age"] if is_cdisc else []  # the standard's AGE is that at the start
     if when not in table:
         table, once = lengthen(table, subject, time, unit)
-    table = ppmi.from_ppmi(from_redcap(table, subject, when), subject, when, settings)
+    table = from_redcap(table, subject, when)
+    table = ppmi.from_ppmi(table, subject, when, settings)
     if ppmi.is_ppmi(subject) and key(when) in ppmi.EVENT:
         unit = "years"
     elif is_cdisc and cdisc.STUDY_DAY.fullmatch(key(when)):
@@ -116,12 +118,13 @@ def read_visits(
         raise ValueError(f"`rename` names {some(absent)}, but the file has {some(table.columns)}.")
 
     visits, clock = timed(table.drop(columns=ends), subject, when, unit, rename, settings)
-    visits = with_columns(
-        visits, **{rename.get(name, name): clock.convert(table[name], settings) for name in ends}
-    )
-    shared = renamed(pd.DataFrame(columns=once), rename).columns.intersection(visits.columns)
-    shared = shared if clock.dates is None else shared.difference(["date"])
-    visits = spread_from_entry(visits, table[subject], clock.times if clock.in_years else None, shared)
+    end_times = {rename.get(name, name): clock.convert(table[name], settings) for name in ends}
+    visits = with_columns(visits, **end_times)
+    given_once = renamed(pd.DataFrame(columns=once), rename).columns.intersection(visits.columns)
+    if clock.dates is not None:
+        given_once = given_once.difference(["date"])
+    years = clock.times if clock.in_years else None
+    visits = spread_from_entry(visits, table[subject], years, given_once)
     return visit_table(visits, table[subject], clock.times, settings, clock.in_years, tests)
 
 
@@ -148,7 +151,9 @@ def _from_tests(
     """A table with a row per test, as one with a column per series."""
     table = stored.table if keys.time in stored.table else with_columns(stored.table, time="baseline")
     chosen = named_in_split(table.drop(columns=list(astuple(keys))), options.splits())
-    known = [*per_test.QUALIFIERS, *(ppmi.QUALIFIERS if ppmi.is_ppmi(keys.subject) else ())]
+    known = list(per_test.QUALIFIERS)
+    if ppmi.is_ppmi(keys.subject):
+        known += ppmi.QUALIFIERS
     qualifiers = [name for name in table.columns if key(name) in known]
     if is_cdisc:
         table = cdisc.measured_rows(table, keys)

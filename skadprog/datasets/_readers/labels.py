@@ -18,6 +18,7 @@ SHARED = {
     "dx": ("diagnosis",),
 }
 SHARED_KEYS = frozenset(SHARED).union(*SHARED.values())
+SEX_CODES = {"1": "M", "2": "F"}  # as ADNI, NACC and OASIS give them
 
 _AD = r"(ad|alzheimers?(disease)?)"
 _MCI = r"([el]?mci|mildcognitiveimpairment)"
@@ -40,12 +41,16 @@ def known_label(label: str, name: str) -> str | None:
 
 
 def shared_spelling(column: pd.Series, name: str) -> pd.Series:
-    def spell(label: str) -> str:
-        steps = [known_label(step, name) for step in re.split(r"(?i) to ", label)]  # "MCI to Dementia"
-        shared = known_label(label, name) or (steps[-1] if all(steps) else None)
-        return shared or typed.setdefault(label.casefold(), label)
+    typed: dict[str, str] = {}  # the first spelling of each label that is not known
 
-    typed: dict[str, str] = {}
+    def spell(label: str) -> str:
+        shared = known_label(label, name)
+        if shared:
+            return shared
+        steps = [known_label(step, name) for step in re.split(r"(?i) to ", label)]  # "MCI to Dementia"
+        last_step = steps[-1] if all(steps) else None
+        return last_step or typed.setdefault(label.casefold(), label)
+
     return cells.each(cells.text(column), spell)
 
 

@@ -10,12 +10,13 @@ from typing import Any
 import pandas as pd
 from numpy.typing import NDArray
 
-from skadprog.datasets._readers.cells import MISSING, announce, key, some
+from skadprog.datasets._readers.cells import MISSING, announce, by_key, key, some
 
 FilePath = str | PathLike[str]
 HEAD = 100  # rows searched for the header, and for the decimal mark
 UTF_8 = "utf-8-sig"  # with or without a byte-order mark
 FORM_STATUS = "complete?"  # REDCap's label for the last field of every form
+CELL_SHOWN = 40  # characters of a cell in a message
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,8 @@ class Options:
         """The user's codes for "missing" in a column, or those that hold in every column."""
         codes = self.missing
         if isinstance(codes, Mapping):
-            codes = {key(name): value for name, value in codes.items()}.get(key(column or ""), ())
+            by_column = {key(name): value for name, value in codes.items()}
+            codes = by_column.get(key(column or ""), ())
         return list(codes) if pd.api.types.is_list_like(codes) else [codes]
 
     def blanks(self, column: str | None = None) -> frozenset[str]:
@@ -100,7 +102,7 @@ class Layout:
 
     def spell(self, header: Iterable[Any]) -> list[str]:
         spellings = [*self.clocks, *self.text, *self.names, *self.required, self.subject]
-        known = {key(name): name for name in spellings}
+        known = by_key(spellings)
         names = [known.get(key(cell)) or " ".join(str(cell).split()) for cell in header]
         names = [name or f"Unnamed: {k}" for k, name in enumerate(names)]
         if FORM_STATUS in map(str.lower, names):
@@ -116,7 +118,7 @@ class Layout:
         widest: Sequence[str] = max(rows, key=lambda row: sum(map(bool, row)), default=[])
         return ValueError(
             f"{source} has no header with the columns {some([self.subject, *self.required])} in its first "
-            f"{HEAD} rows; its fullest row has {some(cell[:40] for cell in widest) or 'nothing'}. "
+            f"{HEAD} rows; its fullest row has {some(cell[:CELL_SHOWN] for cell in widest) or 'nothing'}. "
             "Check the file, the column names and the `encoding`."
         )
 

@@ -5,9 +5,9 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from skadprog._table.grades import grade_codes, grades_of
+from skadprog._table.units import MANY_SUBJECTS
 from skadprog._table.visits import Visits, as_visits
 from skadprog.datasets._readers.cells import announce, key, some
 from skadprog.datasets._readers.labels import SHARED
@@ -18,7 +18,7 @@ OUTCOME = re.compile(
     re.IGNORECASE,
 )
 VISIT_NUMBER = re.compile(r"a?visit(n|no|nr|num|number|dy)?")  # also as SDTM and ADaM name it
-MIN_SUBJECTS = 5  # with fewer seen twice, a real marker may stand still by chance
+STEADY = 0.995  # the share of a column's squared changes that one pace explains, if it follows the clock
 
 
 def select_markers(visits: pd.DataFrame, keep: str | Sequence[Hashable] = ()) -> pd.DataFrame:
@@ -64,7 +64,8 @@ def select_markers(visits: pd.DataFrame, keep: str | Sequence[Hashable] = ()) ->
             "named like an outcome, or within subjects they stand still or follow the clock. Name those that "
             "were known at each visit in `keep`, or drop them first."
         )
-    return table.data[kept + [name for name in names if not doubtful[name]]].set_axis(table.index)
+    markers = [name for name in names if not doubtful[name]]
+    return table.data[kept + markers].set_axis(table.index)
 
 
 def _is_measured(visits: Visits, name: Hashable) -> bool:
@@ -79,13 +80,12 @@ def _follows_clock(visits: Visits, name: Hashable) -> bool:
     """Whether everyone's values change at one steady pace, up to rounding. A pace of 0 counts."""
     column = visits.data[name]
     grades = grades_of(column)
-    values: NDArray = (
-        grade_codes(visits, name, grades) if grades else column.to_numpy(dtype=float, na_value=np.nan)
-    )
+    values = grade_codes(visits, name, grades) if grades else column.to_numpy(dtype=float, na_value=np.nan)
     rows = visits.order[np.isfinite(values[visits.order])]
     same = np.diff(visits.subject[rows]) == 0
-    if np.count_nonzero(np.bincount(visits.subject[rows]) > 1) < MIN_SUBJECTS:
+    n_repeated = np.count_nonzero(np.bincount(visits.subject[rows]) > 1)
+    if n_repeated < MANY_SUBJECTS:  # a real marker may then stand still by chance
         return False
     change = np.diff(values[rows])[same]
     gap = np.diff(visits.time[rows])[same]
-    return bool((change * gap).sum() ** 2 >= 0.995 * (change**2).sum() * (gap**2).sum())
+    return bool((change * gap).sum() ** 2 >= STEADY * (change**2).sum() * (gap**2).sum())

@@ -15,6 +15,7 @@ from skadprog.datasets._readers import cells
 from skadprog.datasets._readers.cells import announce, some
 from skadprog.datasets._readers.dates import read_dates
 from skadprog.datasets._readers.files import load, tidy
+from skadprog.datasets._readers.labels import SEX_CODES
 from skadprog.datasets._readers.layout import Layout, Options
 from skadprog.datasets._readers.table import visit_table, with_columns
 from skadprog.datasets._readers.times import PER_YEAR, elapsed
@@ -33,7 +34,9 @@ SCORES: dict[str, Collection[float]] = {
     **dict.fromkeys(["DIGFORCT", "DIGFORSL", "DIGBACCT", "DIGBACLS"], NOT_TESTED),
 }
 STATUS = {1: "CN", 2: "impaired, not MCI", 3: "MCI", 4: "other dementia", 8: "mild behavioural impairment"}
-NOT_CONTRIBUTING = 3
+DEMENTIA = 4
+UNKNOWN_STATUS = 9
+NOT_CONTRIBUTING = 3  # in NACCALZP
 DATE = {"VISITYR": "year", "VISITMO": "month", "VISITDAY": "day"}
 DESCRIPTIONS = {
     **dict.fromkeys([*DATE, "NACCFDYS", "NACCAGE", "SEX", "NACCSEX", "NACCADC", "NACCUDSD", "NACCALZD"], ()),
@@ -112,25 +115,19 @@ def read_nacc(
     values = pd.DataFrame({name: cells.numbers(table[name]) for name in codes if name in table}, table.index)
     source = values.reindex(columns=list(DESCRIPTIONS))
 
-    parts = source[list(DATE)].dropna()
-    spelled = [f"{year:.0f}-{month:02.0f}-{day:02.0f}" for year, month, day in parts.to_numpy()]
-    typed = table.get("VISITDATE", pd.Series(spelled, parts.index, object, "/".join(DATE)))
-    date = read_dates(typed.reindex(table.index), settings.dayfirst)
+    date = read_dates(_typed_dates(table, source), settings.dayfirst)
     years = (source["NACCFDYS"] / PER_YEAR["day"]).fillna(elapsed(table["NACCID"], date))
     if years.isna().all():
         raise ValueError("The file has no times. It needs NACCFDYS, or VISITYR, VISITMO and VISITDAY.")
-    status = source["NACCUDSD"]
-    cells.refuse(status, ~status.isin([*STATUS, 9, np.nan]), "which is no cognitive status.")
-    if (status == 4).any() and "NACCALZD" not in table:
-        raise ValueError("The file has no NACCALZD, which tells AD from other dementia. Export it as well.")
-    alzheimers = (status == 4) & (source["NACCALZD"] == 1) & (source["NACCALZP"] != NOT_CONTRIBUTING)
+    dx = _diagnosis(table, source)
+    sex = source["SEX"].fillna(source["NACCSEX"])
     described = {
         "date": date,
         "age": source["NACCAGE"],
-        "sex": source["SEX"].fillna(source["NACCSEX"]).map({1: "M", 2: "F"}),
+        "sex": sex.map({int(code): label for code, label in SEX_CODES.items()}),
         "education": source["EDUC"],
         "site": source["NACCADC"],
-        "dx": status.map(STATUS).astype(object).mask(alzheimers, "AD"),
+        "dx": dx,
         "APOE4": cells.text(source["NACCNE4S"]),
     }
     visits = with_columns(
@@ -138,3 +135,21 @@ def read_nacc(
         **{name: column for name, column in described.items() if column.notna().any()},
     )
     return visit_table(visits, table["NACCID"], years, settings)
+
+
+def _typed_dates(table: pd.DataFrame, source: pd.DataFrame) -> pd.Series:
+    if "VISITDATE" in table:
+        return table["VISITDATE"]
+    parts = source[list(DATE)].dropna()
+    spelled = [f"{year:.0f}-{month:02.0f}-{day:02.0f}" for year, month, day in parts.to_numpy().tolist()]
+    return pd.Series(spelled, parts.index, object, "/".join(DATE)).reindex(table.index)
+
+
+def _diagnosis(table: pd.DataFrame, source: pd.DataFrame) -> pd.Series:
+    status = source["NACCUDSD"]
+    cells.refuse(status, ~status.isin([*STATUS, UNKNOWN_STATUS, np.nan]), "which is no cognitive status.")
+    demented = status == DEMENTIA
+    if demented.any() and "NACCALZD" not in table:
+        raise ValueError("The file has no NACCALZD, which tells AD from other dementia. Export it as well.")
+    alzheimers = demented & (source["NACCALZD"] == 1) & (source["NACCALZP"] != NOT_CONTRIBUTING)
+    return status.map(STATUS).astype(object).mask(alzheimers, "AD")

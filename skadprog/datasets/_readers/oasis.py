@@ -13,6 +13,7 @@ import pandas as pd
 from skadprog.datasets._readers import cells
 from skadprog.datasets._readers.cells import key, some
 from skadprog.datasets._readers.files import read_table
+from skadprog.datasets._readers.labels import SEX_CODES
 from skadprog.datasets._readers.layout import Layout, Options
 from skadprog.datasets._readers.table import visit_table, with_columns, with_demographics, with_shared_names
 from skadprog.datasets._readers.times import PER_YEAR
@@ -70,7 +71,7 @@ def read_oasis(path: Any, *, demographics: Any = None, **options: Any) -> pd.Dat
     """
     settings = Options(**options)
     table, subject = _read(path, LAYOUT, settings)
-    days = next(filter(table.columns.__contains__, DAYS), None)
+    days = next((name for name in DAYS if name in table), None)
     if days is None or "CDR" not in table:
         raise ValueError(
             f"The table needs 'MR Delay' and 'CDR', or 'days_to_visit' and 'CDRTOT'; it has {some(table)}. "
@@ -78,13 +79,14 @@ def read_oasis(path: Any, *, demographics: Any = None, **options: Any) -> pd.Dat
         )
     if demographics is not None:
         layout = replace(LAYOUT, whole=False, use=lambda name: False)
-        table = with_demographics(table, subject, *_read(demographics, layout, settings))
+        people, who = _read(demographics, layout, settings)
+        table = with_demographics(table, subject, people, who)
     years = cells.numbers(table.pop(days)) / PER_YEAR["day"]
     sex = table.get("Sex")
     visits = with_columns(
         table,
         dx=_diagnosis(table),
-        Sex=None if sex is None else cells.decoded(sex, {"1": "M", "2": "F"}),
+        Sex=None if sex is None else cells.decoded(sex, SEX_CODES),
         SES=cells.text(table["SES"]) if "SES" in table else None,
         **{name: cells.numbers(table[name]) for name in MARKERS if name in table},
     )
@@ -94,7 +96,8 @@ def read_oasis(path: Any, *, demographics: Any = None, **options: Any) -> pd.Dat
 def _read(source: Any, layout: Layout, options: Options) -> tuple[pd.DataFrame, pd.Series]:
     table = read_table(source, layout, options)
     subject = table.pop(layout.subject_in(table.columns))
-    return table.rename(columns={old: new for old, new in OTHER_NAMES.items() if new not in table}), subject
+    new_names = {old: new for old, new in OTHER_NAMES.items() if new not in table}
+    return table.rename(columns=new_names), subject
 
 
 def _diagnosis(table: pd.DataFrame) -> pd.Series:
@@ -103,8 +106,9 @@ def _diagnosis(table: pd.DataFrame) -> pd.Series:
     dx = cdr.map({0: "CN", 0.5: "MCI", 1: "AD", 2: "AD", 3: "AD"}).astype(object)
     if "dx1" not in table:
         return dx
-    alzheimers = cells.each(table["dx1"], lambda label: bool(ALZHEIMERS.match(label)))
-    other = cells.each(table["dx1"], lambda label: bool(OTHER_DEMENTIA.match(label)))
-    dx = dx.mask(alzheimers.isin([True]) & (cdr > 0), "AD")
-    dx = dx.mask(other.isin([True]) & (cdr > 0), "other dementia")
-    return dx.mask(alzheimers.isin([False]) & (cdr >= 1), "other dementia")
+    cause = table["dx1"]
+    alzheimers = cells.matches(cause, ALZHEIMERS.match)
+    other = cells.matches(cause, OTHER_DEMENTIA.match)
+    dx = dx.mask(alzheimers & (cdr > 0), "AD")
+    dx = dx.mask(other & (cdr > 0), "other dementia")
+    return dx.mask(cause.notna() & ~alzheimers & (cdr >= 1), "other dementia")

@@ -43,12 +43,11 @@ def widen(table: pd.DataFrame, keys: Keys, unwanted: Collection[str]) -> tuple[p
         )
     visit = cells.combinations(table[keys.subject], table[keys.time])
     untimed = cells.text(table[keys.time]).isna()
-    visit = visit.mask(
-        untimed, -untimed.cumsum()
-    )  # such rows stay apart, to be counted when they are left out
+    # Rows with no time stay apart, to be counted when they are left out.
+    visit = visit.mask(untimed, -untimed.cumsum())
     record = cells.combinations(visit, names)
-    turn = record.groupby(record).cumcount().where(names.notna(), 0)
-    row = table.index.to_series().groupby([visit, turn]).transform("first")
+    turn = record.groupby(record).cumcount().where(names.notna(), 0)  # how often the visit had that test
+    row = table.index.to_series().groupby([visit, turn]).transform("first")  # in the result
     results = pd.DataFrame({"row": row, "test": names, "value": table[keys.value]})[names.notna()]
     results = results.pivot(index="row", columns="test", values="value")[tests]
 
@@ -61,5 +60,6 @@ def widen(table: pd.DataFrame, keys: Keys, unwanted: Collection[str]) -> tuple[p
         announce(f"Columns that differ between the tests of a visit were left out: {some(varying)}.")
     described = table.drop(columns=[keys.test, keys.value, *unwanted, *varying])
     text = described.select_dtypes(exclude=["datetime", "datetimetz", "timedelta"])
-    described = described.assign(**text.mask(text.isin([""]))).groupby(row).first()
+    described = described.assign(**text.mask(text.isin([""])))
+    described = described.groupby(row).first()
     return described.join(results.rename_axis(columns=None)), PerTest(set(tests), differences)

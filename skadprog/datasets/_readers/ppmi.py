@@ -42,7 +42,7 @@ def from_ppmi(table: pd.DataFrame, subject: str, time: str, options: Options) ->
     """Times for the events, and no record number or code among the markers. Other tables pass unchanged."""
     if not is_ppmi(subject):
         return table
-    names = {key(name): name for name in table.columns}
+    names = cells.by_key(table.columns)
     items = [name for name in table.columns if ITEM.fullmatch(key(name))]
     table = table.assign(
         **{name: table[name].mask(table[name] == UNABLE_TO_RATE) for name in items},
@@ -68,17 +68,18 @@ def _with_times(
         years = on_schedule(table[subject], planned, actual)
         years = years.fillna(on_schedule(table[subject], screening, actual))
         table = with_columns(table.drop(columns=day), date=date)
-    if cells.varies(event, cells.combinations(table[subject], years).where(years.notna())):
+    moment = cells.combinations(table[subject], years).where(years.notna())
+    if cells.varies(event, moment):
         table = table.assign(**{f"{time} code": event})  # such as SC and BL, for a message to name
     return table.assign(**{time: years})
 
 
 def _by_state(table: pd.DataFrame, subject: str, time: str) -> pd.DataFrame:
     """Motor exams on medication get other columns than the rest."""
-    names = {key(name): name for name in table.columns}
+    names = cells.by_key(table.columns)
     given = table.reindex(columns=[names.get(name, name) for name in ("pdstate", "pagname", "pdtrtmnt")])
     state, page, treated = (cells.each(cells.text(column), str.upper) for _, column in given.items())
-    state = state.where(state.notna(), page.map(STATE_OF_PAGE))
+    state = cells.filled(state, page.map(STATE_OF_PAGE))
     state = state.mask(state.isna() & treated.isin(["0", "NO"]), "OFF")
     if (state == "ON").nunique() < 2:
         return table

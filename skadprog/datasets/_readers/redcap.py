@@ -5,7 +5,6 @@ import re
 import pandas as pd
 
 from skadprog.datasets._readers import cells
-from skadprog.datasets._readers.cells import key
 
 # month_6_arm_1 in an export of raw data; Month 6 (Arm 1: Drug) in one of labels.
 REDCAP_EVENT = re.compile(r"(.+?)(?:_arm_(\d+)[a-z]?| \(arm (\d+):.*\))?", re.IGNORECASE)
@@ -14,7 +13,7 @@ REDCAP_STATUS = re.compile(r".+[_ ]complete|(redcap_)?repeat.instance", re.IGNOR
 
 def from_redcap(table: pd.DataFrame, subject: str, time: str) -> pd.DataFrame:
     """Events without their arm, and no status of a form among the markers. Other tables pass unchanged."""
-    names = {key(name): name for name in table.columns}
+    names = cells.by_key(table.columns)
     event = names.get("redcapeventname") or names.get("eventname")
     if event is None:
         return table
@@ -22,10 +21,13 @@ def from_redcap(table: pd.DataFrame, subject: str, time: str) -> pd.DataFrame:
         parts = cells.each(table[event], REDCAP_EVENT.fullmatch)
         arms = cells.each(parts, lambda match: match[2] or match[3])
         new = {time: cells.each(parts, lambda match: match[1])}
-        new |= {"arm": arms} if arms.nunique() > 1 and "arm" not in names else {}
+        if arms.nunique() > 1 and "arm" not in names:
+            new["arm"] = arms
     else:  # a repeating form has rows of its own, without the event's date
         times = table[time].groupby([table[subject], table[event]])
-        new = {time: table[time].fillna(times.transform("first").where(times.transform("nunique") == 1))}
+        only_time = times.transform("first").where(times.transform("nunique") == 1)
+        new = {time: table[time].fillna(only_time)}
     new |= {name: cells.text(table[name]) for name in table.columns if REDCAP_STATUS.fullmatch(name)}
     group = names.get("redcapdataaccessgroup") or names.get("dataaccessgroup")
-    return table.assign(**new).rename(columns={} if "site" in names else {group: "site"})
+    table = table.assign(**new)
+    return table if "site" in names else table.rename(columns={group: "site"})

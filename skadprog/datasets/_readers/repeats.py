@@ -40,7 +40,8 @@ def merge_repeats(table: pd.DataFrame, repeated: str | None, tests: PerTest | No
         _refuse(differ[measured].drop(columns=averaged, errors="ignore"), labels, tests)
     elif tests is None:
         step = -1 if repeated == "last" else 1
-        rows = rows[_compatible(rows[measured].iloc[::step])[::step]]
+        preferred_first = rows[measured].iloc[::step]
+        rows = rows[_compatible(preferred_first)[::step]]
     groups = rows.groupby(level=list(KEYS))
     merged = groups.last() if repeated == "last" else groups.first()
     if repeated == "mean":
@@ -64,7 +65,8 @@ def _refuse(differ: pd.DataFrame, labels: pd.DataFrame, tests: PerTest | None) -
         return
     row, column = np.argwhere(differ.to_numpy())[0]
     subject, time = differ.index[row]
-    advice = _advice(labels.columns[labels[differ.any(axis=1)].any()], tests)
+    in_conflict = differ.any(axis=1)
+    advice = _advice(labels.columns[labels[in_conflict].any()], tests)
     raise ValueError(
         f"Subject {subject} has several rows at time {time:g}, which differ in {differ.columns[column]!r}."
         f"{advice} Check the time column, correct the file, or say which row holds: "
@@ -84,7 +86,8 @@ def _advice(labels: pd.Index, tests: PerTest | None) -> str:
 
 def _compatible(rows: pd.DataFrame) -> NDArray:
     """Which rows contradict no earlier row that is kept of their visit."""
-    codes = np.column_stack([pd.factorize(column)[0] for _, column in rows.items()] or [np.zeros(len(rows))])
+    by_column = [pd.factorize(column)[0] for _, column in rows.items()]  # -1 for a gap
+    codes = np.column_stack(by_column or [np.zeros(len(rows))])
     groups = rows.groupby(level=list(KEYS))
     visit = groups.ngroup().to_numpy()
     turn = groups.cumcount().to_numpy()

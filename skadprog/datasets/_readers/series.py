@@ -11,7 +11,7 @@ from skadprog.datasets._readers.labels import SHARED_KEYS
 
 def named_in_split(table: pd.DataFrame, split: Sequence[str]) -> list[str]:
     """The table's spelling of the columns that the user named."""
-    columns = {key(name): name for name in table.columns}
+    columns = cells.by_key(table.columns)
     absent = [name for name in split if key(name) not in columns]
     if absent:
         raise ValueError(f"`split` names {some(absent)}, but the columns are {some(table.columns)}.")
@@ -27,7 +27,8 @@ def split_columns(
     rows = {label: labels == label for label in sorted(labels.unique())}
     parts = []
     for name, column in table.items():
-        if key(name) in SHARED_KEYS or not (name in names or cells.varies(column[repeated], visit[repeated])):
+        is_shared = key(name) in SHARED_KEYS
+        if is_shared or not (name in names or cells.varies(column[repeated], visit[repeated])):
             parts.append(column)
             continue
         for label, own in rows.items():
@@ -57,7 +58,7 @@ def split_tests(table: pd.DataFrame, test: str, by: Sequence[str], measured: pd.
 
 
 def _label(column: pd.Series) -> pd.Series:
-    return cells.in_one_case(cells.text(column)).where(lambda labels: labels.notna(), "")
+    return cells.filled(cells.in_one_case(cells.text(column)), "")
 
 
 def _joined(columns: Iterable[pd.Series]) -> pd.Series:

@@ -24,7 +24,7 @@ LIFELONG = ("sex", "education")  # often typed at one visit only
 
 def with_shared_names(table: pd.DataFrame) -> pd.DataFrame:
     """Rename `Gender` to `sex` and so on, unless the table has that name already."""
-    columns = {key(name): name for name in table.columns}
+    columns = cells.by_key(table.columns)
     names = {}
     for shared, others in SHARED.items():
         found = [columns[name] for name in (shared, *others) if name in columns]
@@ -42,7 +42,7 @@ def with_columns(table: pd.DataFrame, **columns: Any) -> pd.DataFrame:
 
 def renamed(table: pd.DataFrame, rename: Mapping[str, str]) -> pd.DataFrame:
     """The user's names for those columns that the table has, and then the shared names."""
-    columns = {key(name): name for name in table.columns}
+    columns = cells.by_key(table.columns)
     if rename:
         table = table.rename(columns={columns.get(key(old)): new for old, new in rename.items()})
     twice = table.columns[table.columns.duplicated()]
@@ -60,16 +60,17 @@ def timed(
     options: Options,
 ) -> tuple[pd.DataFrame, Clock]:
     """The other columns by their shared names, and the times."""
-    is_age = AGE.fullmatch(key(time)) or (key(time), "age") in {
-        (key(old), new) for old, new in rename.items()
-    }
-    clock = read_clock(
-        table[subject], table[time], unit or unit_in(time) or ("year" if is_age else None), options
-    )
+    renamed_to_age = any(key(old) == key(time) and new == "age" for old, new in rename.items())
+    is_age = renamed_to_age or AGE.fullmatch(key(time)) is not None
+    unit = unit or unit_in(time)
+    if is_age and not unit:
+        unit = "year"
+    clock = read_clock(table[subject], table[time], unit, options)
     table = table.drop(columns=[subject, time])
     if clock.dates is not None and "date" in table:
         table = table.rename(columns={"date": "other date"})
-    return renamed(with_columns(table, date=clock.dates, age=clock.times if is_age else None), rename), clock
+    table = with_columns(table, date=clock.dates, age=clock.times if is_age else None)
+    return renamed(table, rename), clock
 
 
 def with_demographics(
@@ -81,13 +82,8 @@ def with_demographics(
         announce(f"`demographics` does not list {len(absent)} of the subjects: {some(absent)}.")
     first = people.groupby(who).first().reindex(subject).set_axis(table.index)
     own = table.reindex(columns=first.columns)
-    return with_columns(
-        table,
-        **{
-            name: own[name].astype(object).where(own[name].notna(), first[name]).infer_objects()
-            for name in first
-        },
-    )
+    filled = {name: cells.filled(own[name].astype(object), first[name]).infer_objects() for name in first}
+    return with_columns(table, **filled)
 
 
 def spread_from_entry(
@@ -115,21 +111,30 @@ def visit_table(
         table = table.drop(columns=by.columns)
         measures = [name for name, column in table.items() if is_measured(column)]
         table = split_columns(table, by, measures, cells.combinations(subject, time))
-    shared = {}
-    for name in filter(table.columns.__contains__, SHARED):
-        column = table[name]
-        if name == "date":
-            column = read_dates(column, options.dayfirst)
-        elif name == "dx":
-            column = graded_diagnosis(column)
-        elif name == "sex":
-            column = shared_spelling(column, name)
-        elif name == "age":
-            column = cells.numbers(column)
-        elif name == "site":
-            column = cells.text(column)
-        shared[name] = _carried(column, subject) if name in LIFELONG else column
+    shared = {name: _shared_column(table, name, subject, options) for name in SHARED if name in table}
     table = with_columns(table, **shared)
+    table = _indexed(table, subject, time)
+    table = merge_repeats(table, options.repeated, tests)
+    return with_age_at_visit(_sorted(table), in_years)
+
+
+def _shared_column(table: pd.DataFrame, name: str, subject: pd.Series, options: Options) -> pd.Series:
+    column = table[name]
+    if name == "date":
+        column = read_dates(column, options.dayfirst)
+    elif name == "dx":
+        column = graded_diagnosis(column)
+    elif name == "sex":
+        column = shared_spelling(column, name)
+    elif name == "age":
+        column = cells.numbers(column)
+    elif name == "site":
+        column = cells.text(column)
+    return _carried(column, subject) if name in LIFELONG else column
+
+
+def _indexed(table: pd.DataFrame, subject: pd.Series, time: pd.Series) -> pd.DataFrame:
+    """The rows that have a time, under their keys."""
     clash = [name for name in table.columns if name.lower() in KEYS]
     if clash:
         raise ValueError(f"Column {clash[0]!r} would be taken for a key of the visit table. Rename it.")
@@ -145,7 +150,7 @@ def visit_table(
     keys = [subject[~undated].tolist(), time[~undated].to_numpy(dtype=float)]
     table = table.set_axis(pd.MultiIndex.from_arrays(keys, names=KEYS))
     _check_ids(table.index.levels[0])
-    return with_age_at_visit(_sorted(merge_repeats(table, options.repeated, tests)), in_years)
+    return table
 
 
 def _carried(column: pd.Series, subject: pd.Series) -> pd.Series:
@@ -153,7 +158,8 @@ def _carried(column: pd.Series, subject: pd.Series) -> pd.Series:
     if column.notna().all():
         return column
     own = column.groupby(subject.to_numpy())
-    return column.mask(column.isna() & (own.transform("nunique") == 1), own.transform("first"))
+    has_one_value = own.transform("nunique") == 1
+    return column.mask(column.isna() & has_one_value, own.transform("first"))
 
 
 def _sorted(table: pd.DataFrame) -> pd.DataFrame:

@@ -14,12 +14,14 @@ from skadprog.datasets._readers.cells import key
 from skadprog.datasets._readers.dates import read_dates
 from skadprog.datasets._readers.layout import Options
 
-PER_YEAR = {"year": 1.0, "month": 12.0, "week": 365.25 / 7, "day": 365.25}
+DAYS_PER_YEAR = YEAR / pd.Timedelta(days=1)
+PER_YEAR = {"year": 1.0, "month": 12.0, "week": DAYS_PER_YEAR / 7, "day": DAYS_PER_YEAR}
 UNITS = {unit[0]: unit for unit in PER_YEAR}
 BASELINE = ("bl", "baseline", "sc", "scmri")
 _UNIT = r"(y|yrs?|years?|m|mos?|mths?|months?|w|wks?|weeks?|d|days?)"
 _COUNT = r"(\d+(?:\.\d+)?)"
 LABEL = re.compile(f"{_UNIT}{_COUNT}|{_COUNT}{_UNIT}")
+DATES_AS_NUMBERS = (1800_00_00, 2200_00_00)  # written as YYYYMMDD
 
 
 def unit_in(name: Any) -> str | None:
@@ -35,7 +37,11 @@ def read_label(label: Any) -> tuple[str, float] | None:
     if label in BASELINE:
         return "year", 0.0
     match = LABEL.fullmatch(label)
-    return (match[1] or match[4], float(match[2] or match[3])) if match else None
+    if match is None:
+        return None
+    unit = match[1] or match[4]
+    count = match[2] or match[3]
+    return unit, float(count)
 
 
 def label_years(labels: Iterable, unit: str | None = None) -> dict[Any, float]:
@@ -44,17 +50,31 @@ def label_years(labels: Iterable, unit: str | None = None) -> dict[Any, float]:
     W1, W2, W3 may be waves, and M1, M2 measurements. So a letter is a unit only if `unit` says so, or if its
     numbers cannot be counting visits.
     """
-    read = {label: parts for label in labels if (parts := read_label(label))}
-    months, days = ({count for word, count in read.values() if word == letter} for letter in "md")
-    letters = {
-        "m": all(count % 3 == 0 for count in months) or max(months) >= max(12, 2 * len(months)),
-        "d": max(days, default=0) >= max(28, 3 * len(days)),
-    }
+    read = {}
+    for label in labels:
+        parts = read_label(label)
+        if parts:
+            read[label] = parts
+    unit_letters = {unit[0]} if unit else set()
+    if _are_months({count for word, count in read.values() if word == "m"}):
+        unit_letters.add("m")
+    if _are_days({count for word, count in read.values() if word == "d"}):
+        unit_letters.add("d")
     return {
         label: count / PER_YEAR[UNITS[word[0]]]
         for label, (word, count) in read.items()
-        if len(word) > 1 or letters.get(word) or word == (unit or "")[:1]
+        if len(word) > 1 or word in unit_letters
     }
+
+
+def _are_months(counts: set[float]) -> bool:
+    """They are whole quarters; or they reach a year, and twice as far as a count of the visits would."""
+    return all(count % 3 == 0 for count in counts) or max(counts) >= max(12, 2 * len(counts))
+
+
+def _are_days(counts: set[float]) -> bool:
+    """They reach four weeks, and three times as far as a count of the visits would."""
+    return max(counts, default=0) >= max(28, 3 * len(counts))
 
 
 def labelled_years(column: pd.Series, unit: str | None = None) -> pd.Series:
@@ -93,7 +113,8 @@ def on_schedule(subject: pd.Series, planned: pd.Series, actual: pd.Series) -> pd
 
     since = visits["actual"] - before["actual"]
     room = after["planned"] - before["planned"]
-    crowded = (since >= room).where(~in_order, False).groupby([own, before["planned"]]).transform("any")
+    overruns = (since >= room).where(~in_order, False)
+    crowded = overruns.groupby([own, before["planned"]]).transform("any")
     pace = (room / (after["actual"] - before["actual"])).where(crowded.isin([True]), 1.0)
     years = before["planned"] + since * pace
     years = years.fillna(after["planned"] - (after["actual"] - visits["actual"]))  # before the first
@@ -131,11 +152,12 @@ def read_clock(subject: pd.Series, column: pd.Series, unit: str | None, options:
         return Clock(column / YEAR)
     unit = unit_in(unit or column.name)
     if column.dtype.kind == "f":
-        named = re.search(r"date|.dtc?$", key(column.name))
-        if unit or not (named or column.dropna().between(1800_00_00, 2200_00_00).all()):
+        named_as_date = re.search(r"date|.dtc?$", key(column.name))
+        if unit or not (named_as_date or column.dropna().between(*DATES_AS_NUMBERS).all()):
             per_year = PER_YEAR[unit or "year"]
             return Clock(cells.numbers(column) / per_year, unit is not None, per_year=per_year)
-    if column.dtype.kind != "M" and not all(map(_may_be_date, column.dropna().iloc[:1])):
+    first_cells = column.dropna().head(1)
+    if column.dtype.kind != "M" and not all(map(_may_be_date, first_cells)):
         return Clock(_from_labels(column, unit))
     dates = read_dates(column, options.dayfirst)
     return Clock(elapsed(subject, dates), dates=dates)

@@ -104,7 +104,9 @@ class _Column:
         if others and max(others) < 0:  # the low end of a scale would come with a high one
             gaps += others
         values = self.without(gaps)
-        if len(others) != 2 and (kept := self.listed(values, others)):  # two are the ends of a scale
+        are_ends_of_scale = len(others) == 2
+        kept = "" if are_ends_of_scale else self.listed(values, others)
+        if kept:
             self.notes.append(f"{kept} stayed a number. Name it in `missing` if it means not measured.")
         return values
 

@@ -19,13 +19,15 @@ def lengthen(
     """The long table, and the names of the columns that were given once."""
     splits = {name: _splits(name) for name in table.columns if name != subject}
     if not time and table[subject].dropna().duplicated().any():
+        repeated = table[subject][table[subject].duplicated()]
         raise ValueError(
-            f"Subject {some(table[subject][table[subject].duplicated()][:1])} has several rows. Name the "
+            f"Subject {some(repeated.head(1))} has several rows. Name the "
             f"column that tells their times with `time`; the file has {some(table.columns)}."
         )
     found = _by_stem(splits, time) if time else _by_label(splits, unit)
     if time and not found:
         raise ValueError(f"`time` names {time!r}, but the file has the columns {some(table.columns)}.")
+
     stems = {key(time): time} if time else {}
     visits: dict[Any, dict[str, pd.Series]] = {}
     for name, (stem, visit) in found.items():
@@ -39,20 +41,24 @@ def lengthen(
             raise ValueError(f"Column {name!r} does not say which visit it is from. Rename or remove it.")
         visits[0.0][stems[key(name)]] = table[name]
         static.remove(name)
-    blocks = [
-        with_columns(pd.DataFrame(columns, table.index), time=None if time else f"{visit:.20f} years")
-        for visit, columns in sorted((visits or {0.0: {}}).items())
-    ]
+
+    blocks = []
+    for visit, columns in sorted((visits or {0.0: {}}).items()):
+        label = None if time else f"{visit:.20f} years"
+        blocks.append(with_columns(pd.DataFrame(columns, table.index), time=label))
     long = pd.concat(blocks)
     held = long[list(stems.values())].notna().any(axis=1)  # a visit with no value did not take place
     entry = ~long.index.duplicated()  # but the columns that are given once belong to the baseline
-    long = long[held | (entry & ~held.groupby(level=0).transform("any") if time else entry)]
+    if time:  # an empty baseline has no time, so it stays only for a subject with no other visit
+        entry = entry & ~held.groupby(level=0).transform("any")
+    long = long[held | entry]
     return pd.concat([table.loc[long.index, [subject, *static]], long], axis=1), static
 
 
 def _splits(name: str) -> list[tuple[str, str]]:
     cuts = [(name[: gap.start()], name[gap.end() :]) for gap in re.finditer(r"[_. -]+", name)]
-    return [pair for pair in cuts + [cut[::-1] for cut in cuts] if all(pair)]
+    label_first = [(after, before) for before, after in cuts]
+    return [pair for pair in cuts + label_first if all(pair)]
 
 
 def _by_stem(splits: Splits, time: str) -> dict[str, tuple[str, Any]]:
@@ -72,7 +78,8 @@ def _by_label(splits: Splits, unit: str | None) -> dict[str, tuple[str, Any]]:
     counts = Counter(key(found[name][0] if name in found else name) for name in splits)
     years = label_years([label for _, label in found.values()], unit)
     for name, (stem, label) in found.items():
-        letter = (read_label(label) or "?")[0]
+        parts = read_label(label)
+        letter = parts[0] if parts else "?"
         if label not in years and counts[key(stem)] > 1 and letter != "d":  # vitamin_D2 and vitamin_D3
             raise ValueError(
                 f"The letter in {name!r} may stand for a unit or count visits. If it is a unit, pass "

@@ -13,12 +13,14 @@ from skadprog._numerics.calibration.landmarks import Exposure
 from skadprog._numerics.calibration.stager import Stager
 from skadprog._numerics.course.model import Posterior, Prediction
 from skadprog._numerics.records import Queries, Records
+from skadprog._numerics.tolerances import SLACK, TINY
 from skadprog._numerics.workers import Workers
 from skadprog.progression._boosting.corrections import ForecastCorrection, RiskCorrection, StagingCorrection
 from skadprog.progression._boosting.features import Features
 from skadprog.progression._boosting.stack import FEWEST_SUBJECTS
 
 HORIZON = 1.5  # timescales; the horizon at which risk is learned, if follow-up is long enough
+MOST_OF_FOLLOW_UP = 0.7  # and its largest share of the follow-up, near whose end few outcomes are known
 MOST_CELLS = 100_000  # forecasts of one marker that the learners train on, or answer at once
 
 
@@ -34,16 +36,16 @@ class Boosted(Stager):
         """`key` holds the markers whose histories every learner sees."""
         records = held.records
         unit = stager.course.dynamics.timescale
-        horizon = min(HORIZON * unit, 0.7 * stager.hazards.edges[-1])
+        horizon = min(HORIZON * unit, MOST_OF_FOLLOW_UP * stager.hazards.edges[-1])
         features = Features.of(stager, records, held.posterior, horizon)
         parts = parts_of(stager)
-        staging = StagingCorrection.learn(
-            features, held.onsets.progress(records) / unit, records.subject, key, workers
-        )
-        risks = RiskCorrection.learn(
-            features, _outcomes(stager, held, horizon), records.subject, key, workers
-        )
-        pairs = slice(None, None, len(held.origin) * records.values.shape[1] // MOST_CELLS + 1)
+        progress = held.onsets.progress(records) / unit
+        staging = StagingCorrection.learn(features, progress, records.subject, key, workers)
+        outcomes = _outcomes(stager, held, horizon)
+        risks = RiskCorrection.learn(features, outcomes, records.subject, key, workers)
+
+        n_cells = len(held.origin) * records.values.shape[1]
+        pairs = slice(None, None, n_cells // MOST_CELLS + 1)
         held = replace(
             held, origin=held.origin[pairs], target=held.target[pairs], prediction=held.prediction.take(pairs)
         )
@@ -71,10 +73,13 @@ class Boosted(Stager):
         """The odds of onset move alike up to the horizon that was learned; later hazards stay as they are."""
         rates = super().rates(records, posterior)
         widths = np.diff(self.hazards.edges)
-        total = np.cumsum(rates[0] * widths, axis=1) + 1e-100
-        odds = total + np.log(-np.expm1(-total)) + self.risks(self._features(records, posterior))[:, None]
-        moved = np.diff(np.logaddexp(0, odds), prepend=0).clip(0) / widths
-        rates[0] += (moved - rates[0]) * np.diff(self.hazards.edges.clip(max=self.horizon)) / widths
+        total = np.cumsum(rates[0] * widths, axis=1) + TINY  # the cumulative hazard
+        log_odds = total + np.log(-np.expm1(-total))
+        log_odds += self.risks(self._features(records, posterior))[:, None]
+        moved_total = np.logaddexp(0, log_odds)
+        moved = np.diff(moved_total, prepend=0).clip(0) / widths
+        within_horizon = np.diff(self.hazards.edges.clip(max=self.horizon))
+        rates[0] += (moved - rates[0]) * within_horizon / widths
         return rates
 
     def predict(self, records: Records, queries: Queries) -> tuple[Posterior, Prediction, Prediction]:
@@ -106,11 +111,17 @@ def _outcomes(stager: Stager, held: HeldOut, horizon: float) -> NDArray:
     fates = Exposure.of(stager.course, held)
     hazards = stager.hazards
     rates = stager.rates(held.records, held.posterior)[:, fates.rows]
-    spans = np.column_stack([np.minimum(fates.duration, horizon), np.full(len(fates.rows), horizon)])
+    until_the_end = np.minimum(fates.duration, horizon)
+    spans = np.column_stack([until_the_end, np.full(len(fates.rows), horizon)])
     risks = np.array([hazards.incidence(rates, spans, event) for event in hazards.causes])
-    later = (risks[0, :, 1] - risks[0, :, 0]) / (1 - risks[:, :, 0].sum(axis=0) + 1e-9)
-    outcome = np.where(fates.event > 0, (fates.event == 1) & (fates.duration <= horizon), later)
-    weight, total = (
-        np.bincount(fates.rows, fates.weight * each, len(held.records.time)) for each in (1, outcome)
-    )
-    return np.where(weight > 0.5, total / np.maximum(weight, 0.5), np.nan)
+    onset_by_the_end, onset_by_horizon = risks[0].T
+    free_at_the_end = 1 - risks[:, :, 0].sum(axis=0)
+    onset_later = (onset_by_horizon - onset_by_the_end) / (free_at_the_end + SLACK)
+    onset_in_time = (fates.event == 1) & (fates.duration <= horizon)
+    outcome = np.where(fates.event > 0, onset_in_time, onset_later)
+
+    # A visit may have several fates, each with a weight. It counts if it is more likely at risk than not.
+    n_rows = len(held.records.time)
+    weight = np.bincount(fates.rows, fates.weight, n_rows)
+    total = np.bincount(fates.rows, fates.weight * outcome, n_rows)
+    return np.divide(total, weight, out=np.full(n_rows, np.nan), where=weight > 0.5)

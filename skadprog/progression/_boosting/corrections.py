@@ -11,13 +11,22 @@ from skadprog._numerics.calibration.forecasts import ForecastMap
 from skadprog._numerics.course.markers import Markers, typical_scores
 from skadprog._numerics.course.model import Prediction
 from skadprog._numerics.workers import Workers
-from skadprog.progression._boosting.features import Features
-from skadprog.progression._boosting.stack import Stack, View, subject_folds
+from skadprog.progression._boosting.features import MOST_SCORE, RISK_FLOOR, Features
+from skadprog.progression._boosting.stack import Stack, View, dealt_in_turn
 
-RIDGE = 3000.0
+RIDGE = 3000.0  # the penalty of the linear forecasts: it takes thousands of visits to move them
+RISK_RIDGE = RIDGE / 3
+SHARED_MARKERS = 6  # the best, whose last values inform the forecast of every marker
+HORIZON_RANGE = (0.05, 3)  # in timescales, beyond which the linear forecasts extrapolate no further
+
+# Learners know little of extremes, so what they learn from and what they may change are bounded.
+MOST_LOG_ODDS_SHIFT = 1
+MOST_FORECAST_SHIFT = 2  # in the stager's predictive SDs, as are the next two
+MOST_LINEAR_ERROR = 3
+MOST_TREE_ERROR = 8  # wider, since absolute errors resist outliers
 
 
-def boosting(trees: int, rate: float, leaf: int, depth: int | None, loss: str = "absolute_error") -> Any:
+def boosting(*, trees: int, rate: float, leaf: int, depth: int | None, loss: str = "absolute_error") -> Any:
     from sklearn.ensemble import HistGradientBoostingRegressor
 
     return HistGradientBoostingRegressor(
@@ -44,16 +53,16 @@ class StagingCorrection:
     ) -> "StagingCorrection":
         rows = np.flatnonzero(~np.isnan(progress))
         features = features.take(rows)
-        learners = [boosting(100, 0.09, 20, 4)]
+        learners = [boosting(trees=100, rate=0.09, leaf=20, depth=4)]
         views = cls._views(features, key)
         stack, _ = Stack.learn(
-            learners, views, features.stage[:, 0], progress[rows], subjects[rows], 1, 4, workers
+            learners, views, features.since_onset, progress[rows], subjects[rows], workers, power=1, n_folds=4
         )
         return cls(stack, key)
 
     def __call__(self, features: Features) -> NDArray:
         """How far to move the time since onset, in timescales."""
-        return self.stack(self._views(features, self.key), features.stage[:, 0]) - features.stage[:, 0]
+        return self.stack(self._views(features, self.key), features.since_onset) - features.since_onset
 
     @staticmethod
     def _views(features: Features, key: NDArray) -> list[View]:
@@ -75,21 +84,24 @@ class RiskCorrection:
 
         rows = np.flatnonzero(~np.isnan(outcome))
         features = features.take(rows)
-        learners = [boosting(80, 0.06, 40, 4, "squared_error"), Ridge(RIDGE / 3)]
-        risk = expit(2 * features.stage[:, -1])
+        learners = [boosting(trees=80, rate=0.06, leaf=40, depth=4, loss="squared_error"), Ridge(RISK_RIDGE)]
+        risk = expit(features.log_odds)
         views = cls._views(features, key)
-        return cls(Stack.learn(learners, views, risk, outcome[rows], subjects[rows], 2, 4, workers)[0], key)
+        stack, _ = Stack.learn(
+            learners, views, risk, outcome[rows], subjects[rows], workers, power=2, n_folds=4
+        )
+        return cls(stack, key)
 
     def __call__(self, features: Features) -> NDArray:
         """How far to move the log-odds."""
-        odds = 2 * features.stage[:, -1]
-        stacked = self.stack(self._views(features, self.key), expit(odds))
-        # Learners of a probability know little of its extremes: move the odds by a bounded factor.
-        return (logit(stacked.clip(1e-3, 1 - 1e-3)) - odds).clip(-1, 1)
+        stacked = self.stack(self._views(features, self.key), expit(features.log_odds))
+        shift = logit(stacked.clip(RISK_FLOOR, 1 - RISK_FLOOR)) - features.log_odds
+        return shift.clip(-MOST_LOG_ODDS_SHIFT, MOST_LOG_ODDS_SHIFT)
 
     @staticmethod
     def _views(features: Features, key: NDArray) -> list[View]:
-        risk = expit(2 * features.stage[:, -1])
+        risk = expit(features.log_odds)
+        # How far the risk moves with its log-odds, as a share of how far a risk of a half does.
         leverage = 4 * (risk * (1 - risk))[:, None]
         return [
             View(features.record(key), np.zeros(len(risk))),
@@ -123,39 +135,39 @@ class ForecastCorrection:
         from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
         self = cls(Stack([], np.ones(1)), key, Ridge(RIDGE), forecasts.markers, forecasts.timescale)
-        ends = ((end - prediction.mean) / prediction.spread for end in self.markers.observe(truth))
-        errors = np.nan_to_num(typical_scores(*ends).clip(-3, 3))
+        lower, upper = ((end - prediction.mean) / prediction.spread for end in self.markers.observe(truth))
+        errors = np.nan_to_num(typical_scores(lower, upper).clip(-MOST_LINEAR_ERROR, MOST_LINEAR_ERROR))
         wide = self._wide(features, prediction)
-        folds = PredefinedSplit(subject_folds(subjects, 2))
+        folds = PredefinedSplit(dealt_in_turn(subjects, 2))
         linear = cross_val_predict(self.linear, wide, errors, cv=folds).reshape(errors.shape)
         self.linear.fit(wide, errors)
 
         base, views = self._cells(features, prediction, linear)
-        target = ((self.markers.forward(truth) - self._bounded(prediction.mean)) / prediction.spread).ravel()
+        misses = self.markers.forward(truth) - self._bounded(prediction.mean)
+        target = (misses / prediction.spread).ravel().clip(-MOST_TREE_ERROR, MOST_TREE_ERROR)
         cells = np.flatnonzero(~np.isnan(target))
-        learners = [boosting(50, 0.2, 100, None), boosting(80, 0.2, 100, None)]
+        learners = [boosting(trees=trees, rate=0.2, leaf=100, depth=None) for trees in (50, 80)]
         views = [view.take(cells) for view in views]
         owners = subjects[cells // truth.shape[1]]
         stack, held_out = Stack.learn(
-            learners, views, base[cells], target[cells].clip(-8, 8), owners, 1, 2, workers
+            learners, views, base[cells], target[cells], owners, workers, power=1, n_folds=2
         )
+
         shift = np.zeros(truth.shape)
         shift.flat[cells] = held_out
-        return replace(self, stack=stack), replace(
-            prediction, mean=prediction.mean + prediction.spread * shift
-        )
+        return replace(self, stack=stack), _shifted(prediction, shift)
 
     def __call__(self, features: Features, prediction: Prediction) -> Prediction:
         linear = self.linear.predict(self._wide(features, prediction)).reshape(prediction.mean.shape)
         base, views = self._cells(features, prediction, linear)
-        shift = self.stack(views, base).reshape(linear.shape).clip(-2, 2)
-        return replace(prediction, mean=prediction.mean + prediction.spread * shift)
+        shift = self.stack(views, base).reshape(linear.shape)
+        return _shifted(prediction, shift.clip(-MOST_FORECAST_SHIFT, MOST_FORECAST_SHIFT))
 
     def _bounded(self, z: NDArray) -> NDArray:
         return np.clip(z, *self.markers.forward(self.markers.bounds))
 
     def _wide(self, features: Features, prediction: Prediction) -> NDArray:
-        horizon = np.log(np.clip(prediction.ahead / self.timescale, 0.05, 3))
+        horizon = np.log(np.clip(prediction.ahead / self.timescale, *HORIZON_RANGE))
         return np.column_stack([features.complete(self.key), horizon])
 
     def _cells(
@@ -171,14 +183,19 @@ class ForecastCorrection:
         marker = np.arange(mean.shape[1])
         own = [marker, last, average - last, slope, mean - last, mean - now, now - last, mean, spread]
         ahead = prediction.ahead[:, None] / self.timescale
-        shared = np.hstack([features.stage, features.context, ahead, features.markers[:, self.key[:6], 0]])
-        cells = np.hstack(
-            [
-                np.stack(np.broadcast_arrays(*own), axis=2).reshape(mean.size, -1),
-                shared.repeat(len(marker), axis=0),
-            ]
-        )
+        best_last_values = features.markers[:, self.key[:SHARED_MARKERS], 0]
+        shared = np.hstack([features.stage, features.context, ahead, best_last_values])
+        own_cells = np.stack(np.broadcast_arrays(*own), axis=2).reshape(mean.size, -1)
+        cells = np.hstack([own_cells, shared.repeat(len(marker), axis=0)])
+
+        # Each answer as a shift from the stager's, in its SDs.
         centre = self._bounded(mean)
-        linear, last = ((z - centre) / spread for z in (self._bounded(mean + spread * linear), last))
-        base = np.column_stack([np.zeros(mean.size), linear.ravel()])
-        return base, [View(cells, base[:, 0]), View(cells, np.nan_to_num(last).clip(-4, 4).ravel())]
+        no_shift = np.zeros(mean.size)
+        to_linear = (self._bounded(mean + spread * linear) - centre) / spread
+        to_last = np.nan_to_num((last - centre) / spread).clip(-MOST_SCORE, MOST_SCORE)
+        base = np.column_stack([no_shift, to_linear.ravel()])
+        return base, [View(cells, no_shift), View(cells, to_last.ravel())]
+
+
+def _shifted(prediction: Prediction, shift: NDArray) -> Prediction:
+    return replace(prediction, mean=prediction.mean + prediction.spread * shift)

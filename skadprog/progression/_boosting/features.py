@@ -11,6 +11,18 @@ from skadprog._numerics.course.model import Posterior, Rows
 from skadprog._numerics.history import History
 from skadprog._numerics.records import Records
 
+STAGE_QUANTILES = np.array([0.5, 0.1, 0.9])  # of the time since onset
+# What features are divided by, to be of about unit size for the linear learners.
+RATE_UNIT = 0.5
+LOG_ODDS_UNIT = 2
+RESIDUAL_UNIT = 0.25
+SLOPE_UNIT = 0.5
+# Where they are cut off, so that no outlier steers those learners.
+RISK_FLOOR = 1e-3
+MOST_SCORE = 4
+MOST_UNEXPLAINED = 3
+MOST_TIME = 10
+
 
 @dataclass(frozen=True)
 class Features(Rows):
@@ -23,24 +35,40 @@ class Features(Rows):
     @classmethod
     def of(cls, stager: Stager, records: Records, posterior: Posterior, horizon: float) -> "Features":
         course = stager.course
-        unit = stager.course.dynamics.timescale
+        unit = course.dynamics.timescale
         risk = stager.hazards.incidence(stager.rates(records, posterior), np.array([horizon]))
         stage = [
-            stager.since_seen(records, posterior, np.array([0.5, 0.1, 0.9])) / unit,
-            course.warp(posterior.weights, records) / [unit, 0.5],
-            logit(risk.clip(1e-3, 1 - 1e-3)) / 2,
+            stager.since_seen(records, posterior, STAGE_QUANTILES) / unit,
+            course.warp(posterior.weights, records) / [unit, RATE_UNIT],
+            logit(risk.clip(RISK_FLOOR, 1 - RISK_FLOOR)) / LOG_ODDS_UNIT,
         ]
-        history = History.of(records, course.markers.forward(records.values).clip(-4, 4), unit)
+        scores = course.markers.forward(records.values).clip(-MOST_SCORE, MOST_SCORE)
+        history = History.of(records, scores, unit)
         markers = np.stack([history.last, history.mean, history.slope, posterior.scores], axis=2)
-        context = np.column_stack([np.minimum(records.time / unit, 10), records.x.clip(-4, 4)])
+        followed = np.minimum(records.time / unit, MOST_TIME)
+        context = np.column_stack([followed, records.x.clip(-MOST_SCORE, MOST_SCORE)])
         return cls(np.hstack(stage), context, markers)
+
+    @property
+    def since_onset(self) -> NDArray:
+        """The stager's median."""
+        return self.stage[:, 0]
+
+    @property
+    def log_odds(self) -> NDArray:
+        """Of the stager's risk."""
+        return LOG_ODDS_UNIT * self.stage[:, -1]
 
     def record(self, key: NDArray) -> NDArray:
         """The history of the `key` markers alone, with gaps: a second opinion, free of the stager's."""
-        return np.hstack([self.context, *np.moveaxis(self.markers[:, key, :3], 2, 0)])
+        last, mean, slope, _ = np.moveaxis(self.markers[:, key], 2, 0)
+        return np.hstack([self.context, last, mean, slope])
 
     def complete(self, key: NDArray) -> NDArray:
         """Everything about the `key` markers, without gaps, and each column of about unit size."""
         last, mean, slope, now = np.moveaxis(self.markers[:, key], 2, 0)
-        unexplained = np.hstack([4 * (last - now), 4 * (mean - now), 2 * slope]).clip(-3, 3)
+        unexplained = np.hstack(
+            [(last - now) / RESIDUAL_UNIT, (mean - now) / RESIDUAL_UNIT, slope / SLOPE_UNIT]
+        )
+        unexplained = unexplained.clip(-MOST_UNEXPLAINED, MOST_UNEXPLAINED)
         return np.hstack([self.stage, self.context, now, np.nan_to_num(unexplained)])

@@ -21,6 +21,7 @@ from skadprog.progression._inputs import Labels
 from skadprog.progression._time_warp import TimeWarpRegressor
 
 KEY_MARKERS = 16  # the best markers, whose histories every learner sees
+MERIT_DECIMALS = 9  # markers whose discriminability differs by rounding alone are tied
 
 
 class BoostedForecaster(Forecaster):
@@ -109,11 +110,12 @@ def _boost(stager: TimeWarpRegressor, visits: Visits, labels: Labels, adapted: b
     records, onsets = labels.training_records(fitted.columns, visits)
     records = fitted.runner.narrow(records).spaced()
     course = fitted.joint.course
-    merit = stager.model_._curves.discriminability()[fitted.runner.modelled].round(9)
+    merit = stager.model_._curves.discriminability()[fitted.runner.modelled].round(MERIT_DECIMALS)
     key = np.lexsort((course.markers.signature, -merit))[:KEY_MARKERS]
     with one_thread():
         # An adapted course has learned too little from these subjects to need leaving them out.
         fit = Fit(course, [], 0, 0.0, 0, True) if adapted else refit(course, records, onsets, workers)
         held = HeldOut.of(fit, records, onsets, workers)
         workers = replace(workers, prefer=None)  # trees hold the GIL
-        return replace(fitted, engine=Boosted.over(cast(Stager, fitted.engine), held, key, workers))
+        engine = Boosted.over(cast(Stager, fitted.engine), held, key, workers)
+    return replace(fitted, engine=engine)

@@ -12,7 +12,7 @@ from skadprog._numerics.calibration.stacking import stack_weights
 from skadprog._numerics.workers import Workers
 
 FEWEST_SUBJECTS = 20  # with fewer there is nothing to learn that the stager does not know
-ROUNDING = 7  # decimals; trees must not split on the rounding errors of a change of unit
+DECIMALS = 7  # trees must not split on the rounding errors of a change of unit
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,10 @@ class Stack:
         base: NDArray,
         truth: NDArray,
         subjects: NDArray,
+        workers: Workers,
+        *,
         power: int,
         n_folds: int,
-        workers: Workers,
     ) -> tuple["Stack", NDArray]:
         """The stack, and its out-of-fold answers.
 
@@ -50,9 +51,10 @@ class Stack:
         base = np.column_stack([base])
         n_subjects = len(np.unique(subjects))
         if n_subjects < FEWEST_SUBJECTS:
-            return cls([], np.eye(base.shape[1])[0]), base[:, 0]
+            only_the_stager = np.eye(base.shape[1])[0]
+            return cls([], only_the_stager), base[:, 0]
         held_out = np.empty((len(truth), len(learners)))
-        folds = subject_folds(subjects, n_folds)
+        folds = dealt_in_turn(subjects, n_folds)
         # The fold past the last leaves nobody out, and gives the learners that are kept.
         jobs = list(product(range(n_folds, -1, -1), range(len(learners))))
         fitted = []
@@ -64,7 +66,8 @@ class Stack:
                 held_out[folds == fold, k] = _answer(learner, views[k].take(folds == fold))
         held_out = np.hstack([base, held_out])
         # A subject's errors are alike: count them as the geometric mean of one and of all.
-        weights = stack_weights(held_out, truth, np.sqrt(n_subjects * len(truth)), power)
+        effective_size = np.sqrt(n_subjects * len(truth))
+        weights = stack_weights(held_out, truth, effective_size, power)
         return cls(fitted, weights), held_out @ weights
 
     def __call__(self, views: list[View], base: NDArray) -> NDArray:
@@ -72,15 +75,17 @@ class Stack:
         return np.column_stack([base, *answers]) @ self.weights
 
 
-def subject_folds(subjects: NDArray, n_folds: int) -> NDArray:
-    return np.unique(subjects, return_inverse=True)[1] % n_folds
+def dealt_in_turn(subjects: NDArray, n_folds: int) -> NDArray:
+    """A fold for each row: that of its subject."""
+    _, place = np.unique(subjects, return_inverse=True)
+    return place % n_folds
 
 
 def _fit(learner: Any, view: View, truth: NDArray) -> Any:
-    features = view.features.round(ROUNDING)
+    features = view.features.round(DECIMALS)
     features[:, np.isnan(features).all(axis=0)] = 0  # histogram boosting cannot bin an empty column
-    return clone(learner).fit(features, (truth - view.start).round(ROUNDING))
+    return clone(learner).fit(features, (truth - view.start).round(DECIMALS))
 
 
 def _answer(learner: Any, view: View) -> NDArray:
-    return view.start + learner.predict(view.features.round(ROUNDING))
+    return view.start + learner.predict(view.features.round(DECIMALS))
