@@ -14,13 +14,14 @@ from cohorts import fit, tasks
 from protocols import studies
 from scipy.special import ndtri
 
-from skadprog._numerics.calibration.quantiles import LEVELS, QuantileMap
+from skadprog._numerics.calibration.constants import QUANTILE_LEVELS
+from skadprog._numerics.calibration.quantiles import QuantileMap
 
 TAILS = np.array([0.05, 0.95])
 
 
 def normal(shape):
-    return QuantileMap(ndtri(LEVELS)[:, None] + 0 * shape.errors)
+    return QuantileMap(ndtri(QUANTILE_LEVELS)[:, None] + 0 * shape.errors)
 
 
 # For each correction, the fields of the fitted course that hold it, and how to switch each off.

@@ -15,9 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.calibration.calibrated import Calibrated
-from skadprog._numerics.calibration.forecasts import MEAN_NODES
-from skadprog._numerics.calibration.held_out import MOST_CELLS, MOST_PAIRS, HeldOut
-from skadprog._numerics.course.model import Course, Prediction
+from skadprog._numerics.calibration.constants import MEAN_NODES, MOST_FORECAST_VALUES, MOST_FORECASTS
+from skadprog._numerics.calibration.held_out import HeldOut
+from skadprog._numerics.course.model import Course
+from skadprog._numerics.course.posterior import Prediction
 from skadprog._numerics.moments import correlations, moments, rough_nodes
 from skadprog._numerics.normal import WILD
 from skadprog._numerics.records import Queries, Records, newness
@@ -185,7 +186,7 @@ class _Visits:
 def _later_rows(records: Records) -> NDArray:
     """Those after the first visit; of only some subjects, if there are more than calibration takes."""
     later = np.flatnonzero(records.time > 0)
-    most = min(MOST_PAIRS, MOST_CELLS // records.values.shape[1] + 1000)
+    most = min(MOST_FORECASTS, MOST_FORECAST_VALUES // records.values.shape[1] + 1000)
     subject = np.unique(records.subject[later], return_inverse=True)[1]
     return later[subject % (len(later) // most + 1) == 0]
 

@@ -3,8 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from skadprog._numerics.calibration.forecasts import MEAN_NODES, ForecastMap
-from skadprog._numerics.course.model import Course, Prediction
+from skadprog._numerics.calibration.constants import MEAN_NODES
+from skadprog._numerics.calibration.forecasts import ForecastMap
+from skadprog._numerics.course.model import Course
+from skadprog._numerics.course.posterior import Prediction
 from skadprog._numerics.normal import density, even_draws
 from skadprog._numerics.records import Queries, Records
 

@@ -11,11 +11,12 @@ from skadprog._numerics.ageing.pls import PLS
 from skadprog._numerics.ageing.sites import Sites
 from skadprog._numerics.backtest import Backtest, Features
 from skadprog._numerics.calibration.calibrated import Calibrated
-from skadprog._numerics.calibration.forecasts import ForecastMap, Shift
+from skadprog._numerics.calibration.forecasts import ForecastMap
 from skadprog._numerics.calibration.grades import GradeMap
 from skadprog._numerics.calibration.hazards import Hazards
 from skadprog._numerics.calibration.onset_times import OnsetTimes
 from skadprog._numerics.calibration.quantiles import QuantileMap
+from skadprog._numerics.calibration.shift import Shift
 from skadprog._numerics.calibration.stager import Stager
 from skadprog._numerics.calibration.strata import Strata
 from skadprog._numerics.calibration.threshold import Threshold
@@ -24,9 +25,10 @@ from skadprog._numerics.course.dynamics import Dynamics
 from skadprog._numerics.course.effects import Estimates
 from skadprog._numerics.course.events import Events
 from skadprog._numerics.course.factors import Factors
+from skadprog._numerics.course.grid import Layout
 from skadprog._numerics.course.markers import Markers
 from skadprog._numerics.course.model import Course
-from skadprog._numerics.course.prior import Layout, Prior
+from skadprog._numerics.course.prior import Prior
 from skadprog._numerics.course.states import States
 from skadprog._numerics.curves import Curves
 from skadprog._numerics.fitting import Findings

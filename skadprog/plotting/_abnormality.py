@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr
 
 from skadprog._arguments import central
-from skadprog._numerics.course.abnormality import CENTILE
+from skadprog._numerics.course.constants import ABNORMAL_CENTILE
 from skadprog._pipelines import last_step
 from skadprog._table.estimators import check_visits
 from skadprog._table.outcomes import time_from_onset
@@ -226,12 +226,12 @@ def _shares(
     values = curves.quantile(progress, EVERYONE, covariates).to_numpy().reshape(len(progress), n_markers, -1)
     # Means tell the direction also where the median never leaves a floor.
     rises = (values[-1] - values[0]).mean(axis=1) >= 0
-    levels = np.where(rises, CENTILE, 1 - CENTILE)
+    levels = np.where(rises, ABNORMAL_CENTILE, 1 - ABNORMAL_CENTILE)
     if healthy is not None:
         places = ndtr(curves.zscore(healthy, np.full(len(healthy), start)))
         if rng is not None:
             places = places.sample(frac=1, replace=True, random_state=rng)
-        levels = np.where(rises, places.quantile(CENTILE), places.quantile(1 - CENTILE))
+        levels = np.where(rises, places.quantile(ABNORMAL_CENTILE), places.quantile(1 - ABNORMAL_CENTILE))
     limits = curves.quantile(start, np.nan_to_num(levels).clip(1e-9, 1 - 1e-9), covariates)
     limits = limits.to_numpy().reshape(n_markers, n_markers).diagonal()[:, None]
     shares = np.where(rises[:, None], values > limits, values < limits).mean(axis=2)

@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from skadprog._numerics.calibration.quantiles import LEVELS, QuantileMap, histogram_quantiles, within
+from skadprog._numerics.calibration.constants import QUANTILE_LEVELS
+from skadprog._numerics.calibration.quantiles import QuantileMap, histogram_quantiles, within
 from skadprog._numerics.calibration.stacking import stack_weights
 from skadprog._numerics.course.states import normalise
 from skadprog._numerics.history import History
@@ -59,7 +60,7 @@ def test_onsets_are_read_from_progress_and_from_conversion():
 
 
 def test_the_quantile_map_goes_on_straight_beyond_its_outer_levels():
-    z = stats.norm.ppf(LEVELS)
+    z = stats.norm.ppf(QUANTILE_LEVELS)
     assert_allclose(QuantileMap(2 * z[:, None])(stats.norm.cdf([-4, 4]))[:, 0], [-8, 8])
 
 

@@ -12,9 +12,10 @@ from skadprog._numerics.course import em
 from skadprog._numerics.course.covariances import Covariances
 from skadprog._numerics.course.dynamics import Dynamics
 from skadprog._numerics.course.events import Events
+from skadprog._numerics.course.grid import Layout
 from skadprog._numerics.course.markers import Markers
 from skadprog._numerics.course.model import Course
-from skadprog._numerics.course.prior import Layout, Prior
+from skadprog._numerics.course.prior import Prior
 from skadprog._numerics.course.simulate import Paths
 from skadprog._numerics.course.states import States
 from skadprog._numerics.onsets import Onsets
@@ -134,7 +135,7 @@ def drawn(course, n_subjects, rng):
         queries = Queries(np.arange(n).repeat(n_visits), np.tile(TIME, n), x[who].repeat(n_visits, axis=0))
         paths = Paths.of(replace(course, prior=prior), blank, queries)
         drawn_states = paths.states_at(paths.weights(0.0), rng.random((n, 1)))
-        values[who] = paths.draw(drawn_states, rng).scores.reshape(n, -1, 2)
+        values[who] = paths.draw(drawn_states, rng).reshape(n, -1, 2)
     values[:, 0] += FIRST_TEST
     records = Records(
         values.reshape(-1, 2),
@@ -221,7 +222,9 @@ def test_the_e_step_gives_each_subjects_gradient_through_a_clock_that_a_covariat
     records, progress = drawn(course, 24, np.random.default_rng(1))
     later = 1.0 * (records.time > 1)[:, None]
     records = replace(records, x=records.x + later, values=records.values + course.dynamics.effects(later))
-    monkeypatch.setattr("skadprog._numerics.course.dynamics.POINTS", 2**14)  # so that a step crosses many
+    monkeypatch.setattr(
+        "skadprog._numerics.course.dynamics.CURVE_POINTS", 2**14
+    )  # so that a step crosses many
     course, prior = replace(course, driving=(0,), dynamics=replace(course.dynamics)), course.prior
     (chunk,) = em.prepare(course, records, Onsets.of(records, progress, progress * np.nan), 1)
     places = np.arange(len(prior.parameters))

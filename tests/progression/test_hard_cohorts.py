@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 from skadprog import DiseaseCourseMixture, TimeWarpRegressor, plotting
-from skadprog._numerics.course.trends import USUAL_PRACTICE, changes_with_time
+from skadprog._numerics.course.constants import USUAL_PRACTICE
+from skadprog._numerics.course.trends import changes_with_time
 from skadprog._numerics.records import Records
 
 KEYS = ["subject", "time"]

@@ -6,15 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from skadprog._numerics.calibration.forecasts import ForecastMap, Shift
+from skadprog._numerics.calibration.constants import MOST_MISFIT_VISITS
+from skadprog._numerics.calibration.forecasts import ForecastMap
 from skadprog._numerics.calibration.held_out import HeldOut
 from skadprog._numerics.calibration.quantiles import QuantileMap
-from skadprog._numerics.course.model import Course, Posterior, Prediction
+from skadprog._numerics.calibration.shift import Shift
+from skadprog._numerics.course.model import Course
+from skadprog._numerics.course.posterior import Posterior, Prediction
 from skadprog._numerics.course.simulate import Paths
 from skadprog._numerics.records import Queries, Records
 from skadprog._numerics.runner import CHUNK
-
-SURPRISES = 4000  # visits that are enough to calibrate `misfit`
 
 
 @dataclass(frozen=True)
@@ -26,25 +27,19 @@ class Calibrated:
 
     @staticmethod
     def learn(course: Course, held: HeldOut) -> "Calibrated":
-        records = held.records
-        truth, subject = held.truth, records.subject[held.target]
+        truth = held.truth
+        subject = held.records.subject[held.target]
         shift = Shift.learn(course, held.prediction, truth, subject)
         shifted = Shift.crossed(course, held.prediction, truth, subject)
         forecasts = ForecastMap.learn(course, shifted, held)
-        some = np.arange(0, len(records.counts), len(records.time) // SURPRISES + 1)
-        rows, records = records.rows_of(some), records.take(some)
-        kinds = (records.time > 0)[:, None] == [False, True]  # first visits have no past to contradict
-        surprises = np.where(kinds, _surprise(course, records, held.posterior.take(rows))[:, None], np.nan)
-        return Calibrated(course, shift, forecasts, QuantileMap.learn(surprises, 1.0))
+        return Calibrated(course, shift, forecasts, _usual_surprises(course, held))
 
     def posterior(self, records: Records, whole: bool = False) -> Posterior:
         """If `whole`, each row has the weights that all of its subject's visits give."""
         posterior = self.course.infer(records)
-        return (
-            replace(posterior, weights=posterior.weights[records.last[records.subject]])
-            if whole
-            else posterior
-        )
+        if not whole:
+            return posterior
+        return replace(posterior, weights=posterior.weights[records.last[records.subject]])
 
     def weights(self, records: Records, whole: bool) -> NDArray:
         return self.posterior(records, whole).weights
@@ -57,6 +52,7 @@ class Calibrated:
 
     @property
     def axes(self) -> tuple[NDArray, NDArray]:
+        """The grid's rates and starts, on the scale that users see."""
         course = self.course
         return course.states.rates / course.pace, (course.states.starts - course.origin) / course.pace
 
@@ -73,22 +69,27 @@ class Calibrated:
         if self.surprises is None:
             raise ValueError("This model was saved before `misfit` existed. Fit it again.")
         surprise = _surprise(self.course, records, self.course.infer(records))
-        first, later = (1 - self.surprises.below(surprise, column) for column in (0, -1))
-        return np.nan_to_num(np.where(records.time > 0, later, first), nan=1.0)
+        among_first = self.surprises.below(surprise, column=0)
+        among_later = self.surprises.below(surprise, column=-1)
+        rank = np.where(records.time > 0, among_later, among_first)
+        return np.nan_to_num(1 - rank, nan=1.0)
 
     def predict(self, records: Records, queries: Queries) -> tuple[Posterior, Prediction, Prediction]:
-        """What the course gives, and its prediction with a better mean."""
+        """The posterior; the course's own prediction; and that prediction with a better mean."""
         posterior, plain = self.course.predict(records, queries)
         return posterior, plain, self.shift(plain, self.course.dynamics.timescale)
 
     def forecast(self, records: Records, queries: Queries, q: NDArray) -> NDArray:
-        return self.forecasts.quantiles(self.predict(records, queries)[2], q)
+        _, _, prediction = self.predict(records, queries)
+        return self.forecasts.quantiles(prediction, q)
 
     def forecast_mean(self, records: Records, queries: Queries) -> NDArray:
-        return self.forecasts.mean(self.predict(records, queries)[2])[:, None]
+        _, _, prediction = self.predict(records, queries)
+        return self.forecasts.mean(prediction)[:, None]
 
     def chances(self, records: Records, queries: Queries, marker: int, edges: NDArray) -> NDArray:
-        return self.forecasts.chances(self.predict(records, queries)[2], marker, edges)
+        _, _, prediction = self.predict(records, queries)
+        return self.forecasts.chances(prediction, marker, edges)
 
     def sample(
         self, records: Records, queries: Queries, n_draws: int, slowing: float, rng: np.random.Generator
@@ -96,8 +97,9 @@ class Calibrated:
         """(queries, draws, markers). The course gives each draw's rank, and the forecast its value."""
         paths = Paths.of(self.course, records, queries, 1 - slowing)
         weights = paths.weights(paths.furthest)
-        scores = paths.draw(paths.states_at(weights, paths.ranks(n_draws, rng)), rng).scores
-        prediction = self._treated(records, queries, slowing)[1]
+        states = paths.states_at(weights, paths.ranks(n_draws, rng))
+        scores = paths.draw(states, rng)
+        _, prediction = self._treated(records, queries, slowing)
         return self._values(prediction, paths.standardised(scores, weights[paths.path]))
 
     def _values(self, prediction: Prediction, z: NDArray) -> NDArray:
@@ -109,11 +111,13 @@ class Calibrated:
         if not slowing:
             return posterior, corrected
         speed = max(1 - slowing, 1e-9)  # a later visit must not pass for the first test
-        slowed = self.course.predict(records, replace(queries, ahead=speed * queries.ahead))[1]
-        unsure = slowed.unsure * slowed.spread**2
-        variance = (1 - plain.unsure) * plain.spread**2 + unsure
+        _, slowed = self.course.predict(records, replace(queries, ahead=speed * queries.ahead))
+        from_state = slowed.unsure * slowed.spread**2
+        variance = (1 - plain.unsure) * plain.spread**2 + from_state
         mean = corrected.mean + slowed.mean - plain.mean
-        return posterior, replace(corrected, mean=mean, spread=np.sqrt(variance), unsure=unsure / variance)
+        return posterior, replace(
+            corrected, mean=mean, spread=np.sqrt(variance), unsure=from_state / variance
+        )
 
     def filled(self, records: Records, whole: bool) -> NDArray:
         """The medians (rows, markers) of what was not measured."""
@@ -127,19 +131,33 @@ class Calibrated:
         return values
 
 
+def _usual_surprises(course: Course, held: HeldOut) -> QuantileMap:
+    """Of held-out visits. First visits have no past to contradict, so they get a column of their own."""
+    stride = len(held.records.time) // MOST_MISFIT_VISITS + 1
+    subjects = np.arange(0, len(held.records.counts), stride)
+    records = held.records.take(subjects)
+    surprise = _surprise(course, records, held.posterior.take(held.records.rows_of(subjects)))
+    later = records.time > 0
+    columns = np.column_stack([np.where(later, np.nan, surprise), np.where(later, surprise, np.nan)])
+    return QuantileMap.learn(columns, weight=1.0)
+
+
 def _surprise(course: Course, records: Records, posterior: Posterior) -> NDArray:
     """Two normal scores, added; NaN where nothing was measured.
 
     One is of the chi-squared distance (Wilson and Hilferty). The other is of the odds that a later visit is
     a stranger's, which is how a jump in stage shows even if the markers agree among themselves.
     """
-    n = (~np.isnan(records.values)).sum(axis=1)
-    n = np.where(n > 0, n, np.nan)
-    distance = (np.cbrt(posterior.distance / n) - 1 + 2 / (9 * n)) / np.sqrt(2 / (9 * n))
+    n_measured = (~np.isnan(records.values)).sum(axis=1)
+    n_measured = np.where(n_measured > 0, n_measured, np.nan)
+    cube_root = np.cbrt(posterior.distance / n_measured)
+    variance = 2 / (9 * n_measured)  # of that root, whose mean is 1 less the same
+    surprise = (cube_root - 1 + variance) / np.sqrt(variance)
+
     later = np.flatnonzero(records.time > 0)
     for start in range(0, len(later), CHUNK):
         rows = later[start : start + CHUNK]
-        alone = records.select(rows).apart()
-        log_odds = course.infer(alone).log_density - posterior.log_density[rows]
-        distance[rows] += np.sqrt(2 * np.logaddexp(0, log_odds))
-    return distance
+        as_strangers = course.infer(records.select(rows).apart())
+        log_odds = as_strangers.log_density - posterior.log_density[rows]
+        surprise[rows] += np.sqrt(2 * np.logaddexp(0, log_odds))
+    return surprise

@@ -11,11 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
+from skadprog._numerics.calibration.constants import GUMBEL_VARIANCE
 from skadprog._numerics.calibration.hazards import Hazards
 from skadprog._numerics.course.simulate import Drawn
 from skadprog._numerics.normal import FENCE, tail_moments
-
-CHANCE = np.pi**2 / 6  # the variance of the log of the cumulative hazard at which an event comes
 
 
 @dataclass(frozen=True)
@@ -33,20 +32,25 @@ class Fates:
 
     def draw(self, ranks: NDArray, drawn: Drawn, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
         """The event and its time (rows, draws). Whoever has none by the end of the hazards is censored."""
-        lateness = np.sqrt(CHANCE) * ndtri(ranks) - drawn.strays @ self.harm
-        ranks = ndtr(lateness / self.spread(drawn)[:, None])
+        lateness = np.sqrt(GUMBEL_VARIANCE) * ndtri(ranks) - drawn.strays @ self.harm
+        onset = self._onset(ndtr(lateness / self.spread(drawn)[:, None]))
         censoring = np.full(ranks.shape, self.hazards.edges[-1])
         others = [self.hazards.horizon(rates[None], rng.random(ranks.shape)) for rates in self.rates[1:]]
-        times = np.array([censoring, self._onset(ranks), *others])
-        return np.append(0, self.hazards.causes)[times.argmin(axis=0)], times.min(axis=0)
+        times = np.array([censoring, onset, *others])
+        events = np.append(0, self.hazards.causes)
+        return events[times.argmin(axis=0)], times.min(axis=0)
 
     def spread(self, drawn: Drawn) -> NDArray:
         """Per row, the SD of how late onset comes, on the scale of the log hazard."""
-        return np.sqrt(CHANCE + drawn.variance @ self.harm @ self.harm)
+        return np.sqrt(GUMBEL_VARIANCE + drawn.variance @ self.harm @ self.harm)
 
     def mean_lateness(self, ahead: NDArray) -> NDArray:
-        """Per row and in those SDs, among those whose visits go on until then."""
-        return tail_moments(ndtri(self._gone(ahead)[:, 0]).clip(max=FENCE), np.array(1))[0] * self.final
+        """Per row, how late onset comes on average in those whose visits go on until then, in those SDs."""
+        if not self.final:
+            return np.zeros(len(ahead))
+        least = ndtri(self._gone(ahead)[:, 0]).clip(max=FENCE)
+        mean, _ = tail_moments(least, side=np.array(1))
+        return mean
 
     def still_seen(self, weights: NDArray, last_ranks: NDArray, ahead: NDArray) -> NDArray:
         """The states' weights (rows, states), up to a factor, among those whose visits go on until then."""
@@ -54,14 +58,17 @@ class Fates:
             # Where all are gone, any weights will do.
             return np.clip(last_ranks - self._gone(ahead), 1e-12 * weights, weights)
         # A competing event counts only before onset, so it spares those whose onset comes soon.
-        exposed = np.minimum(self._onset(last_ranks - weights / 2), ahead[:, None])
+        onset = self._onset(last_ranks - weights / 2)
+        exposed = np.minimum(onset, ahead[:, None])
         others = self.rates[1:].sum(axis=0, keepdims=True)
         return weights * (1 + 1e-12 - self.hazards.incidence(others, exposed))
 
     def _gone(self, ahead: NDArray) -> NDArray:
+        """(rows, 1): the chance of onset by then, if nothing competed."""
         return self.hazards.incidence(self.rates[:1], self.speed * ahead[:, None])
 
     def _onset(self, ranks: NDArray) -> NDArray:
+        """The times of onset that have these ranks."""
         if not self.speed:
             return np.full(ranks.shape, np.inf)
         return self.hazards.horizon(self.rates[:1], ranks) / self.speed

@@ -12,14 +12,21 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, softmax
 
-from skadprog._numerics.course.model import Course, Prediction
+from skadprog._numerics.calibration.constants import (
+    FORECAST_SCORE_LIMIT,
+    GRADE_CONTEXT_PENALTY,
+    GRADE_MOVE_PENALTY,
+    GRADE_TOL,
+    LEAST_GRADE_CHANCE,
+    LONGEST_GRADE_STEP,
+    LONGEST_HORIZON,
+    MOST_GRADE_ROUNDS,
+    SHORTEST_GRADE_HORIZON,
+    USUAL_LOG_HORIZON,
+)
+from skadprog._numerics.course.model import Course
+from skadprog._numerics.course.posterior import Prediction
 from skadprog._numerics.records import newness
-
-LEAST_CHANCE = 1e-3  # added to the course's chances, whose normal tails are too thin
-# Ridge penalties. Choosing them for each cohort, as the hazards do, gave worse chances.
-MOVE_PENALTY = 40.0
-CONTEXT_PENALTY = 80.0
-MOST_ROUNDS = 20
 
 
 @dataclass(frozen=True)
@@ -48,8 +55,9 @@ class GradeMap:
         offset = blank._log_chances(prediction)
         moves = blank._moves(prediction, offset)
         context = np.arange(len(levels))[:, None] * blank._context(prediction)[:, None]
-        penalty = np.repeat([MOVE_PENALTY, CONTEXT_PENALTY], [moves.shape[2], context.shape[2]])
-        return replace(blank, coef=_conditional_logit(np.dstack([moves, context]), offset, grade, penalty))
+        design = np.dstack([moves, context])
+        penalty = np.repeat([GRADE_MOVE_PENALTY, GRADE_CONTEXT_PENALTY], [moves.shape[2], context.shape[2]])
+        return replace(blank, coef=_conditional_logit(design, offset, grade, penalty))
 
     def chances(self, prediction: Prediction) -> NDArray:
         """(queries, levels)."""
@@ -62,29 +70,39 @@ class GradeMap:
     def at(self, prediction: Prediction, z: NDArray) -> NDArray:
         """The levels (queries, k) whose ranks are those of the standard normal `z`."""
         below = self.chances(prediction).cumsum(axis=1)[:, None, :-1]
-        return self.levels[(ndtr(z)[..., None] > below).sum(axis=2)]
+        n_passed = (ndtr(z)[..., None] > below).sum(axis=2)
+        return self.levels[n_passed]
 
     def _log_chances(self, prediction: Prediction) -> NDArray:
+        """(queries, levels), by the course alone."""
         away = self.cuts - prediction.mean[:, self.marker, None]
         below = ndtr(away / prediction.spread[:, self.marker, None])
-        return np.log(np.diff(below, prepend=0, append=1) + LEAST_CHANCE)
+        return np.log(np.diff(below, prepend=0, append=1) + LEAST_GRADE_CHANCE)
 
     def _moves(self, prediction: Prediction, offset: NDArray) -> NDArray:
-        """(queries, levels, terms): how to get to each level, by the horizon and by the visit's newness."""
+        """(queries, levels, terms): the move from the last grade to each level.
+
+        Each term stands three times: alone, times the horizon, and times the visit's newness.
+        """
         n_queries, n_levels = offset.shape
         last = prediction.grades[:, self.place, :1]
         steps = np.nan_to_num(np.arange(n_levels) - last)
         level = np.broadcast_to(np.eye(n_levels), (n_queries, n_levels, n_levels))
         terms = np.dstack([offset / 2, steps.clip(min=0), steps.clip(max=0), steps > 0, steps < 0, level])
-        horizon = np.log(np.clip(prediction.ahead / self.timescale, 0.05, 3)) + 0.5
+
+        horizon = np.clip(prediction.ahead / self.timescale, SHORTEST_GRADE_HORIZON, LONGEST_HORIZON)
+        far = np.log(horizon) - USUAL_LOG_HORIZON
         new = newness(prediction.time, self.timescale)
-        return np.dstack([terms, terms * horizon[:, None, None], terms * new[:, None, None]])
+        return np.dstack([terms, terms * far[:, None, None], terms * new[:, None, None]])
 
     def _context(self, prediction: Prediction) -> NDArray:
         """(queries, terms) that favour higher or lower levels: earlier grades, markers and covariates."""
         last, earlier = np.hsplit(prediction.grades[:, self.place], [1])
-        scores = np.hstack([prediction.summary, prediction.x]).clip(-3, 3)
-        return np.hstack([2 * np.nan_to_num(earlier - last), scores / 2])
+        history = np.nan_to_num(earlier - last)
+        scores = np.hstack([prediction.summary, prediction.x])
+        scores = scores.clip(-FORECAST_SCORE_LIMIT, FORECAST_SCORE_LIMIT)
+        # Under one penalty, these factors hold the few earlier grades less than the many scores.
+        return np.hstack([2 * history, scores / 2])
 
 
 def _conditional_logit(design: NDArray, offset: NDArray, chosen: NDArray, penalty: NDArray) -> NDArray:
@@ -92,14 +110,14 @@ def _conditional_logit(design: NDArray, offset: NDArray, chosen: NDArray, penalt
     n_levels, n_terms = design.shape[1:]
     outcome = np.eye(n_levels)[chosen]
     coef = np.zeros(n_terms)
-    for _ in range(MOST_ROUNDS):
+    for _ in range(MOST_GRADE_ROUNDS):
         chances = softmax(offset + design @ coef, axis=1)
         centred = (design - chances[:, None] @ design).reshape(-1, n_terms)
         weighted = centred * np.sqrt(chances).reshape(-1, 1)
         gradient = (outcome - chances).ravel() @ centred - penalty * coef
         step = np.linalg.solve(weighted.T @ weighted + np.diag(penalty), gradient)
-        # A grade that was thought very unlikely would otherwise make the step overshoot.
-        coef += step / max(1, (centred @ step).max(initial=0) / 3)
-        if step @ gradient < 0.01:
+        largest_change = (centred @ step).max(initial=0)
+        coef += step / max(1, largest_change / LONGEST_GRADE_STEP)
+        if step @ gradient < GRADE_TOL:
             break
     return coef

@@ -1,18 +1,25 @@
 """Answers for subjects from a model that was moved away from them. All calibration and boosting use these."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from skadprog._numerics.calibration.constants import (
+    FORECASTS_PER_VISIT,
+    MOST_FORECAST_VALUES,
+    MOST_FORECASTS,
+    MOST_VALUES_PER_SUBJECT,
+    MOST_VISITS,
+    SPARE_FORECASTS,
+)
 from skadprog._numerics.course.em import Fit, folds_of
-from skadprog._numerics.course.model import Course, Posterior, Prediction
+from skadprog._numerics.course.model import Course
+from skadprog._numerics.course.posterior import Posterior, Prediction
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Queries, Records
 from skadprog._numerics.workers import Workers
-
-# More visits, forecasts, or forecasts times markers than these would add time and no accuracy.
-MOST_ROWS, MOST_PAIRS, MOST_CELLS = 30_000, 15_000, 500_000
 
 
 @dataclass(frozen=True)
@@ -20,27 +27,37 @@ class HeldOut:
     records: Records
     onsets: Onsets
     posterior: Posterior
-    origin: NDArray  # the rows from which later ones are predicted
-    target: NDArray
+    origin: NDArray  # per forecast, the row from which it is made
+    target: NDArray  # and the later row that it predicts
     prediction: Prediction
 
     @classmethod
     def of(cls, fit: Fit, records: Records, onsets: Onsets, workers: Workers) -> "HeldOut":
-        stride = len(records.spaced_rows()) // MOST_ROWS + 1
+        stride = len(records.spaced_rows()) // MOST_VISITS + 1
         folds = [fold[::stride] for fold in folds_of(len(records.counts))]
-        most = min(MOST_PAIRS, MOST_CELLS // records.values.shape[1] + 1000) // len(folds)
-        tasks = ((*fit.without(k), records.take(fold), most) for k, fold in enumerate(folds))
-        posteriors, origins, targets, predictions = zip(
-            *workers.map(_answer, tasks, len(folds), "Calibrating"), strict=True
-        )
-        offsets = np.cumsum([0, *(len(each.weights) for each in posteriors[:-1])]).repeat(
-            [*map(len, origins)]
-        )
-        origin, target = (np.concatenate(rows) + offsets for rows in (origins, targets))
+        n_markers = records.values.shape[1]
+        most_forecasts = min(MOST_FORECASTS, MOST_FORECAST_VALUES // n_markers + SPARE_FORECASTS)
+        per_fold = most_forecasts // len(folds)
+        tasks = ((*fit.without(k), records.take(fold), per_fold) for k, fold in enumerate(folds))
+        answers = list(workers.map(_answer, tasks, len(folds), "Calibrating"))
+
+        # Each fold counts its rows from 0. Here they follow those of the folds before.
+        origins = []
+        targets = []
+        n_rows = 0
+        for answer in answers:
+            origins.append(n_rows + answer.origin)
+            targets.append(n_rows + answer.target)
+            n_rows += len(answer.posterior.weights)
+
         subjects = np.concatenate(folds)
-        held = records.take(subjects).thinned(), onsets.take(subjects)
         return cls(
-            *held, Posterior.join(list(posteriors)), origin, target, Prediction.join(list(predictions))
+            records=records.take(subjects).thinned(),
+            onsets=onsets.take(subjects),
+            posterior=Posterior.join([answer.posterior for answer in answers]),
+            origin=np.concatenate(origins),
+            target=np.concatenate(targets),
+            prediction=Prediction.join([answer.prediction for answer in answers]),
         )
 
     @property
@@ -50,24 +67,41 @@ class HeldOut:
 
     @property
     def n_measured(self) -> NDArray:
-        """The subjects who have a value of each marker."""
-        return np.logical_or.reduceat(~np.isnan(self.records.values), self.records.first).sum(axis=0)
+        """Per marker, the number of subjects who have a value of it."""
+        measured = ~np.isnan(self.records.values)
+        return np.logical_or.reduceat(measured, self.records.first).sum(axis=0)
 
     @property
     def weights(self) -> NDArray:
-        """What one forecast of each marker counts for. A value counts once, and a subject twice at most."""
+        """Per marker, the share of an independent observation that one of its forecasts is worth.
+
+        A value counts once, however many visits it is predicted from. Of a subject's values only a few count.
+        """
         measured = ~np.isnan(self.records.values)
-        values = measured * np.isin(np.arange(len(measured)), self.target)[:, None]
-        independent = np.add.reduceat(values, self.records.first, dtype=int).clip(max=2).sum(axis=0)
-        return independent / np.maximum(measured[self.target].sum(axis=0), 1)
+        predicted = np.zeros(measured.shape, dtype=int)
+        predicted[self.target] = measured[self.target]
+        per_subject = np.add.reduceat(predicted, self.records.first)
+        n_independent = np.minimum(per_subject, MOST_VALUES_PER_SUBJECT).sum(axis=0)
+        n_forecasts = measured[self.target].sum(axis=0)
+        return n_independent / np.maximum(n_forecasts, 1)
 
 
-def _answer(
-    near: Course, far: Course, records: Records, most: int
-) -> tuple[Posterior, NDArray, NDArray, Prediction]:
-    """All visits are filtered, but only those of the thinned records are asked about."""
-    rows, (origin, target) = records.spaced_rows(), records.thinned().pairs(3)
-    some = np.linspace(0, len(origin) - 1, min(len(origin), most)).round().astype(int)
-    origin, target = origin[some], target[some]
+class _Answer(NamedTuple):
+    """One fold's part of `HeldOut`."""
+
+    posterior: Posterior
+    origin: NDArray
+    target: NDArray
+    prediction: Prediction
+
+
+def _answer(near: Course, far: Course, records: Records, most_forecasts: int) -> _Answer:
+    """From the two courses of `Fit.without`. All visits are filtered, and the thinned are asked about."""
+    origin, target = records.thinned().pairs(FORECASTS_PER_VISIT)
+    n_forecasts = min(len(origin), most_forecasts)
+    chosen = np.linspace(0, len(origin) - 1, n_forecasts).round().astype(int)
+    origin, target = origin[chosen], target[chosen]
+
+    rows = records.spaced_rows()
     _, prediction = far.predict(records, Queries.between(records, rows[origin], rows[target]))
-    return near.infer(records).take(rows), origin, target, prediction
+    return _Answer(near.infer(records).take(rows), origin, target, prediction)

@@ -5,16 +5,24 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from skadprog._numerics.calibration.constants import (
+    BEND_WIDTH,
+    EARLIEST_MISSED_ONSET,
+    LONGEST_FOLLOW_UP,
+    NOISE_WEIGHT,
+)
 from skadprog._numerics.calibration.held_out import HeldOut
 from skadprog._numerics.calibration.threshold import Threshold
 from skadprog._numerics.course.clock import Clock
+from skadprog._numerics.course.constants import SCORE_LIMIT
 from skadprog._numerics.course.events import within_follow_up
-from skadprog._numerics.course.model import Course, Posterior
+from skadprog._numerics.course.model import Course
+from skadprog._numerics.course.posterior import Posterior
 from skadprog._numerics.records import Records, newness
 
-CORE, COVARIATE, MARKER, BENT = range(4)
+CORE, COVARIATE, MARKER, BENT = range(4)  # the kinds of features, each with a penalty of its own
+N_CORE = 4  # progress, rate, and two features of the time since the first visit
 N_RISING = 2  # the first features, progress and rate, which never lower the risk of onset
-BEND = 0.5  # a score's slope may change within about so many SDs of the cohort's median
 
 
 def visit_features(course: Course, records: Records, posterior: Posterior) -> NDArray:
@@ -22,15 +30,31 @@ def visit_features(course: Course, records: Records, posterior: Posterior) -> ND
     timescale = course.dynamics.timescale
     progress, rate = course.warp(posterior.weights, records).T
     time = records.time / timescale
-    core = [np.arcsinh(progress / timescale), np.log(rate), np.exp(-2 * time), np.log1p(np.minimum(time, 10))]
-    subtypes = course.states.subtypes(posterior.weights)[:, 1:]
-    noise = 2 * posterior.noise  # a bad day can be the start of the end, which the filter takes for noise
-    return np.column_stack([*core, records.x.clip(-4, 4), subtypes, posterior.summary.clip(-4, 4), noise])
+    return np.column_stack(
+        [
+            np.arcsinh(progress / timescale),
+            np.log(rate),
+            np.exp(-2 * time),
+            np.log1p(np.minimum(time, LONGEST_FOLLOW_UP)),
+            records.x.clip(-SCORE_LIMIT, SCORE_LIMIT),
+            course.states.subtypes(posterior.weights)[:, 1:],
+            posterior.summary.clip(-SCORE_LIMIT, SCORE_LIMIT),
+            # A bad day can be the start of the end, which the filter takes for noise.
+            NOISE_WEIGHT * posterior.noise,
+        ]
+    )
 
 
 def feature_kinds(course: Course) -> NDArray:
+    """The kind of each of the `visit_features`. Subtypes count as covariates."""
     n_covariates = course.dynamics.n_covariates + course.states.n_subtypes - 1
-    return np.repeat([CORE, COVARIATE, MARKER], [4, n_covariates, 2 * course.dynamics.coef.shape[1]])
+    return np.repeat([CORE, COVARIATE, MARKER], [N_CORE, n_covariates, 2 * course.dynamics.n_scores])
+
+
+def score_columns(kinds: NDArray) -> NDArray:
+    """Where the filtered scores lie among features of these `kinds`. The scores' noise follows them."""
+    scores, _noise = np.split(np.flatnonzero(kinds == MARKER), 2)
+    return scores
 
 
 @dataclass(frozen=True)
@@ -46,11 +70,14 @@ class Landmarks:
     @classmethod
     def of(cls, course: Course, threshold: Threshold, records: Records, posterior: Posterior) -> "Landmarks":
         # A marker often matters more at its bad end: a kidney that is fair does as well as one that is good.
-        bends = np.hypot(posterior.summary.clip(-4, 4), BEND)
-        features = np.hstack([visit_features(course, records, posterior), bends])
-        new = newness(records.time, course.dynamics.timescale)
-        free = threshold.free(posterior.weights)
-        return cls(free, course.clock(records), features, posterior.grades[..., 0], new)
+        bends = np.hypot(posterior.summary.clip(-SCORE_LIMIT, SCORE_LIMIT), BEND_WIDTH)
+        return cls(
+            free=threshold.free(posterior.weights),
+            clock=course.clock(records),
+            features=np.hstack([visit_features(course, records, posterior), bends]),
+            grades=posterior.grades[..., 0],
+            newness=newness(records.time, course.dynamics.timescale),
+        )
 
     def readings(self, ahead: NDArray) -> NDArray:
         """(rows, ahead): of the disease's clock, if the covariates stay as they are."""
@@ -58,48 +85,64 @@ class Landmarks:
 
     @staticmethod
     def kinds(course: Course) -> NDArray:
-        return np.append(feature_kinds(course), [BENT] * course.dynamics.coef.shape[1])
+        return np.append(feature_kinds(course), [BENT] * course.dynamics.n_scores)
 
 
 @dataclass(frozen=True)
 class Exposure:
-    """One entry for each visit before an event, and each fate that it may have had."""
+    """One entry for each visit before an event, and each fate that its subject may have had."""
 
     rows: NDArray
     duration: NDArray
     event: NDArray
-    weight: NDArray
+    weight: NDArray  # the chance of that fate
     subject: NDArray
-    longest: float
+    longest: float  # the longest horizon that the cohort supports
 
     @classmethod
     def of(cls, course: Course, held: HeldOut) -> "Exposure":
-        records, onsets, states = held.records, held.onsets, course.states
-        end, event = onsets.ends()
-        # Onset that was not seen lay before the visits, was missed during them, or is still to come.
-        weights, followed = (
-            held.posterior.weights[records.last[onsets.unseen]],
-            onsets.followed[onsets.unseen],
-        )
-        during, later = (
-            np.vecdot(weights, within_follow_up(states, followed)),
-            np.vecdot(weights, states.free_until(followed)),
-        )
-        total, unseen = 1 - course.events.noticed * during + 1e-12, np.flatnonzero(onsets.unseen)
-        when = np.clip(
-            weights @ np.clip(-states.p0 / states.r, 0, followed.max(initial=0)), followed / 4, followed
-        )
-        subject = np.concatenate([np.arange(len(end)), unseen, unseen])
-        end, event = (
-            np.concatenate([end, followed, when]),
-            np.concatenate([event, 0 * unseen, 0 * unseen + 1]),
-        )
-        weight = np.concatenate(
-            [np.ones(len(onsets.time)), later / total, (1 - course.events.noticed) * during / total]
-        )
+        records = held.records
+        onsets = held.onsets
+        known_end, known_event = onsets.ends()
+        n_subjects = len(known_end)
 
-        rows, fate = records.rows_of(subject), np.arange(len(subject)).repeat(records.counts[subject])
+        # Someone whose onset was not seen has two more fates: it is still to come, or it was missed.
+        unseen = np.flatnonzero(onsets.unseen)
+        followed = onsets.followed[unseen]
+        weights = held.posterior.weights[records.last[unseen]]
+        to_come, missed, missed_at = _unseen_onsets(course, weights, followed)
+
+        subject = np.concatenate([np.arange(n_subjects), unseen, unseen])
+        end = np.concatenate([known_end, followed, missed_at])
+        event = np.concatenate([known_event, np.zeros_like(unseen), np.ones_like(unseen)])
+        weight = np.concatenate([np.ones(n_subjects), to_come, missed])
+
+        rows = records.rows_of(subject)
+        fate = np.arange(len(subject)).repeat(records.counts[subject])
         duration = end[fate] - records.time[rows]
         at_risk = duration > 1e-9 * course.dynamics.timescale
-        rows, fate = rows[at_risk], fate[at_risk]
-        return cls(rows, duration[at_risk], event[fate], weight[fate], subject[fate], onsets.longest_horizon)
+        fate = fate[at_risk]
+        return cls(
+            rows=rows[at_risk],
+            duration=duration[at_risk],
+            event=event[fate],
+            weight=weight[fate],
+            subject=subject[fate],
+            longest=onsets.longest_horizon,
+        )
+
+
+def _unseen_onsets(course: Course, weights: NDArray, followed: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+    """The chance that each such onset is still to come; the chance that it was missed; and when, if so.
+
+    The remaining chance is that it lay before the first visit.
+    """
+    states = course.states
+    noticed = course.events.noticed
+    during = np.vecdot(weights, within_follow_up(states, followed))
+    later = np.vecdot(weights, states.free_until(followed))
+    not_seen = 1 - noticed * during + 1e-12
+
+    onset_in_state = np.clip(-states.p0 / states.r, 0, followed.max(initial=0))
+    when = np.clip(weights @ onset_in_state, EARLIEST_MISSED_ONSET * followed, followed)
+    return later / not_seen, (1 - noticed) * during / not_seen, when

@@ -5,7 +5,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 from numpy.typing import NDArray
 
-STEPS = 8
+from skadprog._numerics.calibration.constants import STACKING_STEPS
 
 
 def stack_weights(candidates: NDArray, truth: NDArray, n_independent: float, power: int) -> NDArray:
@@ -14,9 +14,11 @@ def stack_weights(candidates: NDArray, truth: NDArray, n_independent: float, pow
     They are a posterior mean, not the best weights, which would follow noise. The prior favours the
     first column.
     """
-    k = candidates.shape[1]
-    shares = combinations_with_replacement(range(k), STEPS)
-    weights = np.array([np.bincount(share, minlength=k) for share in shares]) / STEPS
-    loss = np.array([np.mean(np.abs(candidates @ w - truth) ** power) for w in weights]) + 1e-12
-    belief = (weights[:, 0] + 0.5) * (loss.min() / loss) ** (n_independent / power)
-    return belief @ weights / belief.sum()
+    n_candidates = candidates.shape[1]
+    choices = combinations_with_replacement(range(n_candidates), STACKING_STEPS)
+    weights = np.array([np.bincount(choice, minlength=n_candidates) for choice in choices]) / STACKING_STEPS
+    loss = np.array([np.mean(np.abs(candidates @ each - truth) ** power) for each in weights]) + 1e-12
+    prior = weights[:, 0] + 0.5  # the first column alone is three times as likely as a mix without it
+    likelihood = (loss.min() / loss) ** (n_independent / power)
+    posterior = prior * likelihood
+    return posterior @ weights / posterior.sum()

@@ -6,18 +6,22 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
+from skadprog._numerics.course.constants import (
+    ABNORMAL_CENTILE,
+    FALL_PAST_PEAK,
+    ORDERING_SEGMENTS,
+    TINY,
+    UNSEEN_PROGRESS_WEIGHT,
+)
 from skadprog._numerics.course.dynamics import Dynamics
+from skadprog._numerics.course.grid import midpoints
 from skadprog._numerics.course.model import Course
-
-CENTILE = 0.95  # of health, beyond which a value is abnormal
-FALL = 0.1  # SDs below its highest so far, at which a curve is past its peak
-UNSEEN = 0.01  # the weight of progress at which nobody was seen
 
 
 def directions(course: Course) -> NDArray:
     """(subtypes, markers): each median's largest move, with its sign. That is to its peak, if it has one."""
     moved = _moved(course, course.dynamics.spline.breaks, course.dynamics)
-    return np.take_along_axis(moved, np.abs(moved).argmax(axis=1)[:, None], 1)[:, 0]
+    return _pick(moved, np.abs(moved).argmax(axis=1))
 
 
 def departures(course: Course, progress: NDArray, other: Dynamics | None = None) -> NDArray:
@@ -25,19 +29,20 @@ def departures(course: Course, progress: NDArray, other: Dynamics | None = None)
 
     `other` may give other curves than the course's own, which keep its directions.
     """
-    x = np.zeros((1, course.dynamics.n_covariates))
-    moved = _moved(course, course.origin + progress * course.pace, other or course.dynamics)
-    return np.where(directions(course)[:, None] < 0, -1, 1) * moved / course.curves(np.zeros(1), x)[1]
+    dynamics = course.dynamics if other is None else other
+    return _moved(course, course.origin + progress * course.pace, dynamics) / _signed_sds(course)
 
 
 def turning_points(course: Course, other: Dynamics | None = None) -> NDArray:
     """(subtypes, markers): the progress at which each median has moved one SD, or infinity."""
-    progress = _whole(course, 101)
+    progress = _whole_course(course, ORDERING_SEGMENTS)
     moved = departures(course, progress, other)
-    k = (moved >= 1).argmax(axis=1)
-    before, after = (np.take_along_axis(moved, k[:, None] + step, 1)[:, 0] for step in (-1, 0))
-    crossing = progress[k] - (progress[k] - progress[k - 1]) * (after - 1) / (after - before + 1e-100)
-    return np.where(k > 0, crossing, np.inf)
+    first_beyond = (moved >= 1).argmax(axis=1)  # 0 if there is none, since no curve has moved at its start
+    before = _pick(moved, first_beyond - 1)
+    after = _pick(moved, first_beyond)
+    overshoot = (after - 1) / (after - before + TINY)
+    width = progress[first_beyond] - progress[first_beyond - 1]
+    return np.where(first_beyond > 0, progress[first_beyond] - overshoot * width, np.inf)
 
 
 def rough_turning_points(course: Course, draws: NDArray, seen: tuple[float, float]) -> NDArray:
@@ -46,16 +51,20 @@ def rough_turning_points(course: Course, draws: NDArray, seen: tuple[float, floa
     The nearest rising curve passes it where the sum of what the curve lacks of one SD is greatest. That sum
     ends at a marker's peak, and gives little weight to progress outside the range that the cohort has `seen`.
     """
-    edges = _whole(course, 201)
-    progress = (edges[1:] + edges[:-1]) / 2
+    edges = _whole_course(course, 2 * ORDERING_SEGMENTS)  # these curves have twice the knots
+    progress = midpoints(edges)
     own = departures(course, progress)
-    rising = own > np.maximum.accumulate(own, axis=1) - FALL
-    weights = rising * np.where((seen[0] <= progress) & (progress <= seen[1]), 1, UNSEEN)[:, None]
-    turns = []
+    before_peak = own > np.maximum.accumulate(own, axis=1) - FALL_PAST_PEAK
+    was_seen = (seen[0] <= progress) & (progress <= seen[1])
+    weights = before_peak * np.where(was_seen, 1, UNSEEN_PROGRESS_WEIGHT)[:, None]
+
     refined = course.dynamics.refined()
+    basis = _basis_from_start(refined, course.origin + progress * course.pace)
+    sds = _signed_sds(course)
+    turns = []
     for coef in draws:
-        other = replace(refined, coef=coef)
-        lacking = np.cumsum(weights * (1 - departures(course, progress, other)), axis=1)
+        moved = course.per_marker(basis @ replace(refined, coef=coef).curve_coef) / sds
+        lacking = np.cumsum(weights * (1 - moved), axis=1)
         passes = lacking.max(axis=1) > lacking[:, -1]
         turns.append(np.where(passes, edges[lacking.argmax(axis=1) + 1], np.inf))
     return np.array(turns)
@@ -65,22 +74,46 @@ def abnormal_shares(
     course: Course, progress: NDArray, x: NDArray, subtype: int = 0, other: Dynamics | None = None
 ) -> NDArray:
     """(progress, markers): the share of people with the covariates `x` (1, covariates) who are abnormal."""
-    (first,), spread = course.curves(_whole(course, 1), x, subtype)
-    sign = np.where(directions(course)[subtype] < 0, -1, 1)
+    beginning = _whole_course(course, 0)
+    healthy, spread = course.curves(beginning, x, subtype)
+    sign = _signs(course)[subtype]
+    at_centile = course.markers.draw(healthy + sign * ndtri(ABNORMAL_CENTILE) * spread)
     # A grade or a pile at a bound that holds the centile is normal as a whole.
-    lower, upper = course.markers.observe(course.markers.draw(first + sign * ndtri(CENTILE) * spread))
-    limit = np.abs(np.where(sign > 0, upper, lower) - first) / spread
-    return ndtr(departures(course, progress, other)[subtype].clip(0) - limit)
+    lower, upper = course.markers.observe(at_centile)
+    limit = np.abs(np.where(sign > 0, upper, lower) - healthy) / spread
+    moved = departures(course, progress, other)[subtype].clip(min=0)
+    return ndtr(moved - limit)
+
+
+def _signs(course: Course) -> NDArray:
+    """(subtypes, markers): −1 where the disease lowers a marker, else 1."""
+    return np.where(directions(course) < 0, -1, 1)
+
+
+def _signed_sds(course: Course) -> NDArray:
+    """(subtypes, 1, markers): one SD among people, in the direction of the disease."""
+    _, sds = course.curves(np.zeros(1), np.zeros((1, course.dynamics.n_covariates)))
+    return _signs(course)[:, None] * sds
 
 
 def _moved(course: Course, at: NDArray, dynamics: Dynamics) -> NDArray:
+    """(subtypes, at, markers): each score's change since the curves' beginning."""
+    return course.per_marker(_basis_from_start(dynamics, at) @ dynamics.curve_coef)
+
+
+def _basis_from_start(dynamics: Dynamics, at: NDArray) -> NDArray:
     spline = dynamics.spline
-    moved = (spline(at) - spline(spline.breaks[:1])) @ dynamics.curve_coef
-    return course.per_marker(moved)
+    return spline(at) - spline(spline.breaks[:1])
 
 
-def _whole(course: Course, n_points: int) -> NDArray:
-    """Progress from the curves' beginning to their end, on the scale that users see."""
+def _pick(values: NDArray, places: NDArray) -> NDArray:
+    """From `values` (subtypes, progress, markers), the one at each of the `places` (subtypes, markers)."""
+    return np.take_along_axis(values, places[:, None], axis=1)[:, 0]
+
+
+def _whole_course(course: Course, n_segments: int) -> NDArray:
+    """Progress from end to end of the curves, spaced like the knots, on the scale that users see."""
     breaks = course.dynamics.spline.breaks
-    points = np.interp(np.linspace(0, len(breaks) - 1, n_points), np.arange(len(breaks)), breaks)
+    places = np.linspace(0, len(breaks) - 1, n_segments + 1)
+    points = np.interp(places, np.arange(len(breaks)), breaks)
     return (points - course.origin) / course.pace

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from skadprog._numerics.course.constants import COHORT_LEVEL_SCALE
+from skadprog._numerics.course.curve_prior import cauchy_penalty, cauchy_precision
 from skadprog._numerics.course.dynamics import Dynamics
 from skadprog._numerics.course.em import Fit, prepare, run_em
 from skadprog._numerics.course.model import Course
@@ -14,55 +16,59 @@ from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
 from skadprog._numerics.workers import Workers
 
-# Cohorts of one kind differ in a score's level by about this much. Others differ by any amount.
-BETWEEN_COHORTS = 0.1
+
+def adapt_course(
+    course: Course, records: Records, onsets: Onsets, tol: float, max_iter: int, workers: Workers
+) -> Fit:
+    course = _with_own_levels_moved(course, records)
+    # Without onsets, or on first visits alone, other rates could not be told from other stages.
+    learn_rates = bool(onsets.seen.any() and records.counts.max() > 1)
+    free = replace(course, prior=course.prior.adaptable(learn_rates), dynamics=_as(_Levels, course.dynamics))
+    fit = run_em(free, prepare(free, records, onsets), tol, max_iter, workers)
+    adapted = replace(fit.course, dynamics=_as(Dynamics, fit.course.dynamics))
+    return replace(fit, course=adapted, folds=[])
+
+
+def _with_own_levels_moved(course: Course, records: Records) -> Course:
+    """What the factors leave of each marker moves to this cohort's mean, shrunk towards no change."""
+    if course.factors is None:
+        return course
+    levels = course.reduce(records).level[records.last]
+    precision = cauchy_precision(levels.mean(axis=0), COHORT_LEVEL_SCALE)
+    effects = course.factors.effects.copy()
+    effects[0] += levels.sum(axis=0) / (len(levels) + precision)
+    return replace(course, factors=replace(course.factors, effects=effects))
 
 
 @dataclass(frozen=True)
 class _Levels(Dynamics):
+    """Dynamics whose only parameters are a shift of each score's curves."""
+
     shift: NDArray | float = 0.0
 
     @property
     def parameters(self) -> NDArray:  # type: ignore[override]
-        return self.shift + np.zeros(self.coef.shape[1])
+        return np.full(self.n_scores, self.shift)
 
     def at(self, parameters: NDArray) -> "_Levels":
-        return replace(
-            self, coef=self.coef + np.outer(self._is_curve, parameters - self.shift), shift=parameters
-        )
+        coef = self.coef + np.outer(self._is_curve, parameters - self.shift)
+        return replace(self, coef=coef, shift=parameters)
 
     def penalty(self) -> float:
-        return float(np.log1p((self.parameters / BETWEEN_COHORTS) ** 2).sum())
+        return cauchy_penalty(self.parameters, COHORT_LEVEL_SCALE)
 
     def slope(self, gradient: NDArray, information: NDArray, moments: NDArray) -> Slope:
-        sums, precision = np.kron(self._is_curve, np.eye(self.coef.shape[1])), _precision(self.parameters)
-        pull = sums @ gradient.ravel() - precision * self.parameters
-        return newton(pull, sums @ information @ sums.T + np.diag(precision))
+        moved_by = np.kron(self._is_curve, np.eye(self.n_scores))  # (shifts, coefficients)
+        precision = cauchy_precision(self.parameters, COHORT_LEVEL_SCALE)
+        gradient = moved_by @ gradient.ravel() - precision * self.parameters
+        information = moved_by @ information @ moved_by.T + np.diag(precision)
+        return newton(gradient, information)
 
     @property
     def _is_curve(self) -> NDArray:
         return np.arange(len(self.coef)) < self.n_curve_terms
 
 
-def adapt_course(
-    course: Course, records: Records, onsets: Onsets, tol: float, max_iter: int, workers: Workers
-) -> Fit:
-    if course.factors is not None:
-        own = course.reduce(records).level[records.last]
-        effects = course.factors.effects.copy()
-        effects[0] += own.sum(axis=0) / (len(own) + _precision(own.mean(axis=0)))
-        course = replace(course, factors=replace(course.factors, effects=effects))
-    # Without onsets, or on first visits alone, other rates could not be told from other stages.
-    rates = bool(onsets.seen.any() and records.counts.max() > 1)
-    free = replace(course, prior=course.prior.adaptable(rates), dynamics=_as(_Levels, course.dynamics))
-    fit = run_em(free, prepare(free, records, onsets), tol, max_iter, workers)
-    return replace(fit, course=replace(fit.course, dynamics=_as(Dynamics, fit.course.dynamics)), folds=[])
-
-
-def _precision(shift: NDArray) -> NDArray:
-    """Of the normal prior that pulls on this shift as Cauchy's does."""
-    return 2 / (BETWEEN_COHORTS**2 + shift**2)
-
-
 def _as(kind: type, part: Dynamics) -> Any:
+    """The same dynamics, as another class."""
     return kind(**{field.name: getattr(part, field.name) for field in fields(Dynamics)})

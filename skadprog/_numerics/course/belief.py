@@ -24,9 +24,16 @@ class Belief:
     @classmethod
     def of(cls, course: Course, records: Records, reduced: Reduced, rows: NDArray) -> "Belief":
         """The `rows` must be in order."""
-        levels = np.zeros((len(rows), len(course.states.r), course.dynamics.coef.shape[1]))
-        weights, *_, variance = course.filter(records, reduced, rows, np.zeros(len(rows)), levels)
-        return cls(course, weights[rows], levels, variance, reduced.level[rows], reduced.variance[rows])
+        levels = np.zeros((len(rows), len(course.states.r), course.dynamics.n_scores))
+        filtered = course.filter(records, reduced, rows, ahead=np.zeros(len(rows)), levels=levels)
+        return cls(
+            course=course,
+            weights=filtered.weights[rows],
+            levels=levels,
+            variance=filtered.within,
+            own=reduced.level[rows],
+            own_variance=reduced.variance[rows],
+        )
 
     def variances(self) -> tuple[NDArray, NDArray, NDArray]:
         """Per marker, in a known state: of each row's level, of its drift per unit of time, and of noise."""

@@ -12,10 +12,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from skadprog._numerics.course.constants import MOST_LOG_SPEED
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Queries, Records
-
-MOST_EFFECT = 3.0  # on the log speed, so that a slip in a covariate cannot run a whole course in a day
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,7 @@ class Clock:
 
     @cached_property
     def readings(self) -> NDArray:
+        """Per row. They are exactly the times where nothing has changed."""
         return self.records.time + self.summed(self.speeds - 1)
 
     @cached_property
@@ -39,7 +39,8 @@ class Clock:
     def summed(self, values: NDArray) -> NDArray:
         """Each row's integral since the first visit, of `values` that hold since the visit before."""
         records = self.records
-        total = np.cumsum(values * np.diff(records.time, prepend=0) * (records.time > 0))
+        gaps = np.where(records.time > 0, np.diff(records.time, prepend=0), 0)
+        total = np.cumsum(values * gaps)
         return total - total[records.first[records.subject]]
 
     def at(self, times: NDArray, rows: NDArray | None = None) -> NDArray:
@@ -50,41 +51,59 @@ class Clock:
         return self.readings[span] + (times - self.records.time[span]) * self.speeds[span]
 
     def when(self, readings: NDArray) -> NDArray:
-        """The inverse, for all rows."""
+        """The calendar times of these `readings` (rows, ...), for all rows."""
         if self.is_calendar:
             return readings
         span = self._spans(replace(self.records, time=self.readings), readings, None)
         return self.records.time[span] + (readings - self.readings[span]) / self.speeds[span]
 
     def ahead(self, queries: Queries) -> NDArray:
-        """How far it runs on to each query. A query's covariates hold since the last with its origin."""
+        """How far the clock runs from each query's origin to the query.
+
+        A query's covariates hold since the query before it that has the same origin.
+        """
         if queries.target is not None:
             return self.readings[queries.target] - self.readings[queries.origin]
         order = np.lexsort((queries.ahead, queries.origin))
-        origin, ahead = queries.origin[order], queries.ahead[order]
-        first = np.searchsorted(origin, origin)
-        steps = np.where(first == np.arange(len(first)), ahead, np.diff(ahead, prepend=0))
-        gained = steps * (self._speeds(origin, queries.x[order]) - 1)
+        origin = queries.origin[order]
+        ahead = queries.ahead[order]
+        first = np.searchsorted(origin, origin)  # of the queries with the same origin
+        is_first = first == np.arange(len(first))
+        steps = np.where(is_first, ahead, np.diff(ahead, prepend=0))
+
+        gained = steps * (self._speeds(origin, queries.x[order]) - 1)  # over the calendar
         total = np.cumsum(gained)
-        return (ahead + total - (total - gained)[first])[np.argsort(order)]
+        before_origin = (total - gained)[first]
+        return (ahead + total - before_origin)[np.argsort(order)]
 
     def of_onsets(self, onsets: Onsets) -> tuple[Onsets, NDArray]:
-        """The same in readings; and the speed at each seen onset, by which its density is multiplied."""
+        """The onsets in readings; and the speed at each seen one, by which its density is multiplied."""
+        if self.is_calendar:
+            return onsets, np.ones(len(onsets.time))
         last = self.records.last
-        names = "time", "after", "by", "followed"
+        in_readings = replace(
+            onsets,
+            time=self.at(onsets.time, last),
+            after=self.at(onsets.after, last),
+            by=self.at(onsets.by, last),
+            followed=self.at(onsets.followed, last),
+        )
         speeds = self.speeds[self._spans(self.records, onsets.time, last)]
-        moved = replace(onsets, **{name: self.at(getattr(onsets, name), last) for name in names})
-        return moved, np.where(onsets.seen, speeds, 1)
+        return in_readings, np.where(onsets.seen, speeds, 1)
 
     def _speeds(self, rows: NDArray, x: NDArray) -> NDArray:
-        entry = self.records.x[self.records.first[self.records.subject[rows]]]
-        return np.exp(((x - entry) @ self.effects).clip(-MOST_EFFECT, MOST_EFFECT))
+        """With the covariates `x`, for the subjects of these rows."""
+        records = self.records
+        at_entry = records.x[records.first[records.subject[rows]]]
+        log_speeds = (x - at_entry) @ self.effects
+        return np.exp(log_speeds.clip(-MOST_LOG_SPEED, MOST_LOG_SPEED))
 
     @staticmethod
     def _spans(records: Records, times: NDArray, rows: NDArray | None) -> NDArray:
-        """The row whose covariates hold at each time."""
-        rows = np.arange(len(records.time)) if rows is None else rows
-        rows = rows.reshape(-1, *[1] * (times.ndim - 1))
+        """The row whose covariates hold at each time: the next visit, but none later than `rows`."""
+        if rows is None:
+            rows = np.arange(len(records.time))
+        rows = np.expand_dims(rows, tuple(range(1, times.ndim)))
         subjects = records.subject[rows]
         following = records.latest(subjects, np.nan_to_num(times)) + 1
         return following.clip(records.first[subjects], rows)

@@ -4,16 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+from skadprog._numerics.course.constants import LEAST_SUBTYPE_GAIN, MOST_INDISTINCT_COUNTS
 from skadprog._numerics.course.distinct import Gaps, Pair
 from skadprog._numerics.course.em import Fit
 from skadprog._numerics.course.information import Information
 from skadprog._numerics.course.learning import Learning
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
-
-# In held-out log-likelihood. In simulations, the best of many starts gained up to about this by chance.
-LEAST_GAIN = 10.0
-MOST_MISSES = 2  # numbers running whose subtypes are not distinct; two may blur what three tell apart
 
 
 @dataclass(frozen=True)
@@ -34,6 +31,7 @@ class Candidate:
         return Gaps.of(self.fit, self.records, self.onsets)
 
     def gain(self, other: "Candidate") -> float:
+        """In held-out log-likelihood."""
         return self._held_out_loglik - other._held_out_loglik
 
     def blurred_pairs(self, learn: "Learner") -> list[Pair]:
@@ -44,7 +42,7 @@ class Candidate:
         """
         if self.gaps.blurred and self.gaps.suggest_groups:
             fewer = learn(self.fit.course.states.n_subtypes - 1)
-            if self.gain(fewer) > LEAST_GAIN and not fewer.gaps.show_a_continuum:
+            if self.gain(fewer) > LEAST_SUBTYPE_GAIN and not fewer.gaps.show_a_continuum:
                 return []
         return self.gaps.blurred
 
@@ -58,11 +56,14 @@ Learner = Callable[[int], Candidate]
 
 
 def most_subtypes(learn: Learner, limit: int) -> Candidate:
-    """`learn` should keep what it has learned."""
+    """The best candidate up to `limit`. `learn` is asked for each several times, so it should cache them."""
     best = 1
     for n_subtypes in range(2, limit + 1):
-        if n_subtypes > best + MOST_MISSES or learn(n_subtypes).gain(learn(n_subtypes - 1)) <= LEAST_GAIN:
+        if n_subtypes > best + MOST_INDISTINCT_COUNTS:
             break
-        if not learn(n_subtypes).blurred_pairs(learn):
+        candidate = learn(n_subtypes)
+        if candidate.gain(learn(n_subtypes - 1)) <= LEAST_SUBTYPE_GAIN:
+            break
+        if not candidate.blurred_pairs(learn):
             best = n_subtypes
     return learn(best)

@@ -4,26 +4,24 @@
 
 The sum is over states. `peak` is the furthest that the curve has gone so far, so a curve that turns is dated
 by its first crossing. The level is taken to have been as it is now since the first visit. Before that, and
-from now on, it drifts.
+from now on, it drifts. `trend` is the effect of covariates that move with the calendar, at their `pace`.
 """
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from skadprog._numerics.course.arrays import Tables
 from skadprog._numerics.course.belief import Belief
-from skadprog._numerics.course.compiler import compiled
+from skadprog._numerics.course.compiler import compiled, inlined
+from skadprog._numerics.course.constants import CROSSING_TIMES, NEGLIGIBLE_IN_CROSSING
 from skadprog._numerics.course.filter import likely, places
 from skadprog._numerics.course.model import Course
+from skadprog._numerics.course.simulate import fenced_scores
 from skadprog._numerics.course.visit import normal, rescale
-from skadprog._numerics.normal import FENCE
 from skadprog._numerics.records import Records
 
-NEGLIGIBLE = 1e-4  # a state with less weight is left out
-# The times that are tried, as shares of the furthest. Steps start near a hundredth, and grow by a third.
-NODES = np.sinh(np.linspace(-1, 1, 29) * np.arcsinh(20)) / 20
-NOW = len(NODES) // 2
+NOW = len(CROSSING_TIMES) // 2  # the place of the visit itself among those times
 
 
 def direction(course: Course, marker: int, score: float, pace: NDArray, reach: float) -> int:
@@ -31,10 +29,15 @@ def direction(course: Course, marker: int, score: float, pace: NDArray, reach: f
 
     If the cohort's course never comes to it, that is the way in which the marker moves furthest.
     """
-    shares = course.states.subtypes(course.prior.weights(np.zeros((1, len(pace))))[0])
-    curve = shares @ _curves(course, marker)
-    curve += _effects(course, marker, np.outer(np.linspace(-0.5, 0.5, len(curve)), reach * pace))
-    target = score if curve.min() < score < curve.max() else curve[np.abs(curve - curve[0]).argmax()]
+    at_mean = np.zeros((1, len(pace)))
+    subtype_shares = course.states.subtypes(course.prior.weights(at_mean)[0])
+    curve = subtype_shares @ _curves(course, marker)
+    x = np.outer(np.linspace(-0.5, 0.5, len(curve)), reach * pace)  # people age along the course
+    curve += _effects(course, marker, x)
+
+    target = score
+    if not curve.min() < score < curve.max():
+        target = curve[np.abs(curve - curve[0]).argmax()]
     return 1 if target >= curve[0] else -1
 
 
@@ -50,34 +53,40 @@ def crossing_times(
 ) -> NDArray:
     """Quantiles (rows, q) of the time from each visit. Beyond `reach` either way, they are infinite."""
     belief = Belief.of(course, records, course.reduce(records), np.arange(len(records.time)))
-    variance, drift, _ = belief.variances()
-    offset = _effects(course, marker, records.x, belief.own)
-    beyond = sign * (belief.levels @ _loading(course, marker) + (offset - score)[:, None])
-    peaks = np.maximum.accumulate(sign * _curves(course, marker), axis=1).ravel()
-    ahead = reach * NODES
-    trend = sign * np.diff(_effects(course, marker, np.array([0 * pace, pace]))) * ahead
+    ahead = reach * CROSSING_TIMES
     times = records.time[:, None] + ahead
-    unobserved = ahead.clip(0) + (-times).clip(0)
+
+    # These three add up to how far the level is past the score. The `sign` makes that rise.
+    peaks = np.maximum.accumulate(sign * _curves(course, marker), axis=1).ravel()
+    offset = _effects(course, marker, records.x, belief.own) - score
+    levels = sign * (belief.levels @ _loading(course, marker) + offset[:, None])
+    now, a_unit_later = _effects(course, marker, np.array([np.zeros(len(pace)), pace]))
+    trend = sign * (a_unit_later - now) * ahead
+
+    variance, drift, _ = belief.variances()
+    unobserved = ahead.clip(min=0) + (-times).clip(min=0)  # the time after this visit, or before the first
     spread = np.sqrt(variance[:, marker, None] + drift[marker] * unobserved)
+
     readings = course.clock(records).at(times)
-    passed = _passed(course.tables, peaks, belief.weights, beyond, readings, trend, spread, q.min(), q.max())
+    passed = _passed(course.tables, peaks, belief.weights, levels, readings, trend, spread, q.min(), q.max())
     return _quantiles(passed, ahead, q)
 
 
 def _loading(course: Course, marker: int) -> NDArray:
     """How the marker's score follows each of the filter's."""
-    identity = np.eye(course.dynamics.coef.shape[1])
-    return course.per_marker(identity)[:, marker]
+    return course.per_marker(np.eye(course.dynamics.n_scores))[:, marker]
 
 
 def _curves(course: Course, marker: int) -> NDArray:
     """(subtypes, points), as the filter tabulates them."""
-    return (_loading(course, marker) @ course.tables.curves).reshape(course.states.n_subtypes, -1)
+    curves = _loading(course, marker) @ course.tables.curves
+    return curves.reshape(course.states.n_subtypes, -1)
 
 
 def _effects(course: Course, marker: int, x: NDArray, own: NDArray | float = 0.0) -> NDArray:
     """The part of the marker's score that no state changes."""
-    return course.scores(np.zeros((len(x), course.dynamics.coef.shape[1])), x, own)[:, marker]
+    zeros = np.zeros((len(x), course.dynamics.n_scores))
+    return course.scores(zeros, x, own)[:, marker]
 
 
 @compiled
@@ -85,40 +94,64 @@ def _passed(
     tables: Tables,
     peaks: NDArray,
     weights: NDArray,
-    beyond: NDArray,
-    times: NDArray,
+    levels: NDArray,
+    readings: NDArray,
     trend: NDArray,
     spread: NDArray,
     least: float,
     most: float,
 ) -> NDArray:
-    """The chance (rows, nodes) of being past: from now on to `most`, and back to `least`. Then it is held."""
-    passed, everyone = np.empty(times.shape), np.empty(weights.shape[1], np.uint32)
+    """The chance (rows, times) of being past the score.
+
+    It is followed forwards until it reaches `most`, and backwards until it is below `least`. Then it is held.
+    """
+    passed = np.empty(readings.shape)
+    everyone = np.empty(weights.shape[1], np.uint32)
     for s in range(len(everyone)):
         everyone[s] = s
     for row in range(len(passed)):
-        states, shares, level = likely(everyone, weights[row].copy(), beyond[row : row + 1], NEGLIGIBLE)
+        states, shares, level = likely(
+            everyone, weights[row].copy(), levels[row : row + 1], NEGLIGIBLE_IN_CROSSING
+        )
         rescale(shares)
-        for step in (1, -1):
-            chance = passed[row, NOW] if step < 0 else 0.0
-            for node in range(NOW + min(step, 0), len(trend) if step > 0 else -1, step):
-                if chance < most if step > 0 else chance >= least:
-                    where, unit, chance = places(tables, states, times[row, node]), 1 / spread[row, node], 0.0
-                    for s in range(len(states)):
-                        chance += shares[s] * normal((peaks[where[s]] + level[0, s] + trend[node]) * unit)[0]
-                passed[row, node] = chance
+        chance = 0.0
+        for node in range(NOW, len(trend)):
+            if chance < most:
+                points = places(tables, states, readings[row, node])
+                chance = _chance(peaks, points, shares, level, trend[node], spread[row, node])
+            passed[row, node] = chance
+        chance = passed[row, NOW]
+        for node in range(NOW - 1, -1, -1):
+            if chance >= least:
+                points = places(tables, states, readings[row, node])
+                chance = _chance(peaks, points, shares, level, trend[node], spread[row, node])
+            passed[row, node] = chance
     return passed
 
 
+@inlined
+def _chance(
+    peaks: NDArray, points: NDArray, shares: NDArray, level: NDArray, trend: float, sd: float
+) -> float:
+    """The sum over states, each of which is at one of the `points` of the curve."""
+    per_sd = 1 / sd
+    chance = 0.0
+    for s in range(len(points)):
+        beyond = peaks[points[s]] + level[0, s] + trend
+        chance += shares[s] * normal(beyond * per_sd)[0]
+    return chance
+
+
 def _quantiles(passed: NDArray, ahead: NDArray, q: NDArray) -> NDArray:
-    """Between two nodes the time is taken as normal."""
+    """Between two of the times `ahead`, the time of crossing is taken as normal."""
     # What has been passed stays so, even if the drift or a covariate would take the level back.
     passed[:, NOW:] = np.maximum.accumulate(passed[:, NOW:], axis=1)
     passed[:, NOW::-1] = np.minimum.accumulate(passed[:, NOW::-1], axis=1)
-    reached = (passed[:, None] < q[:, None]).sum(axis=2)
-    k = reached.clip(1, len(ahead) - 1)
-    ends = np.array([np.take_along_axis(passed, k + step, 1) for step in (-1, 0)])
-    before, after = ndtri(ends.clip(ndtr(-FENCE), ndtr(FENCE)))
+
+    n_before = (passed[:, None] < q[:, None]).sum(axis=2)
+    k = n_before.clip(1, len(ahead) - 1)
+    before = fenced_scores(np.take_along_axis(passed, k - 1, axis=1))
+    after = fenced_scores(np.take_along_axis(passed, k, axis=1))
     share = np.clip((ndtri(q) - before) / np.maximum(after - before, 1e-12), 0, 1)
     times = ahead[k - 1] + share * (ahead[k] - ahead[k - 1])
-    return np.select([reached == 0, reached == len(ahead)], [-np.inf, np.inf], times)
+    return np.select([n_before == 0, n_before == len(ahead)], [-np.inf, np.inf], times)

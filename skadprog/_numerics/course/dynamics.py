@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
+from skadprog._numerics.course.constants import CURVE_POINTS, LONGEST_DYNAMICS_STEP, MOST_ACTIVE_SET_ROUNDS
 from skadprog._numerics.course.covariances import Covariances, spectral
 from skadprog._numerics.course.curve_prior import CurvePrior
 from skadprog._numerics.course.part import Slope, joined, newton
 from skadprog._numerics.splines import Spline
-
-POINTS = 1024  # at which the curves are tabulated
 
 
 @dataclass(frozen=True)
@@ -20,12 +19,16 @@ class Dynamics:
     """Most curves only rise or only fall. So their parameters are the rises between coefficients."""
 
     spline: Spline
-    coef: NDArray  # (subtypes × basis + covariates + 1, markers); the last row is `first_test`
+    coef: NDArray  # (subtypes × basis + covariates + 1, scores); the last row is `first_test`
     covariances: Covariances
     timescale: float  # over which the disease changes markedly
     smoothness: float
     n_subtypes: int = 1
     turning: tuple[int, ...] = ()  # the scores whose curves may both rise and fall
+
+    @property
+    def n_scores(self) -> int:
+        return self.coef.shape[1]
 
     @property
     def n_curve_terms(self) -> int:
@@ -36,25 +39,35 @@ class Dynamics:
         return len(self.coef) - self.n_curve_terms - 1
 
     @property
+    def curve_coef(self) -> NDArray:
+        """(subtypes, basis, scores)."""
+        return self.coef[: self.n_curve_terms].reshape(self.n_subtypes, self.spline.size, -1)
+
+    @property
+    def covariate_coef(self) -> NDArray:
+        """(covariates, scores)."""
+        return self.coef[self.n_curve_terms : -1]
+
+    @property
     def first_test(self) -> NDArray:
         """How far each score lies from its curve before any practice."""
         return self.coef[-1]
 
     @cached_property
     def basis(self) -> NDArray:
-        return self.spline(np.linspace(self.spline.breaks[0], self.spline.breaks[-1], POINTS))
-
-    @property
-    def curve_coef(self) -> NDArray:
-        """(subtypes, basis, markers)."""
-        return self.coef[: self.n_curve_terms].reshape(self.n_subtypes, self.spline.size, -1)
+        """(points, basis), at evenly spaced progress."""
+        return self.spline(np.linspace(self.spline.breaks[0], self.spline.breaks[-1], CURVE_POINTS))
 
     def mean(self, progress: NDArray, subtype: NDArray | int = 0) -> NDArray:
-        """(rows, markers)."""
-        return (self.spline(progress) @ self.curve_coef)[subtype, np.arange(len(progress))]
+        """(rows, scores)."""
+        in_each_subtype = self.spline(progress) @ self.curve_coef
+        return in_each_subtype[subtype, np.arange(len(progress))]
+
+    def effects(self, x: NDArray) -> NDArray:
+        return x @ self.covariate_coef
 
     def with_curves(self, curve_coef: NDArray) -> "Dynamics":
-        """Of any number of subtypes."""
+        """The same with other curves, of any number of subtypes."""
         coef = np.vstack([*curve_coef, self.coef[self.n_curve_terms :]])
         return replace(self, coef=coef, n_subtypes=len(curve_coef))
 
@@ -65,80 +78,90 @@ class Dynamics:
         conversion = np.linalg.lstsq(finer(points), self.spline(points))[0]
         return replace(self.with_curves(conversion @ self.curve_coef), spline=finer)
 
-    def effects(self, x: NDArray) -> NDArray:
-        return x @ self.coef[self.n_curve_terms : -1]
-
-    def draw(self, level: NDArray, gaps: NDArray, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
-        """The level after each gap, and the noise of a visit there."""
-        drift, noise = rng.standard_normal((2, *level.shape)) @ spectral(
-            self.covariances.matrices[1:], np.sqrt
-        )
-        return level + drift * np.sqrt(gaps)[:, None], noise
+    def draw(self, gaps: NDArray, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
+        """How far the level drifts in each gap of time, and the noise of a visit after it: (gaps, scores)."""
+        roots = spectral(self.covariances.matrices[1:], np.sqrt)
+        drift, noise = rng.standard_normal((2, len(gaps), self.n_scores)) @ roots
+        return drift * np.sqrt(gaps)[:, None], noise
 
     def information(self, precision: NDArray, design: NDArray) -> NDArray:
-        """The sum of the Kronecker products of the smoother's factors, in the order of `coef.ravel()`."""
-        (d, m), n = self.coef.shape, 2 * len(design)
-        used = np.flatnonzero(np.triu(design.any(axis=(0, 1))))
-        half = np.zeros((d * d, m * m))
-        half[used] = design.reshape(n, -1)[:, used].T @ precision.reshape(n, -1)
-        half = half.reshape(d, d, m, m)
-        half += half.swapaxes(0, 1) * (1 - np.eye(d))[:, :, None, None]
-        return half.swapaxes(1, 2).reshape(d * m, -1)
+        """The information on `coef.ravel()`: the sum of the Kronecker products of the smoother's factors.
+
+        Each subject has two pairs of factors. `design` is over the terms, and `precision` over the scores.
+        """
+        n_terms, n_scores = self.coef.shape
+        n_pairs = 2 * len(design)
+        # The factors are symmetric, and many pairs of terms never meet. So only some products are needed.
+        needed = np.flatnonzero(np.triu(design.any(axis=(0, 1))))
+        blocks = np.zeros((n_terms**2, n_scores**2))
+        blocks[needed] = design.reshape(n_pairs, -1)[:, needed].T @ precision.reshape(n_pairs, -1)
+        blocks = blocks.reshape(n_terms, n_terms, n_scores, n_scores)
+
+        row, column = np.triu_indices(n_terms, 1)
+        blocks[column, row] = blocks[row, column]
+        return blocks.swapaxes(1, 2).reshape(self.coef.size, self.coef.size)
 
     def penalty(self) -> float:
         return self._curve_prior.value(self.coef) + self.covariances.penalty()
 
     def curve_penalty(self) -> NDArray:
+        """The penalty's second derivatives by `coef.ravel()`."""
         return self._curve_prior.curvature(self.coef)
 
     def slope(self, gradient: NDArray, information: NDArray, moments: NDArray) -> Slope:
         return joined([self.curve_slope(gradient, information), self.covariances.slope(moments)])
 
     def limit(self, step: NDArray) -> float:
-        return float(np.abs(step).max() / 4)
+        return float(np.abs(step).max() / LONGEST_DYNAMICS_STEP)
 
     @cached_property
     def parameters(self) -> NDArray:
         return np.append(self._rises, self.covariances.parameters)
 
     def at(self, parameters: NDArray) -> "Dynamics":
-        rises = parameters[: self.coef.size].reshape(self.coef.shape)
-        coef = self._sums @ (rises * (rises * self._signs(rises) >= 0))
-        return replace(self, coef=coef, covariances=self.covariances.at(parameters[self.coef.size :]))
+        rises, of_covariances = np.split(parameters, [self.coef.size])
+        rises = rises.reshape(self.coef.shape)
+        wrong_way = rises * self._signs(rises) < 0
+        coef = self._cumulation @ np.where(wrong_way, 0.0, rises)
+        return replace(self, coef=coef, covariances=self.covariances.at(of_covariances))
 
     def curve_slope(self, gradient: NDArray, information: NDArray) -> Slope:
-        (d, m), penalty = self.coef.shape, self.curve_penalty()
-        gradient = (self._sums.T @ (gradient - (penalty @ self.coef.ravel()).reshape(d, m))).ravel()
-        information = information + penalty
-        for _ in range(2):
-            information = (self._sums.T @ information.reshape(d, -1)).reshape(d * m, -1).T
-        wish = (
-            self._rises
-            if self._net_rise.all()
-            else newton(gradient, information).solve(gradient).reshape(d, m)
-        )
-        sign, rises = self._signs(wish).ravel(), self._rises.ravel()
-        held = (sign * rises < 1e-10) & (sign * gradient < 0)
-        for _ in range(12):  # the primal-dual active set method
-            slope = newton(gradient, information, held, -rises)
-            step = slope.forced + slope.solve(gradient)
-            before, held = held, sign * np.where(held, gradient - information @ step, rises + step) < 0
-            if (held == before).all():
-                break
-        return slope
+        """Newton's step for the rises, in which no curve turns. The arguments are by the coefficients."""
+        penalty = self.curve_penalty()
+        pull = (penalty @ self.coef.ravel()).reshape(self.coef.shape)
+        gradient, information = self._by_rises(gradient - pull, information + penalty)
 
-    def _signs(self, wish: NDArray) -> NDArray:
-        """The sign that each parameter must have, or 0. Only a flat marker takes the direction it wishes."""
-        signs = np.sign(np.where(self._net_rise, self._net_rise, self._is_rise @ wish))
-        return np.outer(self._is_rise, signs * ~np.isin(np.arange(len(signs)), self.turning))
+        # A curve that is still flat takes the direction in which a free step would send it.
+        proposed = self._rises
+        if not self._net_rise.all():
+            proposed = newton(gradient, information).solve(gradient).reshape(self.coef.shape)
+        return _signed_newton(gradient, information, self._rises.ravel(), self._signs(proposed).ravel())
+
+    def _by_rises(self, gradient: NDArray, information: NDArray) -> tuple[NDArray, NDArray]:
+        """The chain rule, from derivatives by the coefficients."""
+
+        def along_rows(matrix: NDArray) -> NDArray:
+            by_term = matrix.reshape(len(self.coef), -1)
+            return (self._cumulation.T @ by_term).reshape(matrix.shape)
+
+        return along_rows(gradient).ravel(), along_rows(along_rows(information).T).T
+
+    def _signs(self, proposed: NDArray) -> NDArray:
+        """The sign that each parameter must have, or 0. A flat curve follows the `proposed` rises."""
+        net_rise = np.where(self._net_rise != 0, self._net_rise, self._is_rise @ proposed)
+        directions = np.sign(net_rise)
+        directions[list(self.turning)] = 0
+        return np.outer(self._is_rise, directions)
 
     @cached_property
     def _net_rise(self) -> NDArray:
+        """Per score. It is rounded, so that a flat curve has exactly 0."""
         return (self._is_rise @ self._rises).round(9)
 
     @cached_property
     def _rises(self) -> NDArray:
-        return np.linalg.solve(self._sums, self.coef)
+        """Shaped like `coef`. A curve's first coefficient, and each effect, stands as it is."""
+        return np.linalg.solve(self._cumulation, self.coef)
 
     @cached_property
     def _is_rise(self) -> NDArray:
@@ -146,11 +169,28 @@ class Dynamics:
         return (terms < self.n_curve_terms) & (terms % self.spline.size > 0)
 
     @cached_property
-    def _sums(self) -> NDArray:
-        """From the parameters to the coefficients."""
+    def _cumulation(self) -> NDArray:
+        """The matrix that adds the rises up to the coefficients."""
+        curves = [np.tri(self.spline.size)] * self.n_subtypes
         effects = np.eye(len(self.coef) - self.n_curve_terms)
-        return block_diag(*[np.tri(self.spline.size)] * self.n_subtypes, effects)
+        return block_diag(*curves, effects)
 
     @cached_property
     def _curve_prior(self) -> CurvePrior:
         return CurvePrior.of(tuple(self.spline.breaks), self.timescale, self.smoothness, self.n_subtypes)
+
+
+def _signed_newton(gradient: NDArray, information: NDArray, values: NDArray, signs: NDArray) -> Slope:
+    """Newton's step, after which the `values` have these `signs` or are 0: by primal-dual active sets."""
+    at_zero = signs * values < 1e-10
+    held = at_zero & (signs * gradient < 0)
+    for _ in range(MOST_ACTIVE_SET_ROUNDS):
+        slope = newton(gradient, information, held, -values)
+        step = slope.step
+        pushed_across = signs * (gradient - information @ step) < 0
+        lands_across = signs * (values + step) < 0
+        to_hold = np.where(held, pushed_across, lands_across)
+        if (to_hold == held).all():
+            break
+        held = to_hold
+    return slope

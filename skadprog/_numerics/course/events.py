@@ -6,11 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
+from skadprog._numerics.course.constants import (
+    LONGEST_NOTICED_STEP,
+    MOST_NOTICED_LOG_ODDS,
+    RULED_OUT,
+    TINY,
+    USUALLY_NOTICED,
+)
 from skadprog._numerics.course.part import Slope, newton
 from skadprog._numerics.course.states import States
 from skadprog._numerics.onsets import Onsets
-
-UNLIKELY = 1e-4  # a state that explains a label this much worse than the best one is ruled out
 
 
 @dataclass(frozen=True)
@@ -20,26 +25,35 @@ class Events:
     It gives a meaning to "onset was not seen": it probably lies before the first visit or after the last.
     """
 
-    noticed: float = 0.9
+    noticed: float = USUALLY_NOTICED
     final: bool = False  # onset ends the visits, as death does
 
     def likelihood(self, states: States, onsets: Onsets) -> NDArray:
         """(subjects, states), with 0 for the states that are ruled out."""
         chance = self.chances(states, onsets)
-        return chance * (chance > UNLIKELY * chance.max(axis=1, keepdims=True))
+        ruled_out = chance <= RULED_OUT * chance.max(axis=1, keepdims=True)
+        chance[ruled_out] = 0
+        return chance
 
     def chances(self, states: States, onsets: Onsets) -> NDArray:
-        chance, seen = np.ones((len(onsets.time), len(states.r))), onsets.seen
+        """(subjects, states): the density of an onset that was seen, or the chance of what else is known."""
+        seen = onsets.seen
+        chance = np.ones((len(seen), len(states.r)))
         chance[seen] = states.onset_density(onsets.time[seen])
-        free, ill = ~seen & (onsets.after >= 0), ~seen & np.isfinite(onsets.by)
-        chance[free] = states.free_until(onsets.after[free])
-        chance[ill] -= states.free_until(onsets.by[ill])
+
+        was_free = ~seen & (onsets.after >= 0)
+        chance[was_free] = states.free_until(onsets.after[was_free])
+        fell_ill = ~seen & np.isfinite(onsets.by)
+        chance[fell_ill] -= states.free_until(onsets.by[fell_ill])
+
         chance[onsets.unseen] -= self.noticed * within_follow_up(states, onsets.followed[onsets.unseen])
         chance[_recorded(onsets)] *= self.noticed
+
+        # A reference subject is at the earliest start, and a patient beside them is not.
         earliest = states.p0 == states.starts[0]
         chance[onsets.healthy > 0] *= earliest
         chance[onsets.healthy < 0] *= ~earliest
-        return chance + 1e-100
+        return chance + TINY
 
     def sums(self, states: States, onsets: Onsets, posterior: NDArray) -> NDArray:
         """Onsets during follow-up: how many were probably missed, and how many recorded."""
@@ -48,27 +62,32 @@ class Events:
         return np.array([missed.sum(), _recorded(onsets).sum()])
 
     def penalty(self) -> float:
-        """One made-up onset, nine tenths of which was recorded."""
-        return -0.9 * np.log(self.noticed) - 0.1 * np.log1p(-self.noticed)
+        """Of one made-up onset, which was recorded as often as is usual."""
+        return -USUALLY_NOTICED * np.log(self.noticed) - (1 - USUALLY_NOTICED) * np.log1p(-self.noticed)
 
     def slope(self, sums: NDArray) -> Slope:
-        missed, recorded = sums + np.array([0.1, 0.9])
-        gradient = recorded * (1 - self.noticed) - missed * self.noticed
-        information = max(recorded * (1 - self.noticed), missed * self.noticed)
-        return newton(np.array([gradient]), np.array([[information]]), held=sums[:1] == 0)
+        """By the log-odds. They stay as they are if no onset can have been missed."""
+        missed, recorded = sums
+        upwards = (recorded + USUALLY_NOTICED) * (1 - self.noticed)
+        downwards = (missed + 1 - USUALLY_NOTICED) * self.noticed
+        gradient = np.array([upwards - downwards])
+        information = np.array([[max(upwards, downwards)]])
+        return newton(gradient, information, held=np.array([missed == 0]))
 
     def limit(self, step: NDArray) -> float:
-        return abs(step[0]) / 2
+        return abs(step[0]) / LONGEST_NOTICED_STEP
 
     @property
     def parameters(self) -> NDArray:
         return logit([self.noticed])
 
     def at(self, parameters: NDArray) -> "Events":
-        return replace(self, noticed=float(expit(parameters[0].clip(-15, 15))))
+        log_odds = parameters[0].clip(-MOST_NOTICED_LOG_ODDS, MOST_NOTICED_LOG_ODDS)
+        return replace(self, noticed=float(expit(log_odds)))
 
 
 def within_follow_up(states: States, followed: NDArray) -> NDArray:
+    """(subjects, states): the chance that onset comes while a subject is followed."""
     return states.free_until(np.zeros(1)) - states.free_until(followed)
 
 

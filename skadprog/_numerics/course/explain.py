@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from skadprog._numerics.course.markers import FAR, typical_scores
+from skadprog._numerics.course.constants import FARTHEST_SCORE
+from skadprog._numerics.course.markers import typical_scores
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.normal import tail_moments
 from skadprog._numerics.records import Queries, Records
@@ -49,7 +50,10 @@ def informativeness(course: Course, records: Records) -> NDArray:
     # A value at a bound hides where beyond the bound its score lies.
     bounded, shown = np.isfinite(markers.bounds), np.ones_like(prediction.mean)
     lower, upper = markers.observe(np.where(bounded, markers.bounds, np.nan))
-    for edge, side in (np.where(bounded[0], upper[0], -FAR), -1), (np.where(bounded[1], lower[1], FAR), 1):
+    for edge, side in (
+        (np.where(bounded[0], upper[0], -FARTHEST_SCORE), -1),
+        (np.where(bounded[1], lower[1], FARTHEST_SCORE), 1),
+    ):
         z = ((edge - prediction.mean) / prediction.spread).clip(-8, 8)
         shown -= ndtr(-side * z) * tail_moments(z, np.array(side))[1]
     return np.clip(prediction.link**2 * shown, 0, 1) * np.isnan(records.values)

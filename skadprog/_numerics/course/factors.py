@@ -13,31 +13,40 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from skadprog._numerics.course.constants import CLIPPING_ROUNDS, LEAST_FACTOR_VARIANCE, TINY, VALUES_PER_BATCH
 from skadprog._numerics.course.covariances import spectral
+from skadprog._numerics.course.projection import products, project, project_design
 from skadprog._numerics.course.repeats import Repeats
 from skadprog._numerics.normal import FENCE, LOG_ROOT_2PI, WILD
 from skadprog._numerics.records import Records
 
-CLIPPING_ROUNDS = 8  # a wild score drags the factors along, by less in each round
-
 
 @dataclass(frozen=True)
 class Reduced:
-    """What `Factors.reduce` finds, per row."""
+    """The visits as the filter takes them, and what the factors leave. Each field has a row per visit."""
 
     lower: NDArray  # the kept markers, then the factors
     upper: NDArray
-    noise: NDArray  # that gaps add to the factors
-    level: NDArray  # of each summarised marker, after the visit
-    variance: NDArray
+    noise: NDArray  # the covariance that gaps add to the factors
+    level: NDArray  # each summarised marker's own, after the visit
+    variance: NDArray  # of that level
     log_density: NDArray  # of what the factors leave
-    distance: NDArray
+    distance: NDArray  # squared, of the same
     repeats: Repeats
+
+    @classmethod
+    def without_factors(cls, lower: NDArray, upper: NDArray, repeats: Repeats) -> "Reduced":
+        n_rows = len(lower)
+        no_markers = np.empty((n_rows, 0))
+        zeros = np.zeros(n_rows)
+        return cls(lower, upper, np.empty((n_rows, 0, 0)), no_markers, no_markers, zeros, zeros, repeats)
 
 
 class _Visit(NamedTuple):
-    scores: NDArray  # as measured, or their stand-ins
-    factors: NDArray
+    """What one visit of each of some subjects shows. The fields without a comment are as in `Reduced`."""
+
+    scores: NDArray  # as measured, or their stand-ins, less the own levels so far
+    factors: NDArray  # NaN if nothing was measured
     noise: NDArray
     moved: NDArray  # the own levels' steps
     variance: NDArray
@@ -52,18 +61,41 @@ class Factors:
     effects: NDArray  # (1 + covariates, summarised markers)
     variances: NDArray  # (3, summarised markers): of the own level, its drift and the own noise
 
+    @property
+    def n_factors(self) -> int:
+        return self.loadings.shape[1]
+
+    @property
+    def n_kept(self) -> int:
+        return len(self.summarised) - len(self.loadings)
+
+    @property
+    def own_level(self) -> NDArray:
+        return self.variances[0]
+
+    @property
+    def own_drift(self) -> NDArray:
+        return self.variances[1]
+
+    @property
+    def own_noise(self) -> NDArray:
+        return self.variances[2]
+
+    @property
+    def own_among_people(self) -> NDArray:
+        return self.own_level + self.own_noise
+
     @cached_property
     def _unexplained(self) -> NDArray:
         """The share of a marker's own variance that the factors do not take up."""
-        weights = 1 / self.variances[2:]
-        return 1.001 - project(self.loadings, 0 * weights, weights)[2][0]
+        _, unexplained = project_design(self.loadings, 1 / self.own_noise[None])
+        return unexplained[0]
 
     @cached_property
     def spread(self) -> NDArray:
         """The factors' covariance in the cohort, without what the markers' own variances add to it."""
-        weights = 1 / (self.variances[:1] + self.variances[2:])
-        added = project(self.loadings, 0 * weights, weights)[1][0]
-        return spectral(added, lambda values: np.maximum(1 - values, 0.05))
+        added, _ = project_design(self.loadings, 1 / self.own_among_people[None])
+        return spectral(added[0], lambda values: np.maximum(1 - values, LEAST_FACTOR_VARIANCE))
 
     def offset(self, x: NDArray) -> NDArray:
         return self.effects[0] + x @ self.effects[1:]
@@ -77,80 +109,118 @@ class Factors:
         return stand_ins(lower.copy(), upper.copy(), own.copy(), self.loadings.copy(), self.spread.copy())
 
     def reduce(self, records: Records, lower: NDArray, upper: NDArray, repeats: Repeats) -> Reduced:
+        """Find each visit's factors, and filter the own levels from visit to visit."""
         offset = self.offset(records.x)
-        low, high = (end[:, self.summarised] - offset for end in (lower, upper))
+        low = lower[:, self.summarised] - offset
+        high = upper[:, self.summarised] - offset
         crowding = repeats.crowding[:, self.summarised]
-        (n, m), r = low.shape, self.loadings.shape[1]
-        kept = len(self.summarised) - m
-        u, noise = np.empty((n, r)), np.zeros((n, kept + r, kept + r))
-        level, variance = np.zeros((n, m)), np.tile(self.variances[0], (n, 1))
-        log_density, distance = np.empty((2, n))
-        last = np.full((n, m), np.nan)  # each marker's latest score
-        for batch in records.batches(2**15 // m + 1):
+        n_rows, n_summarised = low.shape
+        n_kept = self.n_kept
+        n_scores = n_kept + self.n_factors
+
+        factors = np.empty((n_rows, self.n_factors))
+        noise = np.zeros((n_rows, n_scores, n_scores))
+        level = np.zeros(low.shape)
+        variance = np.tile(self.own_level, (n_rows, 1))
+        latest = np.full(low.shape, np.nan)  # each marker's latest score
+        log_density = np.empty(n_rows)
+        distance = np.empty(n_rows)
+        for batch in records.batches(VALUES_PER_BATCH // n_summarised + 1):
             for visit, rows in enumerate(batch):
-                if visit:
+                if visit > 0:
                     gaps = records.time[rows] - records.time[rows - 1]
-                    level[rows], last[rows] = level[rows - 1], last[rows - 1]
-                    variance[rows] = variance[rows - 1] + np.outer(gaps, self.variances[1])
+                    level[rows] = level[rows - 1]
+                    latest[rows] = latest[rows - 1]
+                    variance[rows] = variance[rows - 1] + np.outer(gaps, self.own_drift)
                 before = level[rows]
                 found = self._visit(
                     low[rows] - before,
                     high[rows] - before,
-                    last[rows] - before,
+                    latest[rows] - before,
                     variance[rows],
                     crowding[rows],
                 )
-                u[rows], noise[rows, kept:, kept:] = found.factors, found.noise
-                level[rows], variance[rows] = before + found.moved, found.variance
-                log_density[rows], distance[rows] = found.log_density, found.distance
-                last[rows] = np.where(np.isnan(found.scores), last[rows], before + found.scores)
-        lower, upper = (np.hstack([end[:, ~self.summarised], u]) for end in (lower, upper))
-        measured = ~np.isnan(low)
-        news = (measured / crowding**2).sum(axis=1, keepdims=True) + 1e-100
-        shared = np.sqrt((measured.sum(axis=1, keepdims=True) + 1e-100) / news).repeat(r, axis=1)
-        repeats = repeats._replace(crowding=np.hstack([repeats.crowding[:, ~self.summarised], shared]))
-        return Reduced(lower, upper, noise, level, variance, log_density, distance, repeats)
+                factors[rows] = found.factors
+                noise[rows, n_kept:, n_kept:] = found.noise
+                level[rows] = before + found.moved
+                variance[rows] = found.variance
+                log_density[rows] = found.log_density
+                distance[rows] = found.distance
+                latest[rows] = np.where(np.isnan(found.scores), latest[rows], before + found.scores)
+
+        return Reduced(
+            lower=np.hstack([lower[:, ~self.summarised], factors]),
+            upper=np.hstack([upper[:, ~self.summarised], factors]),
+            noise=noise,
+            level=level,
+            variance=variance,
+            log_density=log_density,
+            distance=distance,
+            repeats=self._reduced_repeats(repeats, ~np.isnan(low)),
+        )
+
+    def _reduced_repeats(self, repeats: Repeats, measured: NDArray) -> Repeats:
+        """The factors of a visit get the mean weight of its summarised tests."""
+        n_tests = measured.sum(axis=1) + TINY
+        weight = (measured / repeats.crowding[:, self.summarised] ** 2).sum(axis=1) + TINY
+        of_factors = np.sqrt(n_tests / weight)[:, None].repeat(self.n_factors, axis=1)
+        return repeats._replace(crowding=np.hstack([repeats.crowding[:, ~self.summarised], of_factors]))
 
     def _visit(
-        self, lower: NDArray, upper: NDArray, last: NDArray, variance: NDArray, crowding: NDArray
-    ) -> "_Visit":
-        own = variance + self.variances[2]
+        self, lower: NDArray, upper: NDArray, latest: NDArray, variance: NDArray, crowding: NDArray
+    ) -> _Visit:
+        """The scores are counted from the own levels so far, which have this `variance`."""
+        own = variance + self.own_noise
         scores, extra, log_chance = self.stand_ins(lower, upper, own)
-        seen, precision = ~np.isnan(scores), 1 / (own + extra)
-        z, weights = np.where(seen, scores, 0.0), seen * precision
-        u, covariance, leverage = project(self.loadings, z, weights)
-        _, least, usual = project(self.loadings, z, 1 / own)
-        error = (z - u @ self.loadings.T) * seen
-        squares, some = error**2 * weights, seen.any(axis=1)
-        distance, r = squares.sum(axis=1), u.shape[1]
-        log_density = (
-            (seen * np.log(precision)).sum(axis=1) + np.linalg.slogdet(covariance).logabsdet - distance
-        )
-        log_density = log_chance + some * (log_density / 2 - (seen.sum(axis=1) - r) * LOG_ROOT_2PI)
+        seen = ~np.isnan(scores)
+        any_seen = seen.any(axis=1)
+        z = np.where(seen, scores, 0.0)
+        precision = 1 / (own + extra)
+        weights = seen * precision
+        factors, covariance, unexplained = project(self.loadings, z, weights)
+        covariance_without_gaps, unexplained_without_gaps = project_design(self.loadings, 1 / own)
 
-        far = (squares > (1.001 - leverage) * WILD**2) | (np.abs(z) > FENCE)
-        wild = np.flatnonzero(far.any(axis=1))
+        errors = (z - factors @ self.loadings.T) * seen
+        squares = errors**2 * weights
+        distance = squares.sum(axis=1)
+        log_determinant = (seen * np.log(precision)).sum(axis=1) + np.linalg.slogdet(covariance).logabsdet
+        n_free = seen.sum(axis=1) - self.n_factors
+        of_errors = (log_determinant - distance) / 2 - n_free * LOG_ROOT_2PI
+        log_density = log_chance + np.where(any_seen, of_errors, 0.0)
+
+        is_wild = (squares > unexplained * WILD**2) | (np.abs(z) > FENCE)
+        wild = np.flatnonzero(is_wild.any(axis=1))
         if len(wild):
-            u[wild], error[wild] = self._clipped(
-                z[wild], last[wild], weights[wild], covariance[wild], leverage[wild]
+            factors[wild], errors[wild] = self._clipped(
+                z[wild], latest[wild], weights[wild], covariance[wild], unexplained[wild]
             )
-        gain = seen * variance / (variance + extra + self.variances[2] * crowding**2)
+        factors[~any_seen] = np.nan
+
+        gain = seen * variance / (variance + extra + self.own_noise * crowding**2)
         # With few markers measured, the factors take all of their news, and the own levels learn nothing.
-        left = variance * (1 - gain * np.minimum((1.001 - leverage) / (1.001 - usual), 1))
-        u[~some] = np.nan
-        return _Visit(scores, u, covariance - least, gain * error, left, log_density, distance)
+        share_of_news = np.minimum(unexplained / unexplained_without_gaps, 1)
+        return _Visit(
+            scores=scores,
+            factors=factors,
+            noise=covariance - covariance_without_gaps,
+            moved=gain * errors,
+            variance=variance * (1 - gain * share_of_news),
+            log_density=log_density,
+            distance=distance,
+        )
 
     def _clipped(
-        self, z: NDArray, last: NDArray, weights: NDArray, covariance: NDArray, leverage: NDArray
+        self, z: NDArray, latest: NDArray, weights: NDArray, covariance: NDArray, unexplained: NDArray
     ) -> tuple[NDArray, NDArray]:
         """The factors and what they leave, with the scores clipped by the rule of `wild.py`."""
-        reach = WILD * np.sqrt((1.001 - leverage) / np.where(weights > 0, weights, np.inf))
-        z = counted = z.clip(-FENCE, FENCE)
+        reach = WILD * np.sqrt(unexplained / np.where(weights > 0, weights, np.inf))
+        z = z.clip(-FENCE, FENCE)
+        counted = z
         for _ in range(CLIPPING_ROUNDS):
-            u = np.vecdot(covariance, ((counted * weights) @ self.loadings)[:, None])
-            implied = u @ self.loadings.T
-            counted = z.clip(np.fmin(implied - reach, last), np.fmax(implied + reach, last))
-        return u, counted - implied
+            factors = np.vecdot(covariance, ((counted * weights) @ self.loadings)[:, None])
+            implied = factors @ self.loadings.T
+            counted = z.clip(np.fmin(implied - reach, latest), np.fmax(implied + reach, latest))
+        return factors, counted - implied
 
     def draw(self, variance: NDArray, rng: np.random.Generator) -> NDArray:
         """Own levels or noise with these variances, less the share that the factors take up."""
@@ -158,38 +228,18 @@ class Factors:
 
     def expand(self, u: NDArray, x: NDArray | None = None, level: NDArray | float = 0.0) -> NDArray:
         """Scores (..., markers) from what the filter holds. Without `x`, only the factors' part."""
-        kept, z = (~self.summarised).sum(), np.empty((*u.shape[:-1], len(self.summarised)))
-        z[..., ~self.summarised] = u[..., :kept]
-        z[..., self.summarised] = (
-            u[..., kept:] @ self.loadings.T + (0 if x is None else self.offset(x)) + level
-        )
+        kept, factors = np.split(u, [self.n_kept], axis=-1)
+        offset = 0.0 if x is None else self.offset(x)
+        z = np.empty((*u.shape[:-1], len(self.summarised)))
+        z[..., ~self.summarised] = kept
+        z[..., self.summarised] = factors @ self.loadings.T + offset + level
         return z
 
     def expand_variance(self, covariance: NDArray, own: NDArray | float = 0.0) -> NDArray:
         """Each score's variance (rows, markers), from the filter's covariances and the `own` variances."""
-        kept, variance = (~self.summarised).sum(), np.empty((len(covariance), len(self.summarised)))
-        variance[:, ~self.summarised] = np.einsum("nkk->nk", covariance[:, :kept, :kept])
-        shared = (
-            covariance[:, kept:, kept:].reshape(-1, self.loadings.shape[1] ** 2) @ products(self.loadings).T
-        )
-        variance[:, self.summarised] = shared + own * self._unexplained
+        n_kept = self.n_kept
+        of_factors = covariance[:, n_kept:, n_kept:].reshape(-1, self.n_factors**2)
+        variance = np.empty((len(covariance), len(self.summarised)))
+        variance[:, ~self.summarised] = np.einsum("nkk->nk", covariance[:, :n_kept, :n_kept])
+        variance[:, self.summarised] = of_factors @ products(self.loadings).T + own * self._unexplained
         return variance
-
-
-def products(rows: NDArray) -> NDArray:
-    return (rows[:, :, None] * rows[:, None]).reshape(len(rows), -1)
-
-
-def project(
-    loadings: NDArray, z: NDArray, weights: NDArray, belief: NDArray | None = None
-) -> tuple[NDArray, NDArray, NDArray]:
-    """Weighted least squares for each row: the factors, their covariance, and each marker's leverage.
-
-    `belief` is the precision with which the factors are known to be 0 beforehand.
-    """
-    pairs, r = products(loadings), loadings.shape[1]
-    belief = 1e-4 * np.eye(r) if belief is None else belief
-    covariance = np.linalg.inv((weights @ pairs).reshape(-1, r, r) + belief)
-    covariance = (covariance + covariance.mT) / 2
-    u = np.vecdot(covariance, ((z * weights) @ loadings)[:, None])
-    return u, covariance, covariance.reshape(len(z), -1) @ pairs.T * weights

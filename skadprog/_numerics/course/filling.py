@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from skadprog._numerics.course.arrays import Tables
 from skadprog._numerics.course.belief import Belief
 from skadprog._numerics.course.compiler import compiled
+from skadprog._numerics.course.constants import TINY
 from skadprog._numerics.course.factors import Reduced
 from skadprog._numerics.course.filter import places
 from skadprog._numerics.course.model import Course
@@ -23,13 +24,16 @@ def gap_scores(course: Course, records: Records, whole: bool) -> NDArray:
     reduced = course.reduce(records)
     belief = Belief.of(course, records, reduced, np.arange(len(records.time)))
     weights = belief.weights[records.last[records.subject]] if whole else belief.weights
-    level, own = (weights[:, None] @ belief.levels)[:, 0], belief.own
+    level = (weights[:, None] @ belief.levels)[:, 0]
+    own = belief.own
     if whole:
         level, own = _smoothed(belief, records, level)
+
     everyone = np.arange(weights.shape[1], dtype=np.uint32)
     steady = _mean_curves(course.tables, weights, course.clock(records).readings, everyone) + level
     first_test = np.outer(reduced.repeats.unpractised, course.dynamics.first_test)
-    return course.scores(steady + first_test + _noise(course, records, reduced, steady), records.x, own)
+    noise = _noise(course, records, reduced, steady)
+    return course.scores(steady + first_test + noise, records.x, own)
 
 
 @compiled
@@ -37,39 +41,45 @@ def _mean_curves(tables: Tables, weights: NDArray, time: NDArray, everyone: NDAr
     """(rows, m), over the states."""
     mean = np.zeros((len(time), len(tables.curves)))
     for row in range(len(time)):
-        where = places(tables, everyone, time[row])
+        points = places(tables, everyone, time[row])
         for k in range(len(tables.curves)):
-            for s in range(len(where)):
-                mean[row, k] += weights[row, s] * tables.curves[k, where[s]]
+            for s in range(len(points)):
+                mean[row, k] += weights[row, s] * tables.curves[k, points[s]]
     return mean
 
 
 def _smoothed(belief: Belief, records: Records, level: NDArray) -> tuple[NDArray, NDArray]:
     """The `level` and what the factors leave, given the later visits too."""
-    factors, drift = belief.course.factors, belief.course.dynamics.covariances.matrices[1]
-    level, own = level.copy(), belief.own.copy()
-    (visits,) = records.batches(len(records.counts))
-    for later in visits[:0:-1]:
+    factors = belief.course.factors
+    drift = belief.course.dynamics.covariances.drift
+    level = level.copy()
+    own = belief.own.copy()
+    (visits,) = records.batches(len(records.counts))  # everyone's first visits, their second, and so on
+    for later in reversed(visits[1:]):
         rows = later - 1
         gaps = records.time[later] - records.time[rows]
         variance = belief.variance[rows]
+        later_variance = variance + gaps[:, None, None] * drift
         news = (level[later] - level[rows])[..., None]
-        level[rows] += (variance @ np.linalg.solve(variance + gaps[:, None, None] * drift, news))[..., 0]
+        level[rows] += (variance @ np.linalg.solve(later_variance, news))[..., 0]
         if factors is not None:
             variance = belief.own_variance[rows]
-            gain = variance / (variance + np.outer(gaps, factors.variances[1]) + 1e-100)
+            gain = variance / (variance + np.outer(gaps, factors.own_drift) + TINY)
             own[rows] += gain * (own[later] - own[rows])
     return level, own
 
 
 def _noise(course: Course, records: Records, reduced: Reduced, steady: NDArray) -> NDArray:
     """(rows, m): each score's noise, given how far the measured ones lie from their `steady` part."""
-    noise = course.dynamics.covariances.matrices[2]
+    noise = course.dynamics.covariances.noise
     cells = course.cells(records, reduced, course.clock(records))
     spread = np.sqrt(np.diag(noise))
     measured = ~np.isnan(cells.lower)
-    lower, upper = (np.where(measured, end - steady, 0.0) / spread for end in (cells.lower, cells.upper))
+    lower = np.where(measured, cells.lower - steady, 0.0) / spread
+    upper = np.where(measured, cells.upper - steady, 0.0) / spread
     errors = spread * interval_mean(lower, upper).clip(-WILD, WILD)
+
     covariance = noise + cells.noise if cells.noise.size else noise
-    covariance = np.where(measured[:, None] & measured[..., None], covariance, np.eye(len(noise)))
+    both_measured = measured[:, None] & measured[..., None]
+    covariance = np.where(both_measured, covariance, np.eye(len(noise)))  # a gap then explains nothing
     return np.linalg.solve(covariance, errors[..., None])[..., 0] @ noise

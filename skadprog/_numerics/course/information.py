@@ -1,4 +1,7 @@
-"""How surely a cohort fixes the prior and the curves, by the scatter of its subjects' scores."""
+"""How surely a cohort fixes the prior and the curves, by the scatter of its subjects' scores.
+
+A score is here a subject's derivative of their log-likelihood by a parameter.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,11 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
+from skadprog._numerics.course.constants import FIXED_PRECISION, LEAST_INDEPENDENT_SHARE, PROBES
 from skadprog._numerics.course.em import Chunk, smooth
 from skadprog._numerics.course.model import Course
-
-PROBES = np.array([-8, -4, 4, 8])  # standard errors away, to see past the likelihood's ripples
-HELD = 1e9  # the precision of a parameter that is not learned
 
 
 @dataclass(frozen=True)
@@ -23,52 +24,67 @@ class Information:
 
     @classmethod
     def of(cls, course: Course, chunks: list[Chunk]) -> "Information":
-        scatter = np.zeros(1)
-        gradient = np.zeros(1)
+        size = len(course.prior.parameters) + course.dynamics.coef.size
+        scatter = np.zeros((size, size))
+        gradient = np.zeros(size)
         for chunk in chunks:
             found = smooth(course, chunk)
-            scores = np.hstack([found.prior_scores, found.gradient.reshape(len(found.loglik), -1)])
-            scatter = scatter + scores.T @ scores
-            gradient = gradient + scores.sum(axis=0)
+            curve_scores = found.gradient.reshape(len(found.loglik), -1)
+            scores = np.hstack([found.prior_scores, curve_scores])
+            scatter += scores.T @ scores
+            gradient += scores.sum(axis=0)
         return cls(course, scatter, gradient, chunks)
 
     @property
     def prior_penalty(self) -> NDArray:
         prior = self.course.prior
-        return np.diag(prior.precision + HELD * (prior.leeway == 0))
+        return np.diag(np.where(prior.leeway == 0, FIXED_PRECISION, prior.precision))
 
-    def covariance(self, belief: float = 1.0, released: NDArray | float = 0.0) -> NDArray:
-        """With that `belief` in the curves' penalty, and so much of each parameter's own taken off."""
-        penalty = block_diag(self.prior_penalty, belief * self.course.dynamics.curve_penalty())
+    @cached_property
+    def curve_penalty(self) -> NDArray:
+        return self.course.dynamics.curve_penalty()
+
+    @cached_property
+    def covariance(self) -> NDArray:
+        """Of the parameters, under the penalties with which they were learned."""
+        return self.relaxed_covariance(1.0)
+
+    def relaxed_covariance(self, curve_share: float, released: NDArray | float = 0.0) -> NDArray:
+        """With that share of the curves' penalty, and with each parameter's own less what is `released`."""
+        penalty = block_diag(self.prior_penalty, curve_share * self.curve_penalty)
         penalty[np.diag_indices(len(penalty))] -= released
         return np.linalg.inv(self.scatter + penalty)
 
     @cached_property
     def effective_parameters(self) -> float:
         """Their number, less what the penalties hold."""
-        return float((self.covariance() * self.scatter).sum())
+        return float((self.covariance * self.scatter).sum())
 
     @property
     def independent_share(self) -> float:
-        """Of the subjects' degrees of freedom, those that the parameters leave.
+        """The share of the subjects' degrees of freedom that the parameters leave.
 
         One parameter's information is what is left of its scores after a regression on all the others'. Like
         any residual sum of squares, that is too small by this share.
         """
         n_subjects = sum(len(chunk.records.counts) for chunk in self.chunks)
-        return max(1 - self.effective_parameters / n_subjects, 0.5)
+        return max(1 - self.effective_parameters / n_subjects, LEAST_INDEPENDENT_SHARE)
 
-    def roughness(self, place: int, error: float) -> float:
-        """The factor by which a parameter of the prior is less sure than the scatter says: Huber's sandwich.
+    def sandwich_factor(self, place: int, error: float) -> float:
+        """The factor by which a parameter of the prior is less sure than the scatter says, after Huber.
 
         Where people lie between the states of the grid, a change of the clock ripples their likelihood. The
         ripples add to the scatter of the scores, but not to how steeply their sum falls.
         """
-        prior, steps = self.course.prior, PROBES * error
-        totals = []
-        for step in steps:
-            moved = prior.at(prior.parameters + step * (np.arange(len(prior.parameters)) == place))
-            course = replace(self.course, prior=moved)
-            totals.append(sum(smooth(course, chunk).prior_scores[:, place].sum() for chunk in self.chunks))
-        steepness = -steps @ totals / (steps @ steps)
-        return float(max(self.scatter[place, place] / max(steepness, 1e-9), 1))
+        steps = PROBES * error
+        totals = np.array([self._total_score(place, step) for step in steps])
+        steepness = -(steps @ totals) / (steps @ steps)
+        factor = self.scatter[place, place] / max(steepness, 1e-9)
+        return float(max(factor, 1))
+
+    def _total_score(self, place: int, step: float) -> float:
+        """The cohort's score for a parameter of the prior, once that has moved by `step`."""
+        parameters = self.course.prior.parameters.copy()
+        parameters[place] += step
+        course = replace(self.course, prior=self.course.prior.at(parameters))
+        return sum(smooth(course, chunk).prior_scores[:, place].sum() for chunk in self.chunks)

@@ -8,15 +8,17 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtri
 
+from skadprog._numerics.course.constants import (
+    LEVEL_TOLERANCE,
+    MOST_GRADES,
+    SHARE_ON_LEVELS,
+    STRAIGHT_MAP_BONUS,
+    WIDE_SCORE_LIMIT,
+)
+from skadprog._numerics.course.knots import grade_knots, number_knots
 from skadprog._numerics.normal import tail_moments
 from skadprog._numerics.scales import censoring, resolution
-
-KNOTS = 9
-FEW_LEVELS = 7  # a number with no more levels than this is a grade
-FEW_VALUES = 25  # with fewer, a marker's map is straight
-FAR = 1e3  # the score at which the map's straight ends stop
 
 
 @dataclass(frozen=True)
@@ -35,115 +37,151 @@ class Markers:
         """Every column of `y` must have two distinct values. `graded` ones hold the codes 0, 1, ..."""
         ordered = np.sort(y, axis=0)
         step = np.where(graded, 1.0, resolution(ordered))
-        origin, graded, knots = np.full(len(step), np.nan), graded.copy(), []
+        origin = np.full(len(step), np.nan)
+        graded = graded.copy()
+        knots = []
         for k, column in enumerate(ordered.T):
             levels, counts = np.unique_counts(column[~np.isnan(column)])
-            if step[k]:
-                mode = levels[counts.argmax()]
-                on_grid = np.abs(((levels - mode) / step[k] + 0.5) % 1 - 0.5) < 1e-3
-                origin[k] = mode if counts[on_grid].sum() >= 0.99 * counts.sum() else np.nan
+            origin[k] = _origin(levels, counts, step[k])
             # Taken as exact, a few levels could be fitted ever better by shrinking the scores between them.
-            graded[k] |= not np.isnan(origin[k]) and np.ptp(levels) < (FEW_LEVELS - 0.5) * step[k]
-            knots.append((_grade_knots if graded[k] else _knots)(levels, counts, bounds[:, k], step[k]))
+            if not np.isnan(origin[k]) and _holds_at_most(MOST_GRADES, np.ptp(levels), step[k]):
+                graded[k] = True
+            if graded[k]:
+                knots.append(grade_knots(levels, counts, step[k]))
+            else:
+                knots.append(number_knots(levels, counts, bounds[:, k], step[k]))
         values, scores = np.array(knots).swapaxes(0, 1)
-        return cls(values, scores, bounds, np.minimum(step, bounds[1] - bounds[0]), origin, graded)
+        step = np.minimum(step, bounds[1] - bounds[0])
+        return cls(values, scores, bounds, step, origin, graded)
 
     def straightened(self, y: NDArray, known: NDArray, design: NDArray | None = None) -> "Markers":
         """With a straight map wherever that makes the `known` values more normal, given the `design`.
 
         Ranks in a cohort of all stages would bend a marker whose noise and covariates add up in its own unit.
         """
-        design = np.ones((len(known), 1)) if design is None else design
-        unbounded = ~censoring(y, self.bounds).any(axis=0)
-        return self._straight_if_better(y, known, dict.fromkeys(np.flatnonzero(unbounded), design))
+        if design is None:
+            design = np.ones((len(known), 1))
+        unbounded = np.flatnonzero(~censoring(y, self.bounds).any(axis=0))
+        return self._straight_if_better(self._straight(y), known, dict.fromkeys(unbounded, design))
 
     def straightened_by_change(self, y: NDArray, later: NDArray, x: NDArray) -> "Markers":
         """The same for the `later` rows, given the value in the row before and the covariates."""
-        known, earlier = y[later], y[later - 1]
-        known = np.where(np.isnan(earlier) | (censoring(known, self.bounds) != 0), np.nan, known)
-        z = np.array([each.forward(earlier) for each in (self, self._straight(y))])
-        designs = {k: np.column_stack([np.ones(len(later)), x[later], *z[..., k]]) for k in range(y.shape[1])}
-        return self._straight_if_better(y, known, designs)
+        earlier = y[later - 1]
+        unusable = np.isnan(earlier) | (censoring(y[later], self.bounds) != 0)
+        known = np.where(unusable, np.nan, y[later])
+
+        straight = self._straight(y)
+        shared = np.column_stack([np.ones(len(later)), x[later]])
+        by_rank = self.forward(earlier)
+        by_line = straight.forward(earlier)
+        designs = {k: np.column_stack([shared, by_rank[:, k], by_line[:, k]]) for k in range(y.shape[1])}
+        return self._straight_if_better(straight, known, designs)
 
     def _straight(self, y: NDArray) -> "Markers":
-        return replace(
-            self, values=np.nanmean(y, axis=0)[:, None] + np.nanstd(y, axis=0)[:, None] * self.scores
-        )
+        """With maps that only centre and scale."""
+        mean = np.nanmean(y, axis=0)
+        sd = np.nanstd(y, axis=0)
+        return replace(self, values=mean[:, None] + sd[:, None] * self.scores)
 
-    def _straight_if_better(self, y: NDArray, known: NDArray, designs: dict[int, NDArray]) -> "Markers":
-        straight, better = self._straight(y), np.zeros(y.shape[1], dtype=bool)
-        z = np.array([each.forward(known) for each in (self, straight)])
-        gain = (straight.log_slopes(known) - self.log_slopes(known)).sum(axis=0)
+    def _straight_if_better(
+        self, straight: "Markers", known: NDArray, designs: dict[int, NDArray]
+    ) -> "Markers":
+        """Each marker in `designs` gets the map under which a normal regression on its design is likelier."""
+        by_rank = self.forward(known)
+        by_line = straight.forward(known)
+        gain_in_slopes = (straight.log_slopes(known) - self.log_slopes(known)).sum(axis=0)
+        better = np.zeros(known.shape[1], dtype=bool)
         for k, design in designs.items():
             seen = ~np.isnan(known[:, k])
-            if not self.graded[k] and seen.sum() > 2 * design.shape[1]:
-                left = z[:, seen, k].T - design[seen] @ np.linalg.lstsq(design[seen], z[:, seen, k].T)[0]
-                better[k] = gain[k] - seen.sum() / 2 * np.diff(np.log(left.var(axis=0) + 1e-12))[0] > -2
+            if self.graded[k] or seen.sum() <= 2 * design.shape[1]:
+                continue
+            z = np.column_stack([by_rank[seen, k], by_line[seen, k]])
+            residuals = z - design[seen] @ np.linalg.lstsq(design[seen], z)[0]
+            rank_variance, line_variance = residuals.var(axis=0) + 1e-12
+            gain_in_fit = seen.sum() / 2 * np.log(rank_variance / line_variance)
+            better[k] = gain_in_slopes[k] + gain_in_fit + STRAIGHT_MAP_BONUS > 0
         return replace(self, values=np.where(better[:, None], straight.values, self.values))
 
     @cached_property
     def signature(self) -> NDArray:
         """A number for each marker that its unit and its place among the columns do not change."""
-        shape = (self.values[:, 2:-2] - self.values[:, 1:2]) / (self.values[:, -2:-1] - self.values[:, 1:2])
-        return (self.scores[:, 1] + np.pi * self.scores[:, -2] + shape.mean(axis=1)).round(8)
+        inner = self.values[:, 1:-1]
+        shape = (inner[:, 1:-1] - inner[:, :1]) / (inner[:, -1:] - inner[:, :1])
+        ends = self.scores[:, 1] + np.pi * self.scores[:, -2]  # times π, so that the two do not cancel
+        return (ends + shape.mean(axis=1)).round(8)
 
     @property
     def few_grades(self) -> NDArray:
-        return self.graded & (self.bounds[1] - self.bounds[0] < (FEW_LEVELS - 0.5) * self.step)
+        return self.graded & _holds_at_most(MOST_GRADES, self.bounds[1] - self.bounds[0], self.step)
 
     @property
     def yes_no(self) -> NDArray:
-        return self.graded & (self.bounds[1] - self.bounds[0] < 1.5 * self.step)
+        return self.graded & _holds_at_most(2, self.bounds[1] - self.bounds[0], self.step)
 
     def levels(self, marker: int) -> NDArray:
         """The values that a graded marker can take."""
-        ends = np.outer([-5, 5], np.ones(len(self.step)))
+        ends = np.outer([-WIDE_SCORE_LIMIT, WIDE_SCORE_LIMIT], np.ones(len(self.step)))
         low, high = self.draw(ends)[:, marker]
-        return np.arange(low, high + self.step[marker] / 2, self.step[marker])
+        step = self.step[marker]
+        return np.arange(low, high + step / 2, step)
 
     def least_scores(self, marker: int, edges: NDArray) -> NDArray:
-        """From which on the marker is measured as at least each edge."""
-        origin, step = self.origin[marker], self.step[marker]
+        """For each edge, the least score at which the marker is measured as that value or more."""
+        origin = self.origin[marker]
+        step = self.step[marker]
         cuts = edges
-        if not np.isnan(origin):  # values are rounded to a level
-            cuts = origin + step * (np.ceil((edges - origin) / step - 1e-6) - 0.5)
-        floor = self.inverse(self.scores[:, 0])[marker]
+        if not np.isnan(origin):  # values are rounded to a level, so the cut lies half a step below one
+            next_level = np.ceil((edges - origin) / step - 1e-6)
+            cuts = origin + step * (next_level - 0.5)
         scores = np.interp(cuts, self.values[marker], self.scores[marker])
+        floor = self.inverse(self.scores[:, 0])[marker]
         return np.where(edges <= floor, -np.inf, scores)
 
     def forward(self, y: NDArray) -> NDArray:
+        """From values to scores."""
         return _interpolate(y, self.values, self.scores)
 
     def inverse(self, z: NDArray) -> NDArray:
+        """From scores to values, within the bounds."""
         floor, ceiling = self.bounds
         # The straight end must not take a positive marker, such as a concentration, below zero.
-        floor = np.where(np.isinf(floor) & (self.values[:, 1] > 0), 0, floor)
+        positive = np.isinf(floor) & (self.values[:, 1] > 0)
+        floor = np.where(positive, 0, floor)
         return np.clip(_interpolate(z, self.scores, self.values), floor, ceiling)
 
     def observe(self, y: NDArray) -> tuple[NDArray, NDArray]:
         """The lowest and the highest score that each value allows."""
-        side, y = censoring(y, self.bounds), np.clip(y, *self.bounds)
+        side = censoring(y, self.bounds)
+        y = np.clip(y, *self.bounds)
         lower = upper = self.forward(self._squeezed(y))
         if self.graded.any():
-            lower, upper = (
-                np.where(self.graded, self.forward(y + half * self.step), lower) for half in (-0.5, 0.5)
-            )
+            lower = np.where(self.graded, self.forward(y - self.step / 2), lower)
+            upper = np.where(self.graded, self.forward(y + self.step / 2), upper)
         return np.where(side < 0, -np.inf, lower), np.where(side > 0, np.inf, upper)
 
     def log_slopes(self, y: NDArray) -> NDArray:
         """log dz/dy for each value that gives one score, else 0."""
-        exact, logs = ~np.isnan(y) & (censoring(y, self.bounds) == 0) & ~self.graded, np.zeros(y.shape)
-        squeezed, slopes = self._squeezed(y), np.diff(self.scores) / np.diff(self.values)
-        halved = (y < self.bounds[0] + self.step * 0.999) | (y > self.bounds[1] - self.step * 0.999)
-        for k in range(y.shape[1]):
+        squeezed = self._squeezed(y)
+        of_segments = np.diff(self.scores) / np.diff(self.values)
+        slopes = np.empty(y.shape)
+        for k, knots in enumerate(self.values[:, 1:-1]):
             # Tied values sit on knots, where rounding would decide the side. So both sides are averaged.
-            near = squeezed[:, k] + 1e-9 * (self.values[k, -2] - self.values[k, 1]) * np.array([[-1], [1]])
-            slope = slopes[k, np.searchsorted(self.values[k, 1:-1], near)].mean(axis=0)
-            logs[:, k] = np.where(exact[:, k], np.log(slope / (1 + halved[:, k])), 0)
-        return logs
+            nudge = 1e-9 * (knots[-1] - knots[0])
+            left = np.searchsorted(knots, squeezed[:, k] - nudge)
+            right = np.searchsorted(knots, squeezed[:, k] + nudge)
+            slopes[:, k] = (of_segments[k, left] + of_segments[k, right]) / 2
+
+        floor, ceiling = self.bounds
+        almost_a_step = self.step * (1 - LEVEL_TOLERANCE)
+        was_squeezed = (y < floor + almost_a_step) | (y > ceiling - almost_a_step)
+        slopes[was_squeezed] /= 2
+        exact = ~np.isnan(y) & (censoring(y, self.bounds) == 0) & ~self.graded
+        return np.where(exact, np.log(slopes), 0)
 
     def nearest_level(self, y: NDArray) -> NDArray:
-        level = self.origin + np.round((y - self.origin) / np.where(self.step, self.step, 1)) * self.step
+        """The values, rounded where a marker has evenly spaced levels."""
+        n_steps = np.round((y - self.origin) / np.where(self.step > 0, self.step, 1))
+        level = self.origin + n_steps * self.step
         return np.where(np.isnan(level), y, np.clip(level, *self.bounds))
 
     def draw(self, z: NDArray) -> NDArray:
@@ -152,57 +190,38 @@ class Markers:
 
     def _squeezed(self, y: NDArray) -> NDArray:
         """A bound takes the half step beside it, so the last step before it shrinks to the other half."""
-        y, k = np.clip(y, *self.bounds), np.flatnonzero(self.step)
-        low, high = self.bounds[0, k] + self.step[k], self.bounds[1, k] - self.step[k]
-        y[..., k] += (np.maximum(low - y[..., k], 0) - np.maximum(y[..., k] - high, 0)) / 2
+        y = np.clip(y, *self.bounds)
+        coarse = np.flatnonzero(self.step)
+        floor, ceiling = self.bounds[:, coarse]
+        into_lowest_step = np.maximum(floor + self.step[coarse] - y[..., coarse], 0)
+        into_highest_step = np.maximum(y[..., coarse] - (ceiling - self.step[coarse]), 0)
+        y[..., coarse] += (into_lowest_step - into_highest_step) / 2
         return y
 
 
 def typical_scores(lower: NDArray, upper: NDArray) -> NDArray:
     """One score for each interval: its middle or, if it is open, the mean of the cohort's tail."""
     z = (lower + upper) / 2
-    open_ = np.isinf(z)
-    side = np.sign(z[open_]).astype(int)
-    z[open_] = tail_moments(np.where(side < 0, upper[open_], lower[open_]), side)[0]
+    is_open = np.isinf(z)
+    side = np.sign(z[is_open]).astype(int)
+    closed_end = np.where(side < 0, upper[is_open], lower[is_open])
+    z[is_open], _ = tail_moments(closed_end, side)
     return z
 
 
-def _knots(levels: NDArray, counts: NDArray, bounds: NDArray, step: float) -> tuple[NDArray, NDArray]:
-    n, below = counts.sum(), np.cumsum(counts)
-    y, share = levels.copy(), (below - counts / 2) / n
-    if len(levels) > 2:  # a censored level says only that the value lies beyond its edge
-        for end, inward, inner in ((0, 1, 1), (-1, -1, -2)):
-            if levels[end] == bounds[end]:
-                y[end] += inward * min(step, abs(levels[inner] - levels[end])) / 2
-                share[end] += inward * counts[end] / (2 * n)
-    z = ndtri(share)
-    # The outermost few values may be outliers, so they do not shape the ends.
-    reach = -ndtri(min(max(0.005, 3 / n), 0.2))
-    low, high = max(z[0], -reach), min(z[-1], reach)
-    scores = np.linspace(low, high, KNOTS) if high - low > 0.5 else np.linspace(z[0], z[-1], KNOTS)
-    values = np.interp(scores, z, y)
-    if n < FEW_VALUES:  # their ranks would bend the map by chance
-        values = np.polyval(np.polyfit(z, y, 1, w=np.sqrt(counts)), scores)
-    return _with_ends(values, scores)
+def _origin(levels: NDArray, counts: NDArray, step: float) -> float:
+    """The commonest level, if nearly all values lie whole steps from it. Otherwise NaN."""
+    if not step:
+        return np.nan
+    mode = levels[counts.argmax()]
+    n_steps = (levels - mode) / step
+    on_level = np.abs(n_steps - n_steps.round()) < LEVEL_TOLERANCE
+    return mode if counts[on_level].sum() >= SHARE_ON_LEVELS * counts.sum() else np.nan
 
 
-def _grade_knots(levels: NDArray, counts: NDArray, bounds: NDArray, step: float) -> tuple[NDArray, NDArray]:
-    """Knots halfway between grades, where the cohort's shares put them."""
-    counts = (
-        np.bincount(((levels - levels[0]) / step).round().astype(int), counts) + 0.5
-    )  # none is impossible
-    edges, z = np.arange(len(counts) - 1) + 0.5, ndtri(np.cumsum(counts)[:-1] / counts.sum())
-    edges, z = np.append(edges, edges[-1] + np.arange(1, KNOTS)), np.append(z, z[-1] + np.arange(1, KNOTS))
-    chosen = np.linspace(0, max(len(counts) - 1, KNOTS) - 1, KNOTS).round().astype(int)
-    return _with_ends(levels[0] + step * edges[chosen], z[chosen])
-
-
-def _with_ends(values: NDArray, scores: NDArray) -> tuple[NDArray, NDArray]:
-    slopes = (values[[2, -1]] - values[[0, -3]]) / (scores[[2, -1]] - scores[[0, -3]])
-    return (
-        np.concatenate([[values[0] - FAR * slopes[0]], values, [values[-1] + FAR * slopes[1]]]),
-        np.concatenate([[scores[0] - FAR], scores, [scores[-1] + FAR]]),
-    )
+def _holds_at_most(n_levels: int, span: NDArray, step: NDArray) -> NDArray:
+    """Whether a `span` of values has room for no more levels. Half a step allows for rounding."""
+    return span < (n_levels - 0.5) * step
 
 
 def _interpolate(x: NDArray, source: NDArray, target: NDArray) -> NDArray:

@@ -9,14 +9,21 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve
 
+from skadprog._numerics.course.constants import LONGEST_TERM_STEPS
+
 
 class Slope(NamedTuple):
-    """EM's step is `forced + solve(gradient)`."""
+    """The quadratic that approximates the objective around the parameters."""
 
     gradient: NDArray  # of the log-likelihood less the penalty
     solve: Callable[[NDArray], NDArray]  # divides by the information, among the free parameters
     free: NDArray  # the parameters that no constraint holds
     forced: NDArray  # the step that takes the others to their limits
+
+    @property
+    def step(self) -> NDArray:
+        """EM's."""
+        return self.forced + self.solve(self.gradient)
 
 
 class Part(Protocol):
@@ -60,6 +67,7 @@ class Regression:
 
     @property
     def precision(self) -> NDArray:
+        """It is 0 for a parameter that is held."""
         return np.where(self.leeway > 0, self.leeway, np.inf) ** -2.0
 
     def penalty(self) -> float:
@@ -70,7 +78,8 @@ class Regression:
         return newton(gradient - pull, information + np.diag(self.precision), self.leeway == 0)
 
     def limit(self, step: NDArray) -> float:
-        return float(np.abs(step / np.clip(self.leeway, 0.5, 2)).max())
+        longest = np.clip(self.leeway, *LONGEST_TERM_STEPS)
+        return float(np.abs(step / longest).max())
 
     def at(self, parameters: NDArray) -> Self:
         return replace(self, parameters=parameters)
@@ -82,15 +91,21 @@ def newton(
     """The slope of a quadratic, in which the `held` parameters make these `moves`."""
     free = np.ones(len(gradient), dtype=bool) if held is None else ~held
     factor = cho_factor(information[free][:, free], check_finite=False)
-    solve, forced = partial(_solve, factor, free), np.zeros(len(free)) if moves is None else moves * ~free
-    return Slope(gradient, solve, free, forced - solve(information @ forced))
+    solve = partial(_solve, factor, free)
+    if moves is None:
+        return Slope(gradient, solve, free, np.zeros(len(free)))
+    forced = np.where(free, 0.0, moves)
+    response = -solve(information @ forced)  # of the free parameters
+    return Slope(gradient, solve, free, forced + response)
 
 
 def joined(slopes: list[Slope]) -> Slope:
+    """The slope of several parts that are independent."""
     ends = np.cumsum([len(slope.gradient) for slope in slopes])[:-1]
 
     def solve(vector: NDArray) -> NDArray:
-        return np.concatenate([s.solve(part) for s, part in zip(slopes, np.split(vector, ends), strict=True)])
+        parts = np.split(vector, ends)
+        return np.concatenate([slope.solve(part) for slope, part in zip(slopes, parts, strict=True)])
 
     gradient, _, free, forced = zip(*slopes, strict=True)
     return Slope(np.concatenate(gradient), solve, np.concatenate(free), np.concatenate(forced))

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from skadprog._numerics.course.constants import LEAST_TEST_WEIGHT
 from skadprog._numerics.records import Records
-
-LEAST_SHARE = 1e-4  # of a test's weight, however soon it follows the last
 
 
 class Repeats(NamedTuple):
@@ -19,8 +18,10 @@ class Repeats(NamedTuple):
         """Tests of a marker within the time `memory` have the weight of one test between them."""
         before = records.previous(measured)
         again = measured & (before >= 0)
-        unpractised = np.where(measured.any(axis=1), ~again.any(axis=1), (before < 0).all(axis=1))
+        # A visit that measured nothing is unpractised if no earlier one measured anything.
+        practised = np.where(measured.any(axis=1), again.any(axis=1), (before >= 0).any(axis=1))
         if not memory:
-            return cls(unpractised, np.ones(measured.shape))
+            return cls(~practised, np.ones(measured.shape))
         waited = np.where(again, records.time[:, None] - records.time[before], np.inf)
-        return cls(unpractised, (waited / memory).clip(LEAST_SHARE, 1) ** -0.5)
+        weights = (waited / memory).clip(LEAST_TEST_WEIGHT, 1)
+        return cls(~practised, weights**-0.5)

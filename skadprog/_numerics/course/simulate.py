@@ -1,5 +1,6 @@
 """Later visits, drawn from the posterior."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -10,22 +11,37 @@ from scipy.special import ndtr, ndtri
 
 from skadprog._numerics.course.belief import Belief
 from skadprog._numerics.course.clock import Clock
-from skadprog._numerics.course.covariances import spectral
+from skadprog._numerics.course.constants import (
+    LEAST_SURVIVAL,
+    MOST_RANK_TERMS,
+    NEGLIGIBLE_IN_RANK,
+    RANK_NODES,
+    TINY,
+)
+from skadprog._numerics.course.covariances import square_root
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.normal import FENCE
 from skadprog._numerics.records import Queries, Records
 
-NEGLIGIBLE = 1e-5  # a state with less weight is left out of a distribution function
-NODES = 48  # for more draws than this, that function is interpolated
-MOST_TERMS = 4_000_000  # of its sum, at once
-
 
 class Drawn(NamedTuple):
-    """A path strays from what its state leads one to expect: at the origin, and by a timescale of drift."""
+    """A path's stray is how far its level lies from what its state leads one to expect.
+
+    It is that at the origin, plus the drift of the first timescale.
+    """
 
     scores: NDArray  # (queries, draws, markers)
     strays: NDArray  # (paths, draws, m), in the filter's terms
     variance: NDArray  # (paths, m, m), of the strays
+
+
+class _Leg(NamedTuple):
+    """Some paths, each from one query on to its next."""
+
+    asked: NDArray  # the queries at which they arrive
+    start: NDArray  # the time since the origin, at which they set out
+    drift: NDArray  # (asked, draws, m), of the level on the way
+    scores: NDArray  # (asked, draws, markers), on arrival
 
 
 @dataclass(frozen=True)
@@ -57,13 +73,14 @@ class Paths:
         """(paths, states). Where onset ends the visits, they are of those who last so far `ahead`."""
         weights = self.belief.weights
         if self.course.events.final:
-            lasting = self.course.states.onset_after(self.clock.readings[self.origins] + self.speed * ahead)
-            weights = weights * np.maximum(lasting, 1e-200)
+            readings = self.clock.readings[self.origins] + self.speed * ahead
+            weights = weights * np.maximum(self.course.states.onset_after(readings), LEAST_SURVIVAL)
         return weights / weights.sum(axis=1, keepdims=True)
 
     def ranks(self, n_draws: int, rng: np.random.Generator) -> NDArray:
         """(paths, draws), each uniform on (0, 1). A path's are spread evenly, so its shares settle sooner."""
-        strata = rng.permuted(np.tile(np.arange(n_draws), (len(self.origins), 1)), axis=1)
+        strata = np.tile(np.arange(n_draws), (len(self.origins), 1))
+        strata = rng.permuted(strata, axis=1)
         return (strata + rng.random(strata.shape)) / n_draws
 
     def states_at(self, weights: NDArray, ranks: NDArray) -> NDArray:
@@ -74,91 +91,125 @@ class Paths:
 
     def last_ranks(self, weights: NDArray) -> NDArray:
         """(paths, states): the rank at which each state's share ends."""
-        return np.cumsum(weights[:, self._order], axis=1)[:, np.argsort(self._order)]
+        ends = np.cumsum(weights[:, self._order], axis=1)
+        return ends[:, np.argsort(self._order)]
 
-    def draw(self, state: NDArray, rng: np.random.Generator) -> Drawn:
-        """For each path's draws of the `state`."""
-        belief, factors, n_draws = self.belief, self.course.factors, state.shape[1]
-        level = np.take_along_axis(belief.levels, state[..., None], 1)
-        root = spectral(belief.variance, lambda values: np.sqrt(values.clip(0)))
-        strays = rng.standard_normal(level.shape) @ root
-        level += strays
-        own = belief.own[:, None].repeat(n_draws, axis=1)
+    def draw(self, state: NDArray, rng: np.random.Generator) -> NDArray:
+        """Scores (queries, draws, markers), for each path's draws of the `state`."""
+        scores = self._no_scores(state)
+        for leg in self._walk(state, self._first_strays(state, rng), rng):
+            scores[leg.asked] = leg.scores
+        return scores
+
+    def draw_with_strays(self, state: NDArray, rng: np.random.Generator) -> Drawn:
+        """The same scores, and the strays that tie a path's events to them."""
+        scores = self._no_scores(state)
+        first_strays = self._first_strays(state, rng)
+        strays = first_strays.copy()
+        drift_time = np.zeros(len(self.origins))  # the strays' variance is that of so long a drift
+        for leg in self._walk(state, first_strays, rng):
+            scores[leg.asked] = leg.scores
+            paths = self.path[leg.asked]
+            gaps = self.queries.ahead[leg.asked] - leg.start
+            early_time = np.clip(self.course.dynamics.timescale - leg.start, 0, gaps)
+            early_share = early_time / (gaps + TINY)
+            strays[paths] += early_share[:, None, None] * leg.drift
+            drift_time[paths] += early_share**2 * gaps
+        return Drawn(scores, strays, self._level_variance(slice(None), drift_time))
+
+    def _no_scores(self, state: NDArray) -> NDArray:
+        return np.empty((len(self.path), state.shape[1], len(self.course.markers.step)))
+
+    def _first_strays(self, state: NDArray, rng: np.random.Generator) -> NDArray:
+        """(paths, draws, m): at the origins."""
+        normal = rng.standard_normal((*state.shape, self.course.dynamics.n_scores))
+        return normal @ square_root(self.belief.variance)
+
+    def _walk(self, state: NDArray, first_strays: NDArray, rng: np.random.Generator) -> Iterator[_Leg]:
+        """Take every path to its earliest query, then to its next, and so on."""
+        belief = self.belief
+        factors = self.course.factors
+        n_draws = state.shape[1]
+        level = np.take_along_axis(belief.levels, state[..., None], 1) + first_strays
+        own_level = belief.own[:, None].repeat(n_draws, axis=1)
         if factors is not None:
-            own += factors.draw(belief.own_variance[:, None].repeat(n_draws, axis=1), rng)
+            own_level += factors.draw(belief.own_variance[:, None].repeat(n_draws, axis=1), rng)
 
-        scores = np.empty((len(self.path), n_draws, len(self.course.markers.step)))
         reached = np.zeros(len(self.origins))
-        drifted = np.zeros(len(self.origins))
         for asked in self._turns():
-            who, ahead = self.path[asked], self.queries.ahead[asked]
-            gap = ahead - reached[who]
-            early = np.clip(self.course.dynamics.timescale - reached[who], 0, gap) / (gap + 1e-300)
-            gaps = gap.repeat(n_draws)
-            reached[who] = ahead
-            moved, noise = self.course.dynamics.draw(level[who].reshape(len(gaps), -1), gaps, rng)
-            strays[who] += early[:, None, None] * (moved.reshape(len(who), n_draws, -1) - level[who])
-            drifted[who] += early**2 * gap
-            level[who] = moved.reshape(len(who), n_draws, -1)
-            rest = own[who].reshape(len(gaps), own.shape[2])
+            paths = self.path[asked]
+            start = reached[paths]
+            reached[paths] = self.queries.ahead[asked]
+            gaps = (reached[paths] - start).repeat(n_draws)
+            by_draw = len(paths), n_draws, -1
+
+            drift, noise = self.course.dynamics.draw(gaps, rng)
+            level[paths] += drift.reshape(by_draw)
+            noisy = level[paths].reshape(noise.shape) + noise
+
+            own = np.empty((len(gaps), 0))
             if factors is not None:
-                rest += factors.draw(np.outer(gaps, factors.variances[1]), rng)
-                own[who] = rest.reshape(len(who), n_draws, -1)
-                rest += factors.draw(np.broadcast_to(factors.variances[2], rest.shape), rng)
-            drawn = self._scores(asked.repeat(n_draws), state[who].ravel(), moved + noise, rest)
-            scores[asked] = drawn.reshape(len(who), n_draws, -1)
-        return Drawn(scores, strays, self._level_variance(slice(None), drifted))
+                own_level[paths] += factors.draw(np.outer(gaps, factors.own_drift), rng).reshape(by_draw)
+                own = own_level[paths].reshape(len(gaps), -1)
+                own += factors.draw(np.broadcast_to(factors.own_noise, own.shape), rng)
+
+            scores = self._scores(asked.repeat(n_draws), state[paths].ravel(), noisy, own)
+            yield _Leg(asked, start, drift.reshape(by_draw), scores.reshape(by_draw))
 
     def covariances(self, direction: NDArray) -> NDArray:
         """(queries, markers): of each score with its path's strays times `direction`, in any state."""
-        course = self.course
-        shared = np.minimum(self.queries.ahead, course.dynamics.timescale)
-        return course.per_marker(self._level_variance(self.path, shared) @ direction)
+        shared_time = np.minimum(self.queries.ahead, self.course.dynamics.timescale)
+        return self.course.per_marker(self._level_variance(self.path, shared_time) @ direction)
 
     def _level_variance(self, paths: NDArray | slice, time: NDArray) -> NDArray:
-        drift = self.course.dynamics.covariances.matrices[1]
-        return self.belief.variance[paths] + drift * time[:, None, None]
+        return self.belief.variance[paths] + self.course.dynamics.covariances.drift * time[:, None, None]
 
     def standardised(self, scores: NDArray, weights: NDArray) -> NDArray:
         """Drawn scores, made standard normal among those whose states have the `weights` (queries, states).
 
         Given the state a score is normal. So its distribution function is a weighted sum of normal ones.
         """
+        if scores.shape[1] <= RANK_NODES:
+            return self._normal_scores(scores, weights)
+        nodes = np.linspace(scores.min(axis=1), scores.max(axis=1), RANK_NODES, axis=1)
+        return _interpolated(scores, nodes, self._normal_scores(nodes, weights))
+
+    def _normal_scores(self, scores: NDArray, weights: NDArray) -> NDArray:
         level, drift, noise = self.belief.variances()
         spread = np.sqrt(level[self.path] + np.outer(self.queries.ahead, drift) + noise)
         n_queries, n_draws, n_markers = scores.shape
-        nodes = scores
-        if n_draws > NODES:
-            nodes = np.linspace(scores.min(axis=1), scores.max(axis=1), NODES, axis=1)
-        normal = np.empty(nodes.shape)
-        size = MOST_TERMS // (weights.shape[1] * nodes.shape[1] * n_markers) + 1
-        for start in range(0, n_queries, size):
-            some = np.arange(start, min(start + size, n_queries))
-            below = self._below(some, nodes[some], spread[some], weights[some])
-            normal[some] = ndtri(below.clip(ndtr(-FENCE), ndtr(FENCE)))
-        return normal if n_draws <= NODES else _interpolated(scores, nodes, normal)
+        batch_size = MOST_RANK_TERMS // (weights.shape[1] * n_draws * n_markers) + 1
+        below = np.empty(scores.shape)
+        for start in range(0, n_queries, batch_size):
+            some = np.arange(start, min(start + batch_size, n_queries))
+            below[some] = self._below(some, scores[some], spread[some], weights[some])
+        return fenced_scores(below)
 
     def _below(self, asked: NDArray, scores: NDArray, spread: NDArray, weights: NDArray) -> NDArray:
         """The distribution function of the queries `asked`, at these scores."""
-        row, state = np.nonzero(weights >= NEGLIGIBLE * weights.sum(axis=1, keepdims=True))
-        who, shares = self.path[asked[row]], weights[row, state]
-        mean = self._scores(asked[row], state, self.belief.levels[who, state], self.belief.own[who])
-        terms = ndtr((scores[row] - mean[:, None]) / spread[row, None])
+        row, state = np.nonzero(weights >= NEGLIGIBLE_IN_RANK * weights.sum(axis=1, keepdims=True))
         first = np.searchsorted(row, np.arange(len(asked)))
+        shares = weights[row, state]
         shares /= np.add.reduceat(shares, first)[row]
-        return np.add.reduceat(terms * shares[:, None, None], first)
+
+        paths = self.path[asked[row]]
+        mean = self._scores(asked[row], state, self.belief.levels[paths, state], self.belief.own[paths])
+        in_state = ndtr((scores[row] - mean[:, None]) / spread[row, None])
+        return np.add.reduceat(in_state * shares[:, None, None], first)
 
     def _scores(self, asked: NDArray, state: NDArray, level: NDArray, own: NDArray) -> NDArray:
         """Curve plus level, for pairs of a query and a state."""
         states = self.course.states
-        reading = self.clock.readings[self.queries.origin[asked]] + self.speed * self._ahead[asked]
-        curve = self.course.dynamics.mean(states.p0[state] + states.r[state] * reading, states.subtype[state])
+        readings = self.clock.readings[self.queries.origin[asked]] + self.speed * self._ahead[asked]
+        progress = states.p0[state] + states.r[state] * readings
+        curve = self.course.dynamics.mean(progress, states.subtype[state])
         return self.course.scores(curve + level, self.queries.x[asked], own)
 
     def _turns(self) -> list[NDArray]:
         """The earliest query of each path, then the next of each, and so on."""
         order = np.lexsort((self.queries.ahead, self.path))
-        turn = np.arange(len(order)) - np.searchsorted(self.path[order], self.path[order])
+        paths = self.path[order]
+        turn = np.arange(len(order)) - np.searchsorted(paths, paths)
         return [order[turn == k] for k in range(turn.max() + 1)]
 
     @cached_property
@@ -167,12 +218,21 @@ class Paths:
 
     @cached_property
     def _order(self) -> NDArray:
+        """The states, by their time of onset."""
         states = self.course.states
         return np.argsort(-states.p0 / states.r, kind="stable")
 
 
+def fenced_scores(below: NDArray) -> NDArray:
+    """The normal scores that have these shares `below` them, kept finite."""
+    return ndtri(below.clip(ndtr(-FENCE), ndtr(FENCE)))
+
+
 def _interpolated(x: NDArray, nodes: NDArray, values: NDArray) -> NDArray:
     """Along the second axis, between evenly spaced nodes."""
-    place = (x - nodes[:, :1]) / (nodes[:, 1:2] - nodes[:, :1])
-    k = np.minimum(place.astype(int), nodes.shape[1] - 2)
-    return np.take_along_axis(values, k, 1) + (place - k) * np.take_along_axis(np.diff(values, axis=1), k, 1)
+    spacing = nodes[:, 1:2] - nodes[:, :1]
+    place = (x - nodes[:, :1]) / spacing
+    before = np.minimum(place.astype(int), nodes.shape[1] - 2)
+    start = np.take_along_axis(values, before, 1)
+    rise = np.take_along_axis(np.diff(values, axis=1), before, 1)
+    return start + (place - before) * rise

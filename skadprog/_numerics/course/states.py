@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
+from skadprog._numerics.course.constants import CELL_SD, LEAST_LOG_WEIGHT
 from skadprog._numerics.normal import density
 
 
@@ -28,10 +29,12 @@ class States:
 
     @cached_property
     def p0(self) -> NDArray:
+        """Each state's start."""
         return self._each(self.starts)
 
     @cached_property
     def r(self) -> NDArray:
+        """Each state's rate."""
         return self._each(self.rates[:, None])
 
     @cached_property
@@ -41,7 +44,7 @@ class States:
     @cached_property
     def spread(self) -> NDArray:
         """SD of progress at onset for each state, which stands for a cell and not for a point."""
-        return self._each(np.hypot(self.blur, 0.4 * np.gradient(self.starts)))
+        return self._each(np.hypot(self.blur, CELL_SD * np.gradient(self.starts)))
 
     def progress(self, time: NDArray) -> NDArray:
         return self.p0 + time[..., None] * self.r
@@ -60,16 +63,18 @@ class States:
         return np.maximum(by, -after).T  # each has digits in one tail
 
     def free_until(self, time: NDArray) -> NDArray:
-        """As `onset_after`, for times from 0 on, given that onset is past at 0 just if the start is."""
+        """As `onset_after`, for times from 0 on. Here the start alone says whether onset was past at 0."""
         return self.onset_after(time) / self._own_side * (self.p0 < 0)
 
     def onset_density(self, time: NDArray) -> NDArray:
-        """Of the time of onset, given the same."""
+        """Of the time of onset. Again the start alone says on which side of 0 that lies."""
         height = density(self.progress(time) / self.spread) * self.r / self.spread
-        return height / self._own_side * ((self.p0 < 0) == (time[:, None] > 0))
+        possible = (self.p0 < 0) == (time[:, None] > 0)
+        return height / self._own_side * possible
 
     @cached_property
     def _own_side(self) -> NDArray:
+        """The chance that the blurred threshold leaves each start on its own side of onset."""
         return ndtr(np.abs(self.p0) / self.spread)
 
     def warp(self, weights: NDArray, time: NDArray) -> NDArray:
@@ -78,7 +83,7 @@ class States:
         return np.column_stack([weights @ self.p0 + rate * time, rate])
 
     def subtypes(self, weights: NDArray) -> NDArray:
-        """(..., subtypes)."""
+        """The weights (..., subtypes) of the subtypes."""
         return weights.reshape(*weights.shape[:-1], self.n_subtypes, -1).sum(axis=-1)
 
     def median_start(self, weights: NDArray) -> float:
@@ -91,5 +96,6 @@ class States:
 
 
 def normalise(log_weights: NDArray) -> NDArray:
-    weights = np.exp(np.maximum(log_weights - log_weights.max(axis=-1, keepdims=True), -300))
+    relative = log_weights - log_weights.max(axis=-1, keepdims=True)
+    weights = np.exp(np.maximum(relative, LEAST_LOG_WEIGHT))
     return weights / weights.sum(axis=-1, keepdims=True)

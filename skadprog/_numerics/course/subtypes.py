@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from skadprog._numerics.course.covariances import spectral
 from skadprog._numerics.course.em import Chunk, Fit, prepare, run_em, smooth
+from skadprog._numerics.course.first_guess import filter_scores, guessed, pairwise_covariance
 from skadprog._numerics.course.learning import ROUGH_TOL
 from skadprog._numerics.course.model import Course
-from skadprog._numerics.course.start import filter_scores, guessed, pairwise_covariance
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
 from skadprog._numerics.workers import Workers

@@ -5,37 +5,31 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from skadprog._numerics.course.constants import TURN_IN_ERRORS, TURN_IN_SDS
 from skadprog._numerics.course.dynamics import Dynamics
-
-# Each leg of a turn must be this long, in standard errors and in SDs among people at one progress. The errors
-# take everyone's progress as known, and the best of many places is picked, so the first is strict.
-SURE, MARKED = 4.0, 0.5
 
 
 def with_turns(dynamics: Dynamics, gradient: NDArray, information: NDArray) -> Dynamics:
-    """The curves that would clearly turn, one Newton step on with no constraint, are allowed to."""
-    (d, m), size = dynamics.coef.shape, dynamics.spline.size
+    """The same, with those curves allowed to turn that clearly would in a Newton step with no constraint."""
+    shape = dynamics.coef.shape
     penalty = dynamics.curve_penalty()
     covariance = np.linalg.inv(information + penalty)
     step = covariance @ (gradient.ravel() - penalty @ dynamics.coef.ravel())
-    coef = dynamics.coef + step.reshape(d, m)
+    coef = dynamics.coef + step.reshape(shape)
+    covariance = covariance.reshape(*shape, *shape)
 
     basis = dynamics.spline(dynamics.spline.breaks)
-    changes = basis[None] - basis[:, None]  # from one knot to another
-    level, _, noise = dynamics.covariances.matrices
-    marked = MARKED * np.sqrt(np.diag(level + noise))
+    earlier, later = np.triu_indices(len(basis), 1)
+    spans = basis[later] - basis[earlier]  # from each knot to each later one
+    least_change = TURN_IN_SDS * np.sqrt(np.diag(dynamics.covariances.among_people))
     turning = set(dynamics.turning)
-    for first in range(0, dynamics.n_curve_terms, size):
-        terms = slice(first, first + size)
-        own = covariance.reshape(d, m, d, m)[terms, :, terms]
-        errors = np.sqrt(np.einsum("ija,akbk,ijb->ijk", changes, own, changes))
-        legs = changes @ coef[terms]
-        clear = np.abs(legs) > np.maximum(SURE * errors, marked)
-        turning.update(np.flatnonzero(_turns(np.sign(legs) * clear)).tolist())
+    size = dynamics.spline.size
+    for subtype in range(dynamics.n_subtypes):
+        terms = slice(subtype * size, (subtype + 1) * size)
+        changes = spans @ coef[terms]
+        errors = np.sqrt(np.einsum("sa,akbk,sb->sk", spans, covariance[terms, :, terms], spans))
+        clear = np.maximum(TURN_IN_ERRORS * errors, least_change)
+        rises = (changes > clear).any(axis=0)
+        falls = (changes < -clear).any(axis=0)
+        turning.update(np.flatnonzero(rises & falls).tolist())
     return replace(dynamics, turning=tuple(sorted(turning)))
-
-
-def _turns(signs: NDArray) -> NDArray:
-    """Per score, whether its clear changes go both ways. `signs` has the shape (knots, knots, scores)."""
-    forwards = signs[np.triu_indices(len(signs), 1)]
-    return np.ptp(forwards, axis=0) == 2

@@ -11,7 +11,7 @@ from skadprog._numerics.calibration.forecasts import ForecastMap
 from skadprog._numerics.calibration.held_out import HeldOut
 from skadprog._numerics.calibration.landmarks import Exposure
 from skadprog._numerics.calibration.stager import Stager
-from skadprog._numerics.course.model import Posterior, Prediction
+from skadprog._numerics.course.posterior import Posterior, Prediction
 from skadprog._numerics.records import Queries, Records
 from skadprog._numerics.tolerances import SLACK, TINY
 from skadprog._numerics.workers import Workers

@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 
 from skadprog._numerics.calibration.forecasts import ForecastMap
 from skadprog._numerics.course.markers import Markers, typical_scores
-from skadprog._numerics.course.model import Prediction
+from skadprog._numerics.course.posterior import Prediction
 from skadprog._numerics.workers import Workers
 from skadprog.progression._boosting.features import MOST_SCORE, RISK_FLOOR, Features
 from skadprog.progression._boosting.stack import Stack, View, dealt_in_turn

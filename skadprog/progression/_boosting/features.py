@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.special import logit
 
 from skadprog._numerics.calibration.stager import Stager
-from skadprog._numerics.course.model import Posterior, Rows
+from skadprog._numerics.course.posterior import Posterior, Rows
 from skadprog._numerics.history import History
 from skadprog._numerics.records import Records
 

@@ -1,0 +1,121 @@
+"""What each visit says of the time of its subject's onset, whether or not the study will see it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skadprog._numerics.calibration.hazards import Hazards
+from skadprog._numerics.calibration.landmarks import visit_features
+from skadprog._numerics.calibration.onset_times import Outlook
+from skadprog._numerics.course.clock import Clock
+from skadprog._numerics.course.constants import TINY_CHANCE
+from skadprog._numerics.course.model import Course
+from skadprog._numerics.course.posterior import Posterior
+from skadprog._numerics.records import Records
+
+
+@dataclass(frozen=True)
+class OwnOnset:
+    """The threshold says whether onset is past, and when it was. If it is not, the hazards say when."""
+
+    course: Course
+    hazards: Hazards
+    records: Records
+    posterior: Posterior
+    rates: NDArray  # the hazards (causes, rows, pieces)
+
+    def since(self, q: NDArray) -> NDArray:
+        """Quantiles (rows, q) of the time since onset, which is negative if onset is still to come."""
+        time = self.records.time
+        after, by = self._limits
+        to_come = self._chance_to_come
+
+        level_if_past = ((1 - q) / (1 - to_come + TINY_CHANCE)).clip(max=1)
+        past_onset = self._by_threshold(after, np.minimum(by, time), level_if_past)
+
+        risk_if_to_come = 1 - (q / (to_come + TINY_CHANCE)).clip(max=1)
+        # Beyond follow-up, only the far end of an interval goes on: the rest says "that far or further".
+        longest_wait = np.where(q < 0.5, np.inf, self.hazards.edges[-1])
+        wait = self._wait(risk_if_to_come).clip(max=longest_wait)
+
+        return self.within_limits(np.where(q > to_come, time[:, None] - past_onset, -wait))
+
+    def within_limits(self, since: NDArray) -> NDArray:
+        """Times `since` onset (rows, k), cut to what the labels allow."""
+        after, by = self._limits
+        least = self.records.time - by
+        most = self.records.time - after
+        return since.clip(least[:, None], most[:, None])
+
+    def outlook(self, edges: NDArray) -> Outlook:
+        """The chance of onset in each bin between these `edges`, which are times from the first visit."""
+        time = self.records.time[:, None]
+        after, by = self._limits
+        density = self._threshold_masses(edges) / np.diff(edges)
+        allowed = edges.clip(after[:, None], by[:, None])
+        by_threshold = density * np.diff(allowed)
+
+        to_come = self._chance_to_come
+        past = density * np.diff(allowed.clip(max=time))
+        past *= (1 - to_come) / (past.sum(axis=1, keepdims=True) + TINY_CHANCE)
+        risks = self.hazards.incidence(self.rates, (edges - time).clip(min=0))
+        with_hazards = past + to_come * np.diff(risks).clip(min=0)
+
+        masses = np.stack([by_threshold, with_hazards], axis=1)
+        return Outlook(masses, self.records.time, visit_features(self.course, self.records, self.posterior))
+
+    @cached_property
+    def _clock(self) -> Clock:
+        return self.course.clock(self.records)
+
+    @cached_property
+    def _limits(self) -> tuple[NDArray, NDArray]:
+        """For each row, the times between which onset is known to lie."""
+        after, by = self.records.onset_limits()
+        if self.course.events.final:  # then a visit itself shows that onset has not come
+            after = np.where(np.isinf(by), self.records.time, after)
+        return after, by
+
+    @property
+    def _chance_to_come(self) -> NDArray:
+        """(rows, 1): the chance that onset is still to come."""
+        threshold = self.hazards.threshold
+        after, by = self._limits
+        readings = self._clock.at(np.column_stack([after, self.records.time]))
+        log_free = threshold.log_free(threshold.free(self.posterior.weights), readings)
+        still_free = np.exp(np.diff(log_free)).clip(max=1)
+        return np.where(np.isinf(by)[:, None], still_free, 0.0)
+
+    def _threshold_masses(self, edges: NDArray) -> NDArray:
+        """(rows, bins): the chance that progress passes the threshold in each bin."""
+        weights = self.posterior.weights
+        masses = weights @ self.course.states.onset_between(edges)
+        if self._clock.is_calendar:
+            return masses
+
+        # Where a covariate has changed, the bins lie elsewhere on the disease's clock.
+        threshold = self.hazards.threshold
+        readings = self._clock.at(np.tile(edges, (len(masses), 1)))
+        moved = (np.abs(readings - edges) > 1e-9 * threshold.timescale).any(axis=1)
+        log_free = threshold.log_free(threshold.free(weights[moved]), readings[moved])
+        masses[moved] = -np.diff(np.exp(log_free)).clip(max=0)
+        return masses
+
+    def _by_threshold(self, after: NDArray, by: NDArray, q: NDArray) -> NDArray:
+        """`Threshold.within`, in calendar time."""
+        clock = self._clock
+        readings = self.hazards.threshold.within(self.posterior.weights, clock.at(after), clock.at(by), q)
+        return clock.when(readings)
+
+    def _wait(self, risks: NDArray) -> NDArray:
+        """How long until each of the `risks` (rows, k) is reached. Past follow-up, the threshold says."""
+        time = self.records.time
+        longest = self.hazards.edges[-1:]
+        wait = self.hazards.horizon(self.rates, risks).clip(max=longest)
+
+        reached = self.hazards.incidence(self.rates, longest)
+        remaining = ((risks - reached) / (1 - reached + TINY_CHANCE)).clip(min=0)
+        late_onset = self._by_threshold(time + longest, np.full(len(time), np.inf), remaining)
+        return np.where(risks > reached, late_onset - time[:, None], wait)
