@@ -2,8 +2,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from sklearn.linear_model import LogisticRegression
 
 from skadprog._numerics.calibration.constants import QUANTILE_LEVELS
+from skadprog._numerics.calibration.grades import _conditional_logit
+from skadprog._numerics.calibration.held_out import HeldOut
 from skadprog._numerics.calibration.quantiles import QuantileMap, histogram_quantiles, within
 from skadprog._numerics.calibration.stacking import stack_weights
 from skadprog._numerics.course.states import normalise
@@ -20,20 +23,24 @@ RECORDS = Records(
 
 
 def test_the_quantile_map_learns_each_columns_errors(rng):
-    laws, q = (stats.t(4), stats.norm(0.5, 2)), np.array([0.05, 0.4, 0.9])
+    laws = (stats.t(4), stats.norm(0.5, 2))
+    q = np.array([0.05, 0.4, 0.9])
     errors = np.column_stack([law.rvs(40_000, random_state=rng) for law in laws])
     assert_allclose(QuantileMap.learn(errors, 1.0)(q), np.transpose([law.ppf(q) for law in laws]), atol=0.06)
     assert_allclose(QuantileMap.learn(errors[:0], 1.0)(q)[:, 0], stats.norm.ppf(q))
 
 
 def test_censored_errors_are_drawn_from_their_tail():
-    lower, upper = [0.5, -np.inf, -0.2], [np.inf, 0.5, 1.5]
+    lower = [0.5, -np.inf, -0.2]
+    upper = [np.inf, 0.5, 1.5]
     drawn = within(np.tile(lower, (2000, 1)), np.tile(upper, (2000, 1)))
     assert_allclose(drawn.mean(axis=0), stats.truncnorm(lower, upper).mean(), atol=0.01)
 
 
 def test_histogram_quantiles_are_scipys():
-    mass, edges, q = np.array([0.1, 0.6, 0.3]), np.array([0, 1, 3, 4.0]), np.array([0.05, 0.5, 0.9])
+    mass = np.array([0.1, 0.6, 0.3])
+    edges = np.array([0, 1, 3, 4.0])
+    q = np.array([0.05, 0.5, 0.9])
     expected = stats.rv_histogram((mass, edges), density=False).ppf(q)
     assert_allclose(histogram_quantiles(mass[None], edges, q)[0], expected)
 
@@ -67,12 +74,36 @@ def test_the_quantile_map_goes_on_straight_beyond_its_outer_levels():
 @pytest.mark.parametrize("power", [1, 2])
 def test_stacking_weights_are_a_posterior_mean(rng, power):
     truth = rng.normal(size=30)
-    candidates, first = truth[:, None] + rng.normal(0, [2, 1], (30, 2)), np.linspace(0, 1, 9)
+    candidates = truth[:, None] + rng.normal(0, [2, 1], (30, 2))
+    first = np.linspace(0, 1, 9)
     errors = candidates @ [first, 1 - first] - truth[:, None]
     best_scale = np.mean(power * abs(errors) ** power, axis=0) ** (1 / power)
     loglik = stats.gennorm.logpdf(errors, power, scale=best_scale).mean(axis=0)
     expected = np.average(first, weights=(first + 0.5) * np.exp(6 * loglik))
     assert_allclose(stack_weights(candidates, truth, 6, power), [expected, 1 - expected])
+
+
+def test_a_forecast_counts_once_for_its_value_and_a_subject_twice_at_most():
+    gap = np.nan
+    first_subject = [[1, 1, 1], [1, gap, gap], [1, 1, gap], [1, gap, gap]]
+    second_subject = [[1, 1, 1], [1, gap, gap]]
+    values = np.array(first_subject + second_subject)
+    records = Records(values, np.empty((6, 0)), np.array([0, 1, 2, 3, 0, 1.0]), np.array([4, 2]))
+    origin, target = np.transpose([(0, 1), (0, 2), (1, 2), (0, 3), (1, 3), (2, 3), (4, 5)])
+    held = HeldOut(records, None, None, origin, target, None)
+    # Seven forecasts of three values and of one; two forecasts of one value; and no forecast.
+    assert_allclose(held.weights, [(2 + 1) / 7, 1 / 2, 0])
+
+
+def test_the_grades_regression_is_a_logistic_one_where_there_are_two(rng):
+    x = rng.normal(size=(300, 3))
+    chosen = (x @ [1, -2, 0] + rng.logistic(size=300) > 0).astype(int)
+    design = np.stack([np.zeros_like(x), x], axis=1)
+    found = _conditional_logit(design, np.zeros((300, 2)), chosen, penalty=np.full(3, 4.0))
+    expected = LogisticRegression(C=1 / 4, fit_intercept=False, solver="newton-cholesky", tol=1e-10).fit(
+        x, chosen
+    )
+    assert_allclose(found, expected.coef_[0], atol=1e-3)
 
 
 def test_a_perfect_candidate_takes_all_the_weight():

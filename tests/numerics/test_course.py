@@ -38,9 +38,11 @@ def course():
     place = np.linspace(-1, 1, spline.size)
     coef = np.vstack([np.column_stack([2 * place, -1.5 * np.tanh(2 * place)]), [0.3, -0.2], FIRST_TEST])
     covariances = Covariances(np.array([LEVEL, DRIFT, NOISE]), 2.0, np.zeros(2, dtype=bool))
-    knots, open_ends = np.tile(np.linspace(-1e3, 1e3, 11), (2, 1)), np.outer([-np.inf, np.inf], [1, 1])
+    knots = np.tile(np.linspace(-1e3, 1e3, 11), (2, 1))
+    open_ends = np.outer([-np.inf, np.inf], [1, 1])
     layout = Layout(np.arange(-5, 2) / 2, np.log(states.rates[1:]), states.starts > 0, stable=True)
-    entries, x = np.linspace(-3, 1, 100), np.random.default_rng(0).normal(size=(100, 1))
+    entries = np.linspace(-3, 1, 100)
+    x = np.random.default_rng(0).normal(size=(100, 1))
     prior = Prior.around(layout, x, entries, entries > -2, np.arange(100) < 5)
     effects = {"sooner": [0.4], "faster": [-0.2], "steadier": [0.3], "log_enrolment": [-0.5], "stable": [-2]}
     prior = prior.at(np.concatenate(prior.terms._replace(**effects)))
@@ -71,7 +73,8 @@ def joint_normal(course, time, x):
             for row in progress
         ]
     )
-    shared, same = np.minimum.outer(time, time), np.eye(len(time))
+    shared = np.minimum.outer(time, time)
+    same = np.eye(len(time))
     return means, np.kron(np.ones_like(same), LEVEL) + np.kron(shared, DRIFT) + np.kron(same, NOISE)
 
 
@@ -114,7 +117,8 @@ def test_a_value_at_a_ceiling_has_the_probability_of_all_beyond_it(course):
         n = len(first)
         return Records(np.column_stack([first, np.zeros(n)]), np.zeros((n, 1)), np.zeros(n), np.ones(n, int))
 
-    found, each = replace(course, markers=capped).infer(visits([0.5])), course.infer(visits(beyond))
+    found = replace(course, markers=capped).infer(visits([0.5]))
+    each = course.infer(visits(beyond))
     chances = np.exp(each.log_density) / 100
     assert np.exp(found.log_density[0]) == pytest.approx(chances.sum(), rel=0.002)
     assert_allclose(found.weights[0], chances @ each.weights / chances.sum(), atol=0.002)
@@ -122,15 +126,15 @@ def test_a_value_at_a_ceiling_has_the_probability_of_all_beyond_it(course):
 
 def drawn(course, n_subjects, rng):
     """A cohort from the model itself, with every onset dated. Each state is drawn from on its own."""
-    x, n_visits = rng.normal(size=(n_subjects, 1)), len(TIME)
+    x = rng.normal(size=(n_subjects, 1))
+    n_visits = len(TIME)
     state = np.array([rng.choice(len(row), p=row) for row in course.prior.weights(x)])
     values = np.empty((n_subjects, n_visits, 2))
     for each in np.unique(state):
-        who, certain = state == each, np.eye(len(course.states.r))[each]
-        n, prior = (
-            who.sum(),
-            SimpleNamespace(weights=lambda x, certain=certain: np.tile(certain, (len(x), 1))),
-        )
+        who = state == each
+        n = who.sum()
+        certain = np.eye(len(course.states.r))[each]
+        prior = SimpleNamespace(weights=lambda x, certain=certain: np.tile(certain, (len(x), 1)))
         blank = Records(np.full((n, 2), np.nan), x[who], np.zeros(n), np.ones(n, int))
         queries = Queries(np.arange(n).repeat(n_visits), np.tile(TIME, n), x[who].repeat(n_visits, axis=0))
         paths = Paths.of(replace(course, prior=prior), blank, queries)
@@ -144,7 +148,8 @@ def drawn(course, n_subjects, rng):
         np.full(n_subjects, n_visits),
     )
     states = course.states
-    start, spread = states.p0[state], states.spread[state]
+    start = states.p0[state]
+    spread = states.spread[state]
     ends = np.where(start < 0, [start / spread, start * -np.inf], [start * -np.inf, start / spread])
     onset = (spread * stats.truncnorm(*ends).rvs(random_state=rng) - start) / states.r[state]
     return records, records.time - onset[records.subject]
@@ -177,16 +182,18 @@ def test_the_e_step_gives_the_gradient_of_the_penalised_likelihood(course, name)
     assert slope == pytest.approx((objective(1e-4) - objective(-1e-4)) / 2e-4, rel=0.01)
 
 
-def test_the_prior_gives_the_gradient_of_its_bumps_and_of_their_tie_to_the_rate(course, rng):
-    layout, x = replace(course.prior.layout, n_bumps=4), rng.normal(size=(6, 1))
+@pytest.mark.parametrize("n_covariates", [0, 1])
+def test_the_prior_gives_each_subjects_gradient_by_every_parameter(course, rng, n_covariates):
+    layout = replace(course.prior.layout, n_bumps=4)
+    x = rng.normal(size=(6, n_covariates))
     ill = np.arange(6) < 3
     prior = type(course.prior).around(layout, x, rng.normal(size=6), ill, np.zeros(6, dtype=bool))
+    prior = prior.with_subtypes(np.zeros((1 + n_covariates, 2)))
     prior = prior.at(prior.parameters + rng.normal(0, 0.3, len(prior.parameters)))
     likelihood = rng.random(prior.weights(x).shape)
     posterior = prior.weights(x) * likelihood
     scores = prior.given(x).scores(posterior / posterior.sum(axis=1, keepdims=True))
-    places = prior.named(np.arange(len(prior.parameters)))
-    for place in (*places.bumps, *places.untied):
+    for place in range(len(prior.parameters)):
         step = 1e-5 * (np.arange(len(prior.parameters)) == place)
         lower, upper = (
             np.vecdot(prior.at(prior.parameters + s).weights(x), likelihood) for s in (-step, step)
@@ -200,17 +207,18 @@ def test_the_e_step_gives_the_gradient_through_a_clock_that_a_covariate_drives(c
     course = replace(course, driving=(0,))
     onsets = Onsets.of(records, progress, progress * np.nan)
     # The gradient takes the clipping of a wild value as fixed, so only those with none can match exactly.
-    clock, reduced = course.clock(records), course.reduce(records)
+    clock = course.clock(records)
+    reduced = course.reduce(records)
     labelled = course.prior.weights(records.x[records.first])
     labelled = labelled * course.events.likelihood(course.states, clock.of_onsets(onsets)[0])
     labelled /= labelled.sum(axis=1, keepdims=True)
-    counted = course.filter(records, reduced, np.empty(0), np.empty(0), prior=labelled)[1][:, 2]
+    counted = course.filter(records, reduced, prior=labelled).means[:, 2]
     clipped = (counted != course.cells(records, reduced, clock).lower).any(axis=1)
     tame = np.flatnonzero(~np.logical_or.reduceat(clipped, records.first))
     assert len(tame) > 0.9 * 300
     chunks = em.prepare(course, records.take(tame), onsets.take(tame), 1)
     prior = course.prior
-    direction = np.arange(len(prior.parameters)) == prior.named(np.arange(len(prior.parameters))).faster
+    direction = np.arange(len(prior.parameters)) == prior.places.faster
     lower, middle, upper = (
         em.expect(replace(course, prior=prior.at(prior.parameters + step * direction)), chunks[0])
         for step in (-0.02, 0, 0.02)
@@ -222,10 +230,10 @@ def test_the_e_step_gives_each_subjects_gradient_through_a_clock_that_a_covariat
     records, progress = drawn(course, 24, np.random.default_rng(1))
     later = 1.0 * (records.time > 1)[:, None]
     records = replace(records, x=records.x + later, values=records.values + course.dynamics.effects(later))
-    monkeypatch.setattr(
-        "skadprog._numerics.course.dynamics.CURVE_POINTS", 2**14
-    )  # so that a step crosses many
-    course, prior = replace(course, driving=(0,), dynamics=replace(course.dynamics)), course.prior
+    # So that a step crosses many of the points at which the curves are tabulated.
+    monkeypatch.setattr("skadprog._numerics.course.dynamics.CURVE_POINTS", 2**14)
+    course = replace(course, driving=(0,), dynamics=replace(course.dynamics))
+    prior = course.prior
     (chunk,) = em.prepare(course, records, Onsets.of(records, progress, progress * np.nan), 1)
     places = np.arange(len(prior.parameters))
     direction = places == prior.named(places).faster
@@ -240,7 +248,8 @@ def test_the_e_step_gives_each_subjects_gradient_through_a_clock_that_a_covariat
 
 def test_the_parameters_are_recovered_from_the_models_own_draws(course, rng):
     records, progress = drawn(course, 2500, rng)
-    truth, prior = course.dynamics, course.prior
+    truth = course.dynamics
+    prior = course.prior
     covariances = replace(truth.covariances, matrices=np.outer([0.5, 0.1, 0.3], np.eye(2)).reshape(3, 2, 2))
     start = replace(
         course,
@@ -249,7 +258,9 @@ def test_the_parameters_are_recovered_from_the_models_own_draws(course, rng):
     )
     onsets = Onsets.of(records, progress, progress * np.nan)
     fit = em.run_em(start, em.prepare(start, records, onsets), 1e-5, 200, Workers(1, False))
-    found, at, x = fit.course.dynamics, np.linspace(-4, 5, 10), np.array([[-1.0], [1]])
+    found = fit.course.dynamics
+    at = np.linspace(-4, 5, 10)
+    x = np.array([[-1.0], [1]])
     assert fit.converged
     assert_allclose(found.mean(at), truth.mean(at), atol=0.07)
     assert_allclose(found.coef[-2:], truth.coef[-2:], atol=0.03)
@@ -260,8 +271,10 @@ def test_the_parameters_are_recovered_from_the_models_own_draws(course, rng):
 
 
 def test_the_prior_is_that_of_people_drawn_from_its_regressions_and_then_enrolled(course, rng):
-    prior, n = replace(course.prior, floor=0.0), 400_000
-    terms, x = prior.terms, np.array([1.5]) - prior.mean_x
+    prior = replace(course.prior, floor=0.0)
+    n = 400_000
+    terms = prior.terms
+    x = np.array([1.5]) - prior.mean_x
     since = rng.normal(terms.centre + x @ terms.sooner, np.exp(terms.log_scale), n)
     spread = np.hypot(np.exp(terms.log_spread), 0.12)
     log_rate = rng.normal((x - prior.pinned_x) @ terms.faster, spread, n)
@@ -270,7 +283,8 @@ def test_the_prior_is_that_of_people_drawn_from_its_regressions_and_then_enrolle
     rate = np.where(stable, 0, 1 + np.abs(log_rate[:, None] - prior.layout.log_rates).argmin(axis=1))
     start = since * course.states.rates[rate]
     start[rng.random(n) < special.expit(terms.healthy @ np.append(1, x))] = -np.inf
-    centre, scale = terms.stable_centre, np.exp(terms.stable_log_scale)
+    centre = terms.stable_centre
+    scale = np.exp(terms.stable_log_scale)
     start[stable] = stats.truncnorm(-np.inf, -centre / scale, centre, scale).rvs(
         stable.sum(), random_state=rng
     )
@@ -288,7 +302,8 @@ def test_a_wild_score_counts_as_one_three_sds_from_what_the_other_implies(course
 
     means, covariance = joint_normal(course, np.zeros(1), np.zeros((1, 1)))
     weights = course.prior.weights(np.zeros((1, 1)))[0]
-    mean, total = weights @ means, covariance + np.cov(means.T, aweights=weights, ddof=0)
+    mean = weights @ means
+    total = covariance + np.cov(means.T, aweights=weights, ddof=0)
     implied = mean[0] + total[0, 1] / total[1, 1] * (0.5 - mean[1])
     sd = np.sqrt(total[0, 0] - total[0, 1] ** 2 / total[1, 1])
     edge = visits([implied + 3 * sd])

@@ -11,6 +11,7 @@ from skadprog._numerics.calibration.forecasts import ForecastMap
 from skadprog._numerics.calibration.held_out import HeldOut
 from skadprog._numerics.calibration.quantiles import QuantileMap
 from skadprog._numerics.calibration.shift import Shift
+from skadprog._numerics.course.constants import ROUNDING
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.posterior import Posterior, Prediction
 from skadprog._numerics.course.simulate import Paths
@@ -110,7 +111,7 @@ class Calibrated:
         posterior, plain, corrected = self.predict(records, queries)
         if not slowing:
             return posterior, corrected
-        speed = max(1 - slowing, 1e-9)  # a later visit must not pass for the first test
+        speed = max(1 - slowing, ROUNDING)  # a later visit must not pass for the first test
         _, slowed = self.course.predict(records, replace(queries, ahead=speed * queries.ahead))
         from_state = slowed.unsure * slowed.spread**2
         variance = (1 - plain.unsure) * plain.spread**2 + from_state

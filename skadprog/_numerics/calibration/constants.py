@@ -48,9 +48,6 @@ LEAST_GRADE_CHANCE = 1e-3  # added to the course's chances, whose normal tails a
 # Choosing these two for each cohort, as the hazards do, gave worse chances.
 GRADE_MOVE_PENALTY = 40.0
 GRADE_CONTEXT_PENALTY = 80.0
-MOST_GRADE_ROUNDS = 20  # of Newton's method
-GRADE_TOL = 0.01  # it stops at a step that gains half of this in log-likelihood
-LONGEST_GRADE_STEP = 3.0  # in log-odds: a grade that was thought very unlikely would make a step overshoot
 
 # --- The shape of errors ---
 

@@ -13,6 +13,7 @@ from scipy.special import ndtr, ndtri
 
 from skadprog._numerics.calibration.constants import GUMBEL_VARIANCE
 from skadprog._numerics.calibration.hazards import Hazards
+from skadprog._numerics.course.constants import LEAST_SHARE
 from skadprog._numerics.course.simulate import Drawn
 from skadprog._numerics.normal import FENCE, tail_moments
 
@@ -56,12 +57,12 @@ class Fates:
         """The states' weights (rows, states), up to a factor, among those whose visits go on until then."""
         if self.final:
             # Where all are gone, any weights will do.
-            return np.clip(last_ranks - self._gone(ahead), 1e-12 * weights, weights)
+            return np.clip(last_ranks - self._gone(ahead), LEAST_SHARE * weights, weights)
         # A competing event counts only before onset, so it spares those whose onset comes soon.
         onset = self._onset(last_ranks - weights / 2)
         exposed = np.minimum(onset, ahead[:, None])
         others = self.rates[1:].sum(axis=0, keepdims=True)
-        return weights * (1 + 1e-12 - self.hazards.incidence(others, exposed))
+        return weights * (1 + LEAST_SHARE - self.hazards.incidence(others, exposed))
 
     def _gone(self, ahead: NDArray) -> NDArray:
         """(rows, 1): the chance of onset by then, if nothing competed."""

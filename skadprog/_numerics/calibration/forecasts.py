@@ -23,6 +23,7 @@ from skadprog._numerics.calibration.grades import GradeMap
 from skadprog._numerics.calibration.held_out import HeldOut
 from skadprog._numerics.calibration.quantiles import QuantileMap, around
 from skadprog._numerics.calibration.shift import forecast_errors, rate_feature
+from skadprog._numerics.course.constants import LEVEL_ROUNDING
 from skadprog._numerics.course.markers import Markers
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.posterior import Prediction
@@ -105,7 +106,7 @@ class ForecastMap:
         for grades in self.grades:
             if grades.marker == marker:
                 # The nudge puts a level that lies on an edge into the band above it.
-                band = np.searchsorted(edges, grades.levels + 1e-6 * self.markers.step[marker])
+                band = np.searchsorted(edges, grades.levels + LEVEL_ROUNDING * self.markers.step[marker])
                 return grades.chances(prediction) @ np.eye(len(edges) + 1)[band]
 
         away = self.markers.least_scores(marker, edges) - prediction.mean[:, marker, None]
@@ -161,6 +162,7 @@ def _gamma_regression(
     features: NDArray, sizes: NDArray, weights: NDArray, constant_penalty: float
 ) -> NDArray:
     """Log-linear means of the `sizes` (markers, queries), shrunk towards 1. A gap counts for nothing."""
+    # scikit-learn's `GammaRegressor` fits one marker at a time, and takes twice as long as this or more.
     n_markers, _, n_features = features.shape
     shapes = HALF_NORMAL_SHAPE * weights[:, None] * ~np.isnan(sizes)
     sizes = np.minimum(np.nan_to_num(sizes), LARGEST_ERROR)

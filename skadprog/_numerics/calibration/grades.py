@@ -10,17 +10,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr, softmax
+from scipy.optimize import minimize
+from scipy.special import log_softmax, ndtr, softmax
 
 from skadprog._numerics.calibration.constants import (
     FORECAST_SCORE_LIMIT,
     GRADE_CONTEXT_PENALTY,
     GRADE_MOVE_PENALTY,
-    GRADE_TOL,
     LEAST_GRADE_CHANCE,
-    LONGEST_GRADE_STEP,
     LONGEST_HORIZON,
-    MOST_GRADE_ROUNDS,
     SHORTEST_GRADE_HORIZON,
     USUAL_LOG_HORIZON,
 )
@@ -106,18 +104,15 @@ class GradeMap:
 
 
 def _conditional_logit(design: NDArray, offset: NDArray, chosen: NDArray, penalty: NDArray) -> NDArray:
-    """Newton's method, for a `design` of (queries, levels, terms)."""
-    n_levels, n_terms = design.shape[1:]
+    """The coefficients under a ridge `penalty`, for a `design` of (queries, levels, terms)."""
+    _, n_levels, n_terms = design.shape
+    design = design.reshape(-1, n_terms)
     outcome = np.eye(n_levels)[chosen]
-    coef = np.zeros(n_terms)
-    for _ in range(MOST_GRADE_ROUNDS):
-        chances = softmax(offset + design @ coef, axis=1)
-        centred = (design - chances[:, None] @ design).reshape(-1, n_terms)
-        weighted = centred * np.sqrt(chances).reshape(-1, 1)
-        gradient = (outcome - chances).ravel() @ centred - penalty * coef
-        step = np.linalg.solve(weighted.T @ weighted + np.diag(penalty), gradient)
-        largest_change = (centred @ step).max(initial=0)
-        coef += step / max(1, largest_change / LONGEST_GRADE_STEP)
-        if step @ gradient < GRADE_TOL:
-            break
-    return coef
+
+    def loss_and_gradient(coef: NDArray) -> tuple[float, NDArray]:
+        log_chances = log_softmax(offset + (design @ coef).reshape(offset.shape), axis=1)
+        loss = penalty @ coef**2 / 2 - (outcome * log_chances).sum()
+        residuals = outcome - np.exp(log_chances)
+        return loss, penalty * coef - residuals.ravel() @ design
+
+    return minimize(loss_and_gradient, np.zeros(n_terms), jac=True, method="L-BFGS-B").x

@@ -14,7 +14,7 @@ from skadprog._numerics.calibration.constants import (
 from skadprog._numerics.calibration.held_out import HeldOut
 from skadprog._numerics.calibration.threshold import Threshold
 from skadprog._numerics.course.clock import Clock
-from skadprog._numerics.course.constants import SCORE_LIMIT
+from skadprog._numerics.course.constants import LEAST_SHARE, ROUNDING, SCORE_LIMIT
 from skadprog._numerics.course.events import within_follow_up
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.posterior import Posterior
@@ -120,7 +120,7 @@ class Exposure:
         rows = records.rows_of(subject)
         fate = np.arange(len(subject)).repeat(records.counts[subject])
         duration = end[fate] - records.time[rows]
-        at_risk = duration > 1e-9 * course.dynamics.timescale
+        at_risk = duration > ROUNDING * course.dynamics.timescale
         fate = fate[at_risk]
         return cls(
             rows=rows[at_risk],
@@ -141,7 +141,7 @@ def _unseen_onsets(course: Course, weights: NDArray, followed: NDArray) -> tuple
     noticed = course.events.noticed
     during = np.vecdot(weights, within_follow_up(states, followed))
     later = np.vecdot(weights, states.free_until(followed))
-    not_seen = 1 - noticed * during + 1e-12
+    not_seen = 1 - noticed * during + LEAST_SHARE
 
     onset_in_state = np.clip(-states.p0 / states.r, 0, followed.max(initial=0))
     when = np.clip(weights @ onset_in_state, EARLIEST_MISSED_ONSET * followed, followed)

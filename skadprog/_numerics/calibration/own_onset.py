@@ -10,7 +10,7 @@ from skadprog._numerics.calibration.hazards import Hazards
 from skadprog._numerics.calibration.landmarks import visit_features
 from skadprog._numerics.calibration.onset_times import Outlook
 from skadprog._numerics.course.clock import Clock
-from skadprog._numerics.course.constants import TINY_CHANCE
+from skadprog._numerics.course.constants import ROUNDING, TINY_CHANCE
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.posterior import Posterior
 from skadprog._numerics.records import Records
@@ -40,14 +40,7 @@ class OwnOnset:
         longest_wait = np.where(q < 0.5, np.inf, self.hazards.edges[-1])
         wait = self._wait(risk_if_to_come).clip(max=longest_wait)
 
-        return self.within_limits(np.where(q > to_come, time[:, None] - past_onset, -wait))
-
-    def within_limits(self, since: NDArray) -> NDArray:
-        """Times `since` onset (rows, k), cut to what the labels allow."""
-        after, by = self._limits
-        least = self.records.time - by
-        most = self.records.time - after
-        return since.clip(least[:, None], most[:, None])
+        return np.where(q > to_come, time[:, None] - past_onset, -wait)
 
     def outlook(self, edges: NDArray) -> Outlook:
         """The chance of onset in each bin between these `edges`, which are times from the first visit."""
@@ -72,11 +65,7 @@ class OwnOnset:
 
     @cached_property
     def _limits(self) -> tuple[NDArray, NDArray]:
-        """For each row, the times between which onset is known to lie."""
-        after, by = self.records.onset_limits()
-        if self.course.events.final:  # then a visit itself shows that onset has not come
-            after = np.where(np.isinf(by), self.records.time, after)
-        return after, by
+        return _onset_limits(self.course, self.records)
 
     @property
     def _chance_to_come(self) -> NDArray:
@@ -98,7 +87,7 @@ class OwnOnset:
         # Where a covariate has changed, the bins lie elsewhere on the disease's clock.
         threshold = self.hazards.threshold
         readings = self._clock.at(np.tile(edges, (len(masses), 1)))
-        moved = (np.abs(readings - edges) > 1e-9 * threshold.timescale).any(axis=1)
+        moved = (np.abs(readings - edges) > ROUNDING * threshold.timescale).any(axis=1)
         log_free = threshold.log_free(threshold.free(weights[moved]), readings[moved])
         masses[moved] = -np.diff(np.exp(log_free)).clip(max=0)
         return masses
@@ -119,3 +108,19 @@ class OwnOnset:
         remaining = ((risks - reached) / (1 - reached + TINY_CHANCE)).clip(min=0)
         late_onset = self._by_threshold(time + longest, np.full(len(time), np.inf), remaining)
         return np.where(risks > reached, late_onset - time[:, None], wait)
+
+
+def within_limits(course: Course, records: Records, since: NDArray) -> NDArray:
+    """Times `since` onset (rows, k), cut to what the labels allow."""
+    after, by = _onset_limits(course, records)
+    least = records.time - by
+    most = records.time - after
+    return since.clip(least[:, None], most[:, None])
+
+
+def _onset_limits(course: Course, records: Records) -> tuple[NDArray, NDArray]:
+    """For each row, the times between which onset is known to lie."""
+    after, by = records.onset_limits()
+    if course.events.final:  # then a visit itself shows that onset has not come
+        after = np.where(np.isinf(by), records.time, after)
+    return after, by

@@ -12,7 +12,7 @@ from skadprog._numerics.calibration.constants import (
     QUANTILE_LEVELS,
     QUANTILE_PRIOR_SIZE,
 )
-from skadprog._numerics.course.constants import TINY_CHANCE
+from skadprog._numerics.course.constants import LEAST_SHARE, TINY_CHANCE
 from skadprog._numerics.normal import even_draws
 from skadprog._numerics.scales import sorted_quantiles
 
@@ -89,7 +89,7 @@ def within(lower: NDArray, upper: NDArray) -> NDArray:
     rows, _ = np.nonzero(inexact)
     drawn = low + even_draws(rows) * (high - low)
     errors = lower.copy()
-    errors[inexact] = sign * ndtri(np.maximum(drawn, 1e-12))
+    errors[inexact] = sign * ndtri(np.maximum(drawn, LEAST_SHARE))
     return errors
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.calibration.constants import STACKING_STEPS
+from skadprog._numerics.course.constants import LEAST_SHARE
 
 
 def stack_weights(candidates: NDArray, truth: NDArray, n_independent: float, power: int) -> NDArray:
@@ -17,7 +18,7 @@ def stack_weights(candidates: NDArray, truth: NDArray, n_independent: float, pow
     n_candidates = candidates.shape[1]
     choices = combinations_with_replacement(range(n_candidates), STACKING_STEPS)
     weights = np.array([np.bincount(choice, minlength=n_candidates) for choice in choices]) / STACKING_STEPS
-    loss = np.array([np.mean(np.abs(candidates @ each - truth) ** power) for each in weights]) + 1e-12
+    loss = np.array([np.mean(np.abs(candidates @ each - truth) ** power) for each in weights]) + LEAST_SHARE
     prior = weights[:, 0] + 0.5  # the first column alone is three times as likely as a mix without it
     likelihood = (loss.min() / loss) ** (n_independent / power)
     posterior = prior * likelihood

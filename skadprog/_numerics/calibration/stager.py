@@ -12,7 +12,7 @@ from skadprog._numerics.calibration.hazards import Hazards
 from skadprog._numerics.calibration.held_out import HeldOut
 from skadprog._numerics.calibration.landmarks import Exposure, Landmarks, feature_kinds, score_columns
 from skadprog._numerics.calibration.onset_times import OnsetTimes
-from skadprog._numerics.calibration.own_onset import OwnOnset
+from skadprog._numerics.calibration.own_onset import OwnOnset, within_limits
 from skadprog._numerics.calibration.threshold import Threshold
 from skadprog._numerics.course.posterior import Posterior
 from skadprog._numerics.course.simulate import Paths
@@ -140,13 +140,15 @@ class Stager(Calibrated):
         """Quantiles (rows, q) of the time since onset: the subject's own, or given that it is `seen`."""
         posterior = self.posterior(records, whole)
         if seen:
-            return self.since_seen(records, posterior, q)
-        return self._own_onset(records, posterior).since(q)
+            since = self.since_seen(records, posterior, q)
+        else:
+            since = self._own_onset(records, posterior).since(q)
+        return within_limits(self.course, records, since)
 
     def since_seen(self, records: Records, posterior: Posterior, q: NDArray) -> NDArray:
-        own = self._own_onset(records, posterior)
-        outlook = own.outlook(self.onset_times.edges)
-        return own.within_limits(self.onset_times.since(outlook, q))
+        """Boosting learns from these, and may move them past the limits again."""
+        outlook = self._own_onset(records, posterior).outlook(self.onset_times.edges)
+        return within_limits(self.course, records, self.onset_times.since(outlook, q))
 
     def _own_onset(self, records: Records, posterior: Posterior) -> OwnOnset:
         return OwnOnset(self.course, self.hazards, records, posterior, self.rates(records, posterior))

@@ -6,4 +6,5 @@
     events     what is known of onset, given the state
 
 `model` joins the parts and gives the posterior, `em` learns them, and `simulate` draws from them.
+Learning begins in `start` or, with no onsets, in `unlabelled`. `constants` has the fixed numbers.
 """

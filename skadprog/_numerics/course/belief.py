@@ -38,10 +38,11 @@ class Belief:
     def variances(self) -> tuple[NDArray, NDArray, NDArray]:
         """Per marker, in a known state: of each row's level, of its drift per unit of time, and of noise."""
         course = self.course
-        _, drift, noise = course.dynamics.covariances.matrices
-        _, own_drift, own_noise = np.zeros((3, 1)) if course.factors is None else course.factors.variances
+        covariances = course.dynamics.covariances
+        own_drift = 0.0 if course.factors is None else course.factors.own_drift
+        own_noise = 0.0 if course.factors is None else course.factors.own_noise
         return (
             course.variances(self.variance, self.own_variance),
-            course.variances(drift[None], own_drift)[0],
-            course.variances(noise[None], own_noise)[0],
+            course.variances(covariances.drift[None], own_drift)[0],
+            course.variances(covariances.noise[None], own_noise)[0],
         )

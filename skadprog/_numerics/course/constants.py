@@ -10,6 +10,10 @@ import numpy as np
 
 TINY = 1e-100  # added to a divisor that may be 0; its square is still a number
 TINY_CHANCE = 1e-300  # the same for the chance of a far tail, which may truly be below `TINY`
+ROUNDING = 1e-9  # a number of unit size that is smaller than this may be only an error of rounding
+LEAST_SHARE = 1e-12  # keeps a share, a loss or a variance above 0, where a subtraction may round it away
+NEARLY_ZERO = 1e-6  # keeps a regression regular, and is too small to change its fit
+LEVEL_ROUNDING = 1e-6  # of a step: an edge that a user typed this near to a marker's level is on it
 LEAST_SURVIVAL = 1e-200  # the chance of being free of onset stops here, so that its log is finite
 LEAST_LOG_WEIGHT = -300.0  # of a state, relative to the likeliest, so that no weight is 0
 SCORE_LIMIT = 4.0  # scores are clipped here in first guesses and in features, so that no slip sways them
@@ -209,6 +213,8 @@ EFFECT_PENALTY_SHARE = 0.01  # so that all effects are finite
 CURVE_PENALTY_SHARE = 0.1  # a drug that the sick take would otherwise stand in for a bend in the curves
 DRAW_PENALTY_SHARE = 0.03  # in the curves that are drawn for intervals
 N_CURVE_DRAWS = 200  # ten lie beyond each end of a 90% interval
+COLLINEAR_VARIANCE = 1e-10  # a combination of covariates with this share of the largest variance is constant
+COLLINEAR_WEIGHT = 1e-4  # and a covariate with more weight in it takes part
 STABLE_EFFECT_P_VALUE = 0.01  # below it, the covariates clearly change who is stable
 SLOPE_HALF_WIDTH = 0.05  # of the span of scores over which a map's slope is taken, to smooth its corners
 

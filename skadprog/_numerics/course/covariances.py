@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from skadprog._numerics.course.constants import (
     LEAST_INFORMATION,
     LEAST_VARIANCE,
+    ROUNDING,
     TINY,
     TYPICAL_VARIANCES,
     UNCORRELATED_SUBJECTS,
@@ -94,7 +95,7 @@ class Covariances:
     def _spectrum(self) -> tuple[NDArray, NDArray]:
         """The eigenvalues beyond `LEAST_VARIANCE`, and their axes."""
         values, axes = np.linalg.eigh(self.matrices * self._units)
-        return np.maximum(values - LEAST_VARIANCE, 1e-9), axes
+        return np.maximum(values - LEAST_VARIANCE, ROUNDING), axes
 
     @property
     def _variances(self) -> NDArray:

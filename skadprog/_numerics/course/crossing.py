@@ -14,7 +14,7 @@ from scipy.special import ndtri
 from skadprog._numerics.course.arrays import Tables
 from skadprog._numerics.course.belief import Belief
 from skadprog._numerics.course.compiler import compiled, inlined
-from skadprog._numerics.course.constants import CROSSING_TIMES, NEGLIGIBLE_IN_CROSSING
+from skadprog._numerics.course.constants import CROSSING_TIMES, LEAST_SHARE, NEGLIGIBLE_IN_CROSSING
 from skadprog._numerics.course.filter import likely, places
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.simulate import fenced_scores
@@ -152,6 +152,6 @@ def _quantiles(passed: NDArray, ahead: NDArray, q: NDArray) -> NDArray:
     k = n_before.clip(1, len(ahead) - 1)
     before = fenced_scores(np.take_along_axis(passed, k - 1, axis=1))
     after = fenced_scores(np.take_along_axis(passed, k, axis=1))
-    share = np.clip((ndtri(q) - before) / np.maximum(after - before, 1e-12), 0, 1)
+    share = np.clip((ndtri(q) - before) / np.maximum(after - before, LEAST_SHARE), 0, 1)
     times = ahead[k - 1] + share * (ahead[k] - ahead[k - 1])
     return np.select([n_before == 0, n_before == len(ahead)], [-np.inf, np.inf], times)

@@ -54,13 +54,12 @@ class CurvePrior:
     def curvature(self, coef: NDArray) -> NDArray:
         """The quadratic in `coef.ravel()` that touches `value` from above; a mild one for flat curves."""
         n_terms, n_markers = coef.shape
-        each_marker = np.eye(n_markers)
         if coef.any():
             roughness, departures = self._scatters(coef)
             between_markers = self._roughness_weight * np.linalg.inv(roughness)
             along_progress = self._departure_weight(coef) * np.linalg.inv(departures)
         else:
-            between_markers = each_marker
+            between_markers = np.eye(n_markers)
             along_progress = self._departure_size
 
         # These two are over the terms, and have zeros for those that are not the curves'.
@@ -71,7 +70,9 @@ class CurvePrior:
         own[curves, curves] = np.kron(np.eye(self.n_subtypes) - averaging, along_progress)
         own += np.diag(self._ridge(coef))
 
-        curvature = np.kron(common, between_markers) + np.kron(own, each_marker)
+        curvature = np.kron(common, between_markers)
+        for k in range(n_markers):
+            curvature[k::n_markers, k::n_markers] += own
         curvature[-n_markers:, -n_markers:] += np.diag(cauchy_precision(coef[-1], PRACTICE_SCALE))
         return curvature
 

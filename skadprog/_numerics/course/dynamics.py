@@ -7,7 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
-from skadprog._numerics.course.constants import CURVE_POINTS, LONGEST_DYNAMICS_STEP, MOST_ACTIVE_SET_ROUNDS
+from skadprog._numerics.course.constants import (
+    CURVE_POINTS,
+    LONGEST_DYNAMICS_STEP,
+    MOST_ACTIVE_SET_ROUNDS,
+    ROUNDING,
+)
 from skadprog._numerics.course.covariances import Covariances, spectral
 from skadprog._numerics.course.curve_prior import CurvePrior
 from skadprog._numerics.course.part import Slope, joined, newton
@@ -182,7 +187,7 @@ class Dynamics:
 
 def _signed_newton(gradient: NDArray, information: NDArray, values: NDArray, signs: NDArray) -> Slope:
     """Newton's step, after which the `values` have these `signs` or are 0: by primal-dual active sets."""
-    at_zero = signs * values < 1e-10
+    at_zero = signs * values < ROUNDING
     held = at_zero & (signs * gradient < 0)
     for _ in range(MOST_ACTIVE_SET_ROUNDS):
         slope = newton(gradient, information, held, -values)

@@ -9,10 +9,13 @@ from scipy.linalg import null_space
 from scipy.special import chdtrc
 
 from skadprog._numerics.course.constants import (
+    COLLINEAR_VARIANCE,
+    COLLINEAR_WEIGHT,
     CURVE_PENALTY_SHARE,
     EFFECT_PENALTY_SHARE,
     EFFECT_PRECISION,
     LONGEST_PROBE,
+    ROUNDING,
     SLOPE_HALF_WIDTH,
     STABLE_EFFECT_P_VALUE,
 )
@@ -168,12 +171,12 @@ def _unpenalised(information: Information, effects: NDArray) -> tuple[NDArray, N
 
 def _design_doubts(x: NDArray) -> NDArray:
     """Per column: whether it is constant, or a combination of the others."""
-    constant = np.ptp(x, axis=0) < 1e-9
+    constant = np.ptp(x, axis=0) < ROUNDING
     collinear = np.zeros(len(constant), dtype=bool)
     if not constant.all():
         centred = x - x.mean(axis=0)
-        vanishing = null_space(centred.T @ centred, rcond=1e-10)  # the combinations that are always 0
-        collinear = (np.abs(vanishing) > 1e-4).any(axis=1)
+        constant_combinations = null_space(centred.T @ centred, rcond=COLLINEAR_VARIANCE)
+        collinear = (np.abs(constant_combinations) > COLLINEAR_WEIGHT).any(axis=1)
     return np.select([constant, collinear], [Doubt.CONSTANT, Doubt.COLLINEAR], Doubt.NONE)
 
 

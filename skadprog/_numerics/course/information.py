@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
-from skadprog._numerics.course.constants import FIXED_PRECISION, LEAST_INDEPENDENT_SHARE, PROBES
+from skadprog._numerics.course.constants import FIXED_PRECISION, LEAST_INDEPENDENT_SHARE, PROBES, ROUNDING
 from skadprog._numerics.course.em import Chunk, smooth
 from skadprog._numerics.course.model import Course
 
@@ -79,7 +79,7 @@ class Information:
         steps = PROBES * error
         totals = np.array([self._total_score(place, step) for step in steps])
         steepness = -(steps @ totals) / (steps @ steps)
-        factor = self.scatter[place, place] / max(steepness, 1e-9)
+        factor = self.scatter[place, place] / max(steepness, ROUNDING)
         return float(max(factor, 1))
 
     def _total_score(self, place: int, step: float) -> float:

@@ -11,6 +11,8 @@ from skadprog._numerics.course.constants import (
     LEAST_FIRST_VARIANCE,
     MOST_KEPT,
     MOST_MARKERS,
+    NEARLY_ZERO,
+    ROUNDING,
     SMALL_SAMPLE_INFLATION,
     TINY,
     WIDE_SCORE_LIMIT,
@@ -73,7 +75,7 @@ def _without_covariates(z: NDArray, x: NDArray) -> tuple[NDArray, NDArray]:
     """Each marker's mean and the covariates' effects on it, and the residuals."""
     # scikit-learn's `Ridge` takes no gaps, so it would need a fit for each of hundreds of markers.
     design = np.column_stack([np.ones(len(z)), x])
-    penalty = np.diag([1e-6] + [EFFECT_PRECISION] * x.shape[1])
+    penalty = np.diag([NEARLY_ZERO] + [EFFECT_PRECISION] * x.shape[1])
     squares = (~np.isnan(z).T @ products(design)).reshape(-1, *penalty.shape)
     sums = np.nan_to_num(z).T @ design
     effects = np.linalg.solve(squares + penalty, sums[..., None])[..., 0].T
@@ -86,7 +88,7 @@ def _loadings(records: Records, z: NDArray, hidden: NDArray, guides: NDArray, n_
     main = _main_components(covariance, n_components)
     rest = z - filled @ main @ main.T
     trends = [_trend(records, z, guide) for guide in guides.T if _moves_with(records, rest, guide)]
-    span = orth(np.column_stack([main, *trends]), rcond=1e-6)
+    span = orth(np.column_stack([main, *trends]), rcond=NEARLY_ZERO)
 
     # Any basis of that span would do. In this one the factors are uncorrelated, with variance about 1.
     variances, axes = np.linalg.eigh(span.T @ covariance @ span)
@@ -103,7 +105,7 @@ def _n_pairs(z: NDArray) -> NDArray:
 
 def _main_components(covariance: NDArray, n_components: int) -> NDArray:
     """An orthonormal basis of the main components of the correlations."""
-    sd = np.sqrt(np.diag(covariance) + 1e-6)
+    sd = np.sqrt(np.diag(covariance) + NEARLY_ZERO)
     _, axes = np.linalg.eigh(covariance / np.outer(sd, sd))
     return orth(axes[:, -n_components:] * sd[:, None])
 
@@ -134,7 +136,7 @@ def _slopes(records: Records, z: NDArray, guide: NDArray) -> tuple[NDArray, NDAr
 
     def centred(values: NDArray) -> NDArray:
         values = np.where(known, values, 0.0)
-        means = values.sum(axis=0) / (known.sum(axis=0) + 1e-9)
+        means = values.sum(axis=0) / (known.sum(axis=0) + ROUNDING)
         return (values - means) * known
 
     guide = centred(guide[rows, None])

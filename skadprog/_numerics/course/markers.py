@@ -10,8 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.course.constants import (
+    LEAST_SHARE,
+    LEVEL_ROUNDING,
     LEVEL_TOLERANCE,
     MOST_GRADES,
+    ROUNDING,
     SHARE_ON_LEVELS,
     STRAIGHT_MAP_BONUS,
     WIDE_SCORE_LIMIT,
@@ -97,7 +100,7 @@ class Markers:
                 continue
             z = np.column_stack([by_rank[seen, k], by_line[seen, k]])
             residuals = z - design[seen] @ np.linalg.lstsq(design[seen], z)[0]
-            rank_variance, line_variance = residuals.var(axis=0) + 1e-12
+            rank_variance, line_variance = residuals.var(axis=0) + LEAST_SHARE
             gain_in_fit = seen.sum() / 2 * np.log(rank_variance / line_variance)
             better[k] = gain_in_slopes[k] + gain_in_fit + STRAIGHT_MAP_BONUS > 0
         return replace(self, values=np.where(better[:, None], straight.values, self.values))
@@ -131,7 +134,7 @@ class Markers:
         step = self.step[marker]
         cuts = edges
         if not np.isnan(origin):  # values are rounded to a level, so the cut lies half a step below one
-            next_level = np.ceil((edges - origin) / step - 1e-6)
+            next_level = np.ceil((edges - origin) / step - LEVEL_ROUNDING)
             cuts = origin + step * (next_level - 0.5)
         scores = np.interp(cuts, self.values[marker], self.scores[marker])
         floor = self.inverse(self.scores[:, 0])[marker]
@@ -153,11 +156,15 @@ class Markers:
         """The lowest and the highest score that each value allows."""
         side = censoring(y, self.bounds)
         y = np.clip(y, *self.bounds)
-        lower = upper = self.forward(self._squeezed(y))
-        if self.graded.any():
-            lower = np.where(self.graded, self.forward(y - self.step / 2), lower)
-            upper = np.where(self.graded, self.forward(y + self.step / 2), upper)
-        return np.where(side < 0, -np.inf, lower), np.where(side > 0, np.inf, upper)
+        lower = self.forward(self._squeezed(y))
+        upper = lower.copy()
+        for k in np.flatnonzero(self.graded):
+            half_step = self.step[k] / 2
+            lower[..., k] = np.interp(y[..., k] - half_step, self.values[k], self.scores[k])
+            upper[..., k] = np.interp(y[..., k] + half_step, self.values[k], self.scores[k])
+        lower[side < 0] = -np.inf
+        upper[side > 0] = np.inf
+        return lower, upper
 
     def log_slopes(self, y: NDArray) -> NDArray:
         """log dz/dy for each value that gives one score, else 0."""
@@ -166,7 +173,7 @@ class Markers:
         slopes = np.empty(y.shape)
         for k, knots in enumerate(self.values[:, 1:-1]):
             # Tied values sit on knots, where rounding would decide the side. So both sides are averaged.
-            nudge = 1e-9 * (knots[-1] - knots[0])
+            nudge = ROUNDING * (knots[-1] - knots[0])
             left = np.searchsorted(knots, squeezed[:, k] - nudge)
             right = np.searchsorted(knots, squeezed[:, k] + nudge)
             slopes[:, k] = (of_segments[k, left] + of_segments[k, right]) / 2

@@ -150,8 +150,12 @@ class Prior(Regression):
         )
 
     def given(self, x: NDArray) -> Given:
-        shares = self._shares(x)
-        return Given(shares.weights, partial(prior_scores, shares))
+        # With no covariates everyone has the same shares, so one row serves for all.
+        shares = self._shares(x if x.shape[1] else x[:1])
+        weights = shares.weights
+        if len(weights) < len(x):
+            weights = weights.repeat(len(x), axis=0)
+        return Given(weights, partial(prior_scores, shares))
 
     def untilting(self, x: NDArray) -> NDArray:
         """(subjects, rates): how common each rate is in the whole cohort, over how common it is with `x`."""

@@ -15,9 +15,9 @@ Scores = dict[str, NDArray]  # for some of the `Terms`, with a row per subject
 
 
 def prior_scores(shares: Shares, posterior: NDArray) -> NDArray:
-    """(subjects, parameters), from the `posterior` (subjects, states)."""
-    n_subjects, n_subtypes = shares.subtypes.shape
-    posterior = posterior.reshape(n_subjects, n_subtypes, -1, len(shares.layout.past))
+    """(subjects, parameters), from the `posterior` (subjects, states). One row of `shares` may serve all."""
+    n_subtypes = shares.subtypes.shape[1]
+    posterior = posterior.reshape(len(posterior), n_subtypes, -1, len(shares.layout.past))
     of_warps = posterior.sum(axis=1)
     by_rate = (1 - shares.floor) * of_warps.sum(axis=2) / shares.rates
     by_start = (1 - shares.floor) * of_warps / shares.starts

@@ -10,6 +10,8 @@ from skadprog._numerics.course.constants import (
     FALSE_CHANGE_RATE,
     FALSE_DIRECTION_RATE,
     FEWEST_THIRDS,
+    NEARLY_ZERO,
+    ROUNDING,
     SMALL_SAMPLE_INFLATION,
     TINY,
     USUAL_PRACTICE,
@@ -40,8 +42,8 @@ class Trends(NamedTuple):
         # All scores are solved at once, each with its own gaps and penalty, which no library's ridge can do.
         n_free = np.maximum(measured.sum(axis=0) - len(records.counts), 1)
         noise = (z**2).sum(axis=0) / n_free
-        penalty = (noise + 1e-9) / np.maximum(practice, 1e-6) ** 2
-        squares = np.einsum("ank,bnk->kab", design, design) + 1e-9 * np.eye(2)
+        penalty = (noise + ROUNDING) / np.maximum(practice, NEARLY_ZERO) ** 2
+        squares = np.einsum("ank,bnk->kab", design, design) + ROUNDING * np.eye(2)
         squares[:, 1, 1] += penalty
         inverse = np.linalg.inv(squares)
         coef = np.einsum("kab,bnk,nk->ak", inverse, design, z, optimize=True)
