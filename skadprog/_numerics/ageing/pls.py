@@ -14,9 +14,9 @@ MAX_COMPONENTS = 10
 LEAVE_ONE_OUT_CELLS = 2**20  # of all folds' cross-products; beyond it there are `N_FOLDS`
 N_FOLDS = 5
 USED_UP = 1e-10  # a component with less than this share of the predictors' variance is rounding
-# The power method squares a matrix 12 times in all, and rescales it before it can underflow.
-RESCALINGS = 3
-SQUARINGS = 4  # after each rescaling
+# The power method squares a matrix up to 12 times, and rescales it before it can underflow.
+RESCALINGS = 4
+SQUARINGS = 3  # after each rescaling
 
 
 @dataclass(frozen=True)
@@ -120,6 +120,8 @@ def _leading_eigenvector(matrices: NDArray) -> NDArray:
     for _ in range(RESCALINGS):
         traces = np.einsum("fii->f", matrices)
         matrices = matrices / np.maximum(traces, TINY_CHANCE)[:, None, None]
+        if np.einsum("fij,fij->f", matrices, matrices).min() > 1 - ROUNDING:
+            break  # each has one eigenvalue left
         for _ in range(SQUARINGS):
             matrices = matrices @ matrices
     # Every row is now such a multiple. The one with the largest diagonal entry is the most exact.

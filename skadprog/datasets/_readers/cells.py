@@ -25,9 +25,10 @@ NUMBER = {
     mark: re.compile(rf"[-+]?(?=.?\d)(\d*|[1-9]\d{{0,2}}([{other} '’]\d{{3}})+)(\{mark}\d*)?([eE][-+]?\d+)?")
     for mark, other in [(".", ","), (",", ".")]
 }
+ANY_NUMBER = re.compile("|".join(pattern.pattern for pattern in NUMBER.values()))
 INVISIBLE = re.compile("[\0\x1a\u200b\u200e\u200f\u2060\ufeff]")
 WIDE_DIGITS = str.maketrans("０１２３４５６７８９．", "0123456789.")
-TIDY = re.compile(r"[0-9A-Za-z_:/-]+")  # most ids, labels and dates
+TIDY = re.compile(r"[0-9A-Za-z_:/.-]+(?<!\.0)")  # most ids, labels and dates
 LIMIT = re.compile(r"^[<>≤≥]=? ?|(?<=\d)\+$")
 MOST_NAMED = 8  # values in one message
 FEW_STRAYS = 3  # kinds of text that may be slips in a column of numbers, however few those are
@@ -146,7 +147,7 @@ def numbers_or_text(
     doubtful = np.arange(len(cells)) if decimal == "," else np.flatnonzero(np.isnan(values))
     typed = {k: _normalised(cells[k]) for k in doubtful if isinstance(cells[k], str) or np.isnan(values[k])}
     bare = {k: LIMIT.sub("", cell) for k, cell in typed.items() if cell not in missing}
-    stray = [typed[k] for k, cell in bare.items() if not _is_number(cell)]
+    stray = [typed[k] for k, cell in bare.items() if not ANY_NUMBER.fullmatch(cell)]
     if stray:
         n_read = len(cells) - len(typed)
         n_numbers = n_read + len(bare) - len(stray) - len(blanks.intersection(cells))
@@ -169,10 +170,6 @@ def numbers_or_text(
 
 def _normalised(cell: Any) -> str:
     return unicodedata.normalize("NFKC", str(cell)).strip().replace("−", "-")
-
-
-def _is_number(cell: str) -> bool:
-    return any(pattern.fullmatch(cell) for pattern in NUMBER.values())
 
 
 def _number(cell: str, decimal: str | None, name: Any) -> float:

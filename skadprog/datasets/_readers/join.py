@@ -167,19 +167,21 @@ def _points(base: Visits, other: Visits, on: str | None, number: int) -> list[pd
     ]
 
 
-def _shared_ids(base: Visits, other: Visits, number: int) -> list[pd.Index]:
-    """For both tables, each row's subject as text: loosely spelt, unless that would merge two people."""
+def _shared_ids(base: Visits, other: Visits, number: int) -> list[np.ndarray]:
+    """For both tables, a code for each row's subject. Ids match loosely, unless that merges two people."""
     typed = [table.index.get_level_values(0)[table.first].astype(object) for table in (base, other)]
     ids = [subjects.map(loose_id) for subjects in typed]
     if any(subjects.has_duplicates for subjects in ids):
         ids = [subjects.map(str) for subjects in typed]
     base_ids, other_ids = ids
-    if not base_ids.isin(other_ids).any():
+    codes, _ = pd.factorize(base_ids.append(other_ids))
+    base_codes, other_codes = np.split(codes, [len(base_ids)])
+    if not np.isin(base_codes, other_codes).any():
         raise ValueError(
             f"`visits` ({some(base_ids[:IDS_SHOWN])}) and source {number} ({some(other_ids[:IDS_SHOWN])}) "
             "have no subject in common. Use the same kind of id in both."
         )
-    return [base_ids[base.subject], other_ids[other.subject]]
+    return [base_codes[base.subject], other_codes[other.subject]]
 
 
 def _add_columns(joined: pd.DataFrame, added: pd.DataFrame, number: int) -> pd.DataFrame:

@@ -19,6 +19,7 @@ from skadprog.datasets._readers.series import named_in_split, split_columns
 from skadprog.datasets._readers.times import Clock, elapsed, read_clock, unit_in
 
 AGE = re.compile(r"age(atvisit)?(in)?(years|yrs|months|weeks|days)?")
+LOST_IN_SPREADSHEETS = re.compile(r"^0+(?=\d+$)|(?<=\d)\.0$")
 LIFELONG = ("sex", "education")  # often typed at one visit only
 
 
@@ -182,11 +183,12 @@ def _sorted(table: pd.DataFrame) -> pd.DataFrame:
 
 def loose_id(subject: Any) -> str:
     """An id without the case and the leading zeros that get lost in spreadsheets."""
-    return re.sub(r"^0+(?=\d+$)|(?<=\d)\.0$", "", str(subject).casefold())
+    return LOST_IN_SPREADSHEETS.sub("", str(subject).casefold())
 
 
 def _check_ids(subjects: pd.Index) -> None:
-    alike = subjects[subjects.map(loose_id).duplicated(keep=False)]
+    loose = pd.Index([loose_id(subject) for subject in subjects.tolist()], dtype=object)
+    alike = subjects[loose.duplicated(keep=False)]
     if len(alike):
         raise ValueError(
             f"The ids {some(sorted(alike, key=loose_id))} differ only in letter case or leading zeros. "
