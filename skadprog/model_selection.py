@@ -85,9 +85,9 @@ class SubjectShuffleSplit(GroupShuffleSplit):
             yield np.flatnonzero(train[subject]), np.flatnonzero(test[subject])
 
     def _sizes(self, n_subjects: int) -> tuple[int, int]:
-        test_size = (
-            DEFAULT_TEST_SIZE if self.test_size is None and self.train_size is None else self.test_size
-        )
+        test_size = self.test_size
+        if test_size is None and self.train_size is None:
+            test_size = DEFAULT_TEST_SIZE
         plain = ShuffleSplit(1, test_size=test_size, train_size=self.train_size, random_state=0)
         try:
             train, test = next(plain.split(np.empty(n_subjects)))

@@ -101,7 +101,8 @@ class Curves:
         step = central_first[crosses[central_first].argmax(axis=0)]
         left = np.take_along_axis(gap, step[None], 0)[0]
         right = np.take_along_axis(gap, step[None] + 1, 0)[0]
-        crossing = nodes[step] + (nodes[1] - nodes[0]) * left / np.where(found, left - right, 1.0)
+        share_of_step = left / np.where(found, left - right, 1.0)
+        crossing = nodes[step] + (nodes[1] - nodes[0]) * share_of_step
 
         nearest = nodes[np.abs(gap).argmin(axis=0)]
         pointed = np.where(found, crossing, nearest)

@@ -107,7 +107,8 @@ class IndependentWarps:
         starts = self.grid.starts
         low, high = self.curves.span
         within_span = (starts >= low) & (starts <= high)
-        edges = np.append(starts, 2 * starts[-1] - starts[-2]) - (starts[1] - starts[0]) / 2
+        spacing = starts[1] - starts[0]
+        edges = np.append(starts, starts[-1] + spacing) - spacing / 2
 
         def quantiles(log_weights: NDArray, time: NDArray) -> NDArray:
             allowed = np.where(within_span, log_weights[:, self.grid.r == 1], -np.inf)
@@ -120,11 +121,9 @@ class IndependentWarps:
     def risk(self, records: Records, whole: bool, horizons: NDArray, event: int) -> NDArray:
         def by_horizon(log_weights: NDArray, time: NDArray) -> NDArray:
             weights = normalise(log_weights)
-            free_now = np.vecdot(weights, self.grid.onset_after(time))
-            free_then = np.column_stack(
-                [np.vecdot(weights, self.grid.onset_after(time + h)) for h in horizons]
-            )
-            risks = np.clip(1 - free_then / (free_now[:, None] + TINY_CHANCE), 0, 1)
+            free = [np.vecdot(weights, self.grid.onset_after(time + ahead)) for ahead in (0, *horizons)]
+            free_now, free_then = np.hsplit(np.column_stack(free), [1])
+            risks = np.clip(1 - free_then / (free_now + TINY_CHANCE), 0, 1)
             return risks * (horizons > 0)
 
         return self._each_row(records, whole, by_horizon)

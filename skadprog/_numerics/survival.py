@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 SPANS = 20  # the visits' times are cut into so many; the bias within one falls with the square of its width
+SPAN_DECIMALS = 6  # so that the unit of time cannot move a visit across an edge
 
 
 @dataclass(frozen=True)
@@ -100,8 +101,7 @@ def visit_strata(subject: NDArray, elapsed: NDArray, followed: NDArray) -> NDArr
     latest = elapsed[followed].max(initial=0)
     if n_subjects == len(subject) or not latest:
         return np.zeros(len(subject), dtype=int)
-    # Rounded, so that the unit of time cannot move a visit across an edge.
-    span = np.ceil(np.round(SPANS * elapsed / latest, 6))
+    span = np.ceil(np.round(SPANS * elapsed / latest, SPAN_DECIMALS))
     starts = []
     unplaced = followed
     for start in range(SPANS, -1, -1):

@@ -58,7 +58,8 @@ def fit_rival(
 def _refuse_gaps(visits: Visits, duration: NDArray) -> None:
     """A visit without an outcome is not trained on, and so would be missing from the later ones' history."""
     ordered = duration[visits.order]
-    gaps = np.isnan(ordered[:-1]) & (ordered[1:] > 0) & (np.diff(visits.subject[visits.order]) == 0)
+    same_subject = np.diff(visits.subject[visits.order]) == 0
+    gaps = same_subject & np.isnan(ordered[:-1]) & (ordered[1:] > 0)
     if gaps.any():
         raise ValueError(
             f"`y` has no outcome for {visits.describe(visits.order[np.argmax(gaps)])}, but has one at their "

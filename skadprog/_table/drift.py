@@ -18,8 +18,8 @@ TYPOS = 0.02  # a covariate that changes in no larger a share of the subjects is
 LONGEST_GAP = 2.5  # between typical visits, if fractional times are to be years rather than months or weeks
 
 # How far a change of age may be off by rounding, in years.
-WHOLE_YEARS = 1.0
-MONTHS = 0.2
+ROUNDED_TO_YEARS = 1.0
+ROUNDED_TO_MONTHS = 0.2
 # A covariate is a clock if this share of the subjects keep its pace, to within rounding and a tenth.
 KEEPING_SHARE = 0.9
 PACE_TOLERANCE = 0.1
@@ -172,7 +172,7 @@ def _is_constant(given: Records) -> bool:
 
 def _rounding(given: Records) -> float:
     """How far a change of age may be off: it is given in whole years, or to the month at least."""
-    return WHOLE_YEARS if (given.x % 1 == 0).all() else MONTHS
+    return ROUNDED_TO_YEARS if (given.x % 1 == 0).all() else ROUNDED_TO_MONTHS
 
 
 def _keeps_pace(given: Records, pace: float) -> bool:

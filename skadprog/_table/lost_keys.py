@@ -45,9 +45,8 @@ def refuse_records(visits: Visits, progress: NDArray) -> None:
     rising = np.flatnonzero(step > 0)
     known = np.flatnonzero(~np.isnan(progress))
     n_runs = len(known) - len(rising) - (step == 0).sum()
-    if n_runs < FEWEST_FOR_PATTERN or len(rising) < max(
-        STEPS_PER_SUBJECT * FEWEST_FOR_PATTERN, STEPS_PER_RUN * n_runs
-    ):
+    enough_steps = max(STEPS_PER_SUBJECT * FEWEST_FOR_PATTERN, STEPS_PER_RUN * n_runs)
+    if n_runs < FEWEST_FOR_PATTERN or len(rising) < enough_steps:
         return
     names = visits.data.infer_objects().select_dtypes("number").columns.tolist()
     values = visits.numeric(names)

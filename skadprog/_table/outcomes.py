@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from skadprog._arguments import MOST_SHOWN
 from skadprog._table.visits import Visits
 
-FIELDS = ("event", "duration")
+OUTCOME_FIELDS = ("event", "duration")
 BUILD_IT = "skadprog.cohort.label_outcome builds the outcome from a status and an end of follow-up."
 DURATION_ROUNDING = 0.25  # of the usual time between visits, by which a duration may be off
 SAME_PACE = (0.8, 1.25)  # durations that fall this fast with time have its unit
@@ -20,7 +20,7 @@ SAME_PACE = (0.8, 1.25)  # durations that fall this fast with time have its unit
 def onset_columns(y: Any) -> tuple[Any, Any] | None:
     """The `progress` and the `converted` of `y`, unchecked; None if it is not the table of `label_onset`."""
     names = {str(name).lower(): name for name in getattr(y, "columns", [])}
-    if {"progress", "converted"} <= names.keys() and not set(FIELDS) <= names.keys():
+    if {"progress", "converted"} <= names.keys() and not set(OUTCOME_FIELDS) <= names.keys():
         return y[names["progress"]], y[names["converted"]]
     return None
 

@@ -43,7 +43,7 @@ class Scan:
     def check_grid(self, other: "Scan") -> None:
         if self.shape != other.shape:
             difference = f"its shape is {self.shape}, not {other.shape}"
-        elif not np.allclose(self.image.affine, other.image.affine, atol=SAME_AFFINE):
+        elif not _same_affine(self.image.affine, other.image.affine):
             difference = f"its affine is\n{self.image.affine}\nand not\n{other.image.affine}"
         else:
             return
@@ -58,9 +58,7 @@ class Scan:
         if not hasattr(header, "get_xyzt_units"):
             return {}
         space = {form: header.get_value_label(f"{form}_code") for form in ("sform", "qform")}
-        if space["qform"] != "unknown" and not np.allclose(
-            header.get_qform(), self.image.affine, atol=SAME_AFFINE
-        ):
+        if space["qform"] != "unknown" and not _same_affine(header.get_qform(), self.image.affine):
             space["qform"] = "unknown"  # it leads to this scan's own space, and not to the grid
         unit, _ = header.get_xyzt_units()
         return space if unit == "unknown" else space | {"unit": unit}
@@ -73,6 +71,10 @@ class Scan:
         if np.ptp(voxels) == 0:
             raise ValueError(f"{self.name} is blank. Replace it, or leave it out.")
         return voxels
+
+
+def _same_affine(first: NDArray, second: NDArray) -> bool:
+    return np.allclose(first, second, atol=SAME_AFFINE)
 
 
 def common_space(scans: list[Scan]) -> dict[str, str]:

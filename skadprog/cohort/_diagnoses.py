@@ -90,19 +90,19 @@ def onset_labels(
     stage = stage_codes(table, labels, order)
     reached = stage >= order.index(after)
     milder = (stage >= 0) & ~reached
-    never_reverts = last_time(table, reached) > last_time(table, milder)
-    first_after = first_time(table, reached & never_reverts)
+    ends_past_onset = last_time(table, reached) > last_time(table, milder)
+    first_after = first_time(table, reached & ends_past_onset)
     ahead = table.time < first_after  # of onset
     last_before = last_time(table, milder & ahead)
-    seen = never_reverts & ever(table, (stage == order.index(before)) & ahead)
+    seen = ends_past_onset & ever(table, (stage == order.index(before)) & ahead)
 
     progress = np.full(len(table), np.nan)
     progress[seen] = table.time[seen] - (last_before[seen] + first_after[seen]) / 2
     converted = np.select([~ahead, table.time <= last_before], [1.0, 0.0], np.nan)
     onset = pd.DataFrame({"progress": progress, "converted": converted}, index=labels.index)
     undated = {
-        "prevalent": never_reverts & np.isinf(last_before),
-        "skipped": never_reverts & ~seen & np.isfinite(last_before),
+        "prevalent": ends_past_onset & np.isinf(last_before),
+        "skipped": ends_past_onset & ~seen & np.isfinite(last_before),
         "undiagnosed": ~ever(table, stage >= 0),
     }
     onset.attrs["undated"] = {reason: int(rows[table.first].sum()) for reason, rows in undated.items()}

@@ -151,9 +151,8 @@ def _per_subject(table: Visits, name: Hashable, argument: str) -> pd.Series:
     differs = (codes >= 0) & (codes != codes[source])
     if pd.api.types.is_float_dtype(column):  # such as a time plus a duration, with its rounding errors
         values = column.to_numpy(float, na_value=np.nan)
-        differs &= ~np.isclose(
-            values, values[source], rtol=ROUNDING, atol=ROUNDING * np.abs(table.time).max()
-        )
+        rounding = ROUNDING * np.abs(table.time).max()
+        differs &= ~np.isclose(values, values[source], rtol=ROUNDING, atol=rounding)
     if differs.any():
         row = int(np.argmax(differs))
         raise ValueError(

@@ -273,7 +273,8 @@ def _folds(visits: Visits, values: NDArray, known: NDArray) -> list[NDArray]:
     strata = np.ceil(N_STRATA * level).fillna(0).to_numpy()
     fold = subject_folds(visits, N_FOLDS, blend(values)[:, None], strata)[visits.subject]
     masks = [fold == k for k in range(N_FOLDS)]
-    if level.count() < FEWEST_DATED or any(pd.Series(known[~mask]).nunique() < 2 for mask in masks):
+    every_fit_has_a_range = all(pd.Series(known[~mask]).nunique() > 1 for mask in masks)
+    if level.count() < FEWEST_DATED or not every_fit_has_a_range:
         return [np.ones(len(visits), dtype=bool)]
     return masks
 

@@ -139,7 +139,8 @@ def _best_gap(gaps: NDArray, costs: NDArray) -> tuple[float, tuple[float, float]
     # The lowest point of the parabola through the best gap and its neighbours.
     before, at, after = costs[best - 1 : best + 2, 0]
     step = gaps[1]
-    gap = float(gaps[best] + step * (before - after) / (2 * (before - 2 * at + after)))
+    curvature = before - 2 * at + after
+    gap = float(gaps[best] + step * (before - after) / (2 * curvature))
 
     open_ended = np.append(gaps[:-1], np.inf)  # the longest stands for any beyond it
     low, high = np.quantile(open_ended[best_of_draws], INTERVAL, method="nearest")

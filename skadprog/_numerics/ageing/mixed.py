@@ -80,7 +80,8 @@ def _fit_batch(x: NDArray, y: NDArray, blocks: NDArray, to_raw: NDArray, slope: 
     # Every term gets a little more than its rounding error, which without noise could leave this singular.
     for_terms = np.where(known, 0.0, 1.0) + SUM_ERROR * n[:, None]
     diagonal = np.column_stack([for_terms, NOISE_FLOOR * (n + 1)])
-    total = total * keep[:, None] * keep[..., None] + diagonal[..., None] * np.eye(len(x) + 1)
+    total *= keep[:, None] * keep[..., None]
+    total += diagonal[..., None] * np.eye(len(x) + 1)
     sums *= keep[:, None, :, None]
 
     kind = reml.RandomSlope if slope else reml.RandomIntercept

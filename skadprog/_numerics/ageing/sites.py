@@ -80,7 +80,8 @@ def fit_sites(controls: Controls, n_sites: int, known: Sites | None = None) -> S
             sums = by_site @ (weight * z / sigma)
             squares = by_site @ (weight * (z**2 + tail_variance))
         level_variance = variance[0] / (1 + variance[0] * precision / factor)
-        spread = (squares - 2 * level * sums + precision * (level**2 + level_variance)) * reciprocal(people)
+        squares_about_level = squares - 2 * level * sums + precision * (level**2 + level_variance)
+        spread = squares_about_level * reciprocal(people)
         # Each site's level and factor from its own values alone, and how precise those are.
         raw = np.stack([sums * reciprocal(precision), np.maximum(spread, LEAST_FACTOR)])
         precisions = np.stack([precision / factor, people / (2 * mean[1] ** 2)])

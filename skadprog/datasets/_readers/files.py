@@ -24,6 +24,8 @@ LOW_CODES = frozenset({-9, -77, -88, -98, -99, -777, -888, -997, -998, -999, -77
 USUAL_CODES = list(HIGH_CODES | LOW_CODES)
 SURE_CODES = frozenset(code for code in LOW_CODES if code <= -777)  # even where a dictionary names others
 ENOUGH_VALUES = 20  # none of them negative, to show that a small negative number is a code
+ONE_DIGIT_CODE = -9
+LARGE_CODE = -99  # from here down, a code stands out even among other negative values
 FIRST_COLUMNS = 20  # as a rule they show that a row holds data, which saves a pass over the rest
 
 
@@ -155,12 +157,12 @@ def _usual_codes(values: NDArray) -> list[float]:
         far = size < abs(code) / 2
         if code > 0:
             return far and size > 0
-        if code <= -99:
+        if code <= LARGE_CODE:
             return far or not signed
         if signed:
             return False
         # A small code takes more proof: many other values, or for one of two digits, only small ones.
-        return len(others) >= ENOUGH_VALUES or (code < -9 and far and size > 0)
+        return len(others) >= ENOUGH_VALUES or (code < ONE_DIGIT_CODE and far and size > 0)
 
     return list(filter(is_code, np.unique(values[suspect]).tolist()))
 

@@ -88,4 +88,5 @@ def _follows_clock(visits: Visits, name: Hashable) -> bool:
         return False
     change = np.diff(values[rows])[same]
     gap = np.diff(visits.time[rows])[same]
-    return bool((change * gap).sum() ** 2 >= STEADY * (change**2).sum() * (gap**2).sum())
+    explained = (change * gap).sum() ** 2 / (gap**2).sum()
+    return bool(explained >= STEADY * (change**2).sum())

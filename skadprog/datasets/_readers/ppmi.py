@@ -14,7 +14,7 @@ from skadprog.datasets._readers.dates import read_dates
 from skadprog.datasets._readers.layout import Options
 from skadprog.datasets._readers.series import split_columns
 from skadprog.datasets._readers.table import with_columns
-from skadprog.datasets._readers.times import elapsed, on_schedule
+from skadprog.datasets._readers.times import PER_YEAR, elapsed, on_schedule
 
 EVENT = ("eventid", "clinicalevent")
 # The labels end at V20 and R19; later visits go on yearly. A remote visit is six months after its namesake.
@@ -44,10 +44,10 @@ def from_ppmi(table: pd.DataFrame, subject: str, time: str, options: Options) ->
         return table
     names = cells.by_key(table.columns)
     items = [name for name in table.columns if ITEM.fullmatch(key(name))]
-    table = table.assign(
-        **{name: table[name].mask(table[name] == UNABLE_TO_RATE) for name in items},
-        **{names[name]: cells.text(table[names[name]]) for name in IDS if name in names},
-    )
+    ratings = {name: table[name].mask(table[name] == UNABLE_TO_RATE) for name in items}
+    id_columns = [names[name] for name in IDS if name in names]
+    ids = {name: cells.text(table[name]) for name in id_columns}
+    table = table.assign(**ratings, **ids)
     if key(time) in EVENT:
         table = _with_times(table, subject, time, names.get("infodt"), options)
     return table if options.splits_by("PDSTATE") else _by_state(table, subject, time)
@@ -57,7 +57,7 @@ def _with_times(
     table: pd.DataFrame, subject: str, time: str, day: str | None, options: Options
 ) -> pd.DataFrame:
     event = cells.each(cells.text(table[time]), str.upper)
-    planned = event.map(MONTHS).astype(float) / 12
+    planned = event.map(MONTHS).astype(float) / PER_YEAR["month"]
     screening = planned.mask(event == "SC", 0.0)  # for those who have no planned visit with a date
     years = screening
     if day is not None:

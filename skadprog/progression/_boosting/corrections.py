@@ -27,6 +27,7 @@ MOST_TREE_ERROR = 8  # wider, since absolute errors resist outliers
 
 
 def boosting(*, trees: int, rate: float, leaf: int, depth: int | None, loss: str = "absolute_error") -> Any:
+    """Few bins, and a share of the features at each split, make the trees quick and unlike each other."""
     from sklearn.ensemble import HistGradientBoostingRegressor
 
     return HistGradientBoostingRegressor(

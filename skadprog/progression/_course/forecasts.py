@@ -17,13 +17,13 @@ from skadprog._numerics.workers import Workers
 from skadprog._table.estimators import check_visits
 from skadprog._table.future import Future, read_future
 from skadprog._table.grades import labelled
+from skadprog._table.outcomes import OUTCOME_FIELDS
 from skadprog._table.quantiles import quantile_table
 from skadprog._table.visits import Visits
 from skadprog.progression._course.base import CourseBase, is_joint
 from skadprog.progression._plans import planned
 from skadprog.progression._thresholds import Bands
 
-OUTCOME = ["event", "duration"]
 MOST_VALUES = 200_000_000  # in one answer: 1.6 GB
 
 
@@ -165,7 +165,7 @@ class ForecastMethods(CourseBase):
         n_columns = n_markers
         if events:
             _check_events_can_be_drawn(visits, future, self.markers_)
-            n_columns += len(OUTCOME)
+            n_columns += len(OUTCOME_FIELDS)
 
         draw = partial(method, n_draws=n_draws, slowing=slowing, rng=rng)
         in_turn = Workers(1, self._workers.verbose)  # they share `rng`
@@ -231,7 +231,7 @@ def _keys_of_draws(index: pd.MultiIndex, n_draws: int) -> pd.MultiIndex:
 
 
 def _check_events_can_be_drawn(visits: Visits, future: Future, markers: list) -> None:
-    taken = [name for name in OUTCOME if name in markers]
+    taken = [name for name in OUTCOME_FIELDS if name in markers]
     if taken:
         raise ValueError(f"With events=True the columns {taken} are the outcome's. Rename those markers.")
     early = future.time < visits.time[visits.last][future.subject]
