@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.calibration.landmarks import Landmarks
-from skadprog._numerics.calibration.poisson import STEP, Pieces, Poisson
+from skadprog._numerics.calibration.pieces import PIECE_PENALTY, ExtraTerms, Pieces
+from skadprog._numerics.calibration.poisson import Limits
 
-WEAK = 0.1  # the penalty of a grade's effect, and of its fading; a diagnosis can be worth a factor of 100
-RARE = 0.1  # of onset in the mildest grade, over that in the others; above it, strata only add noise
-NEWNESS = np.linspace(0, 1, 11)  # to which visits are rounded, so that they add up to a small table
+GRADE_PENALTY = 0.1  # of a grade's effect and its fading: weak, as a diagnosis can be worth a factor of 100
+RARE_ONSET = 0.1  # its rate in the mildest grade, over that in the others; above it, strata only add noise
 
 
 @dataclass(frozen=True)
@@ -22,55 +22,74 @@ class Strata:
     place: int  # among the course's `rated` markers
     log_factors: NDArray  # (grades, 2, pieces): after a first visit, and long after it
 
-    @classmethod
-    def learn(cls, visits: Landmarks, pieces: Pieces, log_rates: NDArray) -> "Strata | None":
-        """What to add to these `log_rates` (rows, pieces), such that a worse grade never lowers one."""
-        grades = visits.grades[pieces.rows]
-        links = np.array([_correlation(each, log_rates[pieces.rows, 0]) for each in grades.T])
-        if not links.any():
-            return None
-        place = int(np.abs(links).argmax())
-        known = ~np.isnan(grades[:, place])
-        grade = grades[known, place].round().astype(int)
-        events = (pieces.ended * (pieces.event == 1))[known]
-        spent = pieces.spent[known]
-        mildest = grade == (grade.min() if links[place] > 0 else grade.max())
-        rate_in_mildest = events[mildest].sum() / spent[mildest].sum()
-        rate_in_others = events[~mildest].sum() / spent[~mildest].sum()
-        if rate_in_mildest >= RARE * rate_in_others:
-            return None
-
-        newness = np.abs(visits.newness[pieces.rows[known], None] - NEWNESS).argmin(axis=1)
-        shape = grade.max() + 1, len(NEWNESS), len(pieces.lateness)
-        cell = np.ravel_multi_index((grade, newness, pieces.piece[known]), shape)
-        expected = spent * np.exp(log_rates[pieces.rows, pieces.piece][known])
-        events, expected = (np.bincount(cell, each, np.prod(shape)) for each in (events, expected))
-        return cls(place, _fitted(events, expected, shape[0], np.sign(links[place]), pieces.lateness))
-
     def __call__(self, visits: Landmarks) -> NDArray:
         """(rows, pieces); 0 until a grade is known."""
         grades = visits.grades[:, self.place]
         grade = np.nan_to_num(grades).round().clip(0, len(self.log_factors) - 1).astype(int)
         first, later = self.log_factors[grade].swapaxes(0, 1)
-        return ~np.isnan(grades[:, None]) * (later + visits.newness[:, None] * (first - later))
+        log_factors = later + visits.newness[:, None] * (first - later)
+        return np.where(np.isnan(grades[:, None]), 0.0, log_factors)
 
     def at(self, pieces: NDArray) -> "Strata":
         return replace(self, log_factors=self.log_factors[..., pieces])
 
 
-def _fitted(events: NDArray, expected: NDArray, n_grades: int, worse: float, lateness: NDArray) -> NDArray:
-    """From the totals by grade, newness and piece. Each grade lies some steps below the worst."""
-    n_pieces = len(lateness)
-    in_time = np.column_stack([np.ones(n_pieces), lateness, np.eye(n_pieces)])
-    milder = worse * (np.arange(n_grades - 1) + 0.5 - np.arange(n_grades)[:, None]) > 0
-    by_visit = np.column_stack([NEWNESS, 1 - NEWNESS])
-    design = np.column_stack([np.ones(len(events)), -np.kron(np.kron(milder, by_visit), in_time)])
-    n_steps = 2 * (n_grades - 1)
-    penalty = np.append(WEAK, np.tile([WEAK, WEAK, *[STEP] * n_pieces], n_steps))
-    limits = np.pad(np.kron(np.eye(n_steps), in_time), ((0, 0), (1, 0)))
-    coef = Poisson(design, events, expected).solve(0 * penalty, penalty, limits, np.zeros(len(limits)), 1e-4)
-    steps = (limits @ coef).clip(0).reshape(n_grades - 1, 2, n_pieces)
-    return coef[0] - np.tensordot(milder, steps, 1)
+@dataclass(frozen=True)
+class Ladder:
+    """The strata as a regression. Each grade lies some steps below the worst, and no step is negative."""
+
+    place: int
+    below: NDArray  # (grades, steps): whether the grade is on the milder side of the step
+    in_time: NDArray  # (pieces, terms): a step's level, its trend, and each piece's own part
+
+    @classmethod
+    def of(cls, visits: Landmarks, pieces: Pieces, log_rates: NDArray, edges: NDArray) -> "Ladder | None":
+        """For the marker that goes most with these `log_rates` of onset, if onset is rare at its mildest."""
+        grades = visits.grades[pieces.rows]
+        links = np.array([_correlation(each, log_rates[pieces.rows, 0]) for each in grades.T])
+        if not links.any():
+            return None
+        place = int(np.abs(links).argmax())
+        worse = np.sign(links[place])
+        grade = grades[:, place].round()
+        if not _rare_at_mildest(worse * grade, pieces):
+            return None
+
+        n_grades = int(np.nanmax(grade)) + 1
+        steps = np.arange(n_grades - 1) + 0.5
+        below = worse * (steps - np.arange(n_grades)[:, None]) > 0
+        middles = (edges[1:] + edges[:-1]) / 2
+        trend = 2 * np.sqrt(middles / edges[-1]) - 1  # a step shrinks fastest at first, and goes on shrinking
+        return cls(place, below, np.column_stack([np.ones(len(trend)), trend, np.eye(len(trend))]))
+
+    def terms(self, visits: Landmarks, pieces: Pieces) -> ExtraTerms:
+        grades = visits.grades[pieces.rows, self.place]
+        below = self.below[np.nan_to_num(grades).round().astype(int)] * ~np.isnan(grades[:, None])
+        newness = visits.newness[pieces.rows]
+        by_visit = np.column_stack([newness, 1 - newness])
+        design = -np.einsum("es,ev,et->esvt", below, by_visit, self.in_time[pieces.piece])
+
+        n_curves = 2 * self.below.shape[1]
+        penalty = np.append([GRADE_PENALTY] * 2, [PIECE_PENALTY] * len(self.in_time))
+        heights = np.kron(np.eye(n_curves), self.in_time)
+        return ExtraTerms(
+            design.reshape(len(grades), -1),
+            np.tile(penalty, n_curves),
+            Limits(heights, np.zeros(len(heights))),
+        )
+
+    def strata(self, coef: NDArray) -> Strata:
+        heights = coef.reshape(self.below.shape[1], 2, -1) @ self.in_time.T
+        return Strata(self.place, -np.tensordot(self.below, heights.clip(0), 1))
+
+
+def _rare_at_mildest(severity: NDArray, pieces: Pieces) -> bool:
+    onsets = pieces.events(1)
+    mildest = severity == np.nanmin(severity)
+    others = severity > np.nanmin(severity)
+    rate_at_mildest = onsets[mildest].sum() / pieces.spent[mildest].sum()
+    rate_at_others = onsets[others].sum() / pieces.spent[others].sum()
+    return bool(rate_at_mildest < RARE_ONSET * rate_at_others)
 
 
 def _correlation(grades: NDArray, log_rates: NDArray) -> float:
