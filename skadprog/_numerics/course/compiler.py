@@ -69,14 +69,14 @@ _compile = partial(
     fastmath={"contract", "reassoc", "nsz", "arcp"},
     no_cfunc_wrapper=True,
 )
-inlined = _compile(forceinline=True)  # a call would count references to each array
+# For what only compiled code calls. An entrance from Python would take as long to compile as the function.
+internal = _compile(no_cpython_wrapper=True)
+inlined = _compile(no_cpython_wrapper=True, forceinline=True)  # a call counts references to arrays
 
 
 def compiled(function: Callable) -> Any:
-    """Compile `function` at its first call, and keep the code on disk where that is possible."""
+    """Compile `function` at its first call from Python, and keep the code on disk where that is possible."""
     loop: Any = _compile(function)
-    with suppress(
-        RuntimeError, OSError
-    ):  # numba found no folder to write to, or there is no source to compare
+    with suppress(RuntimeError, OSError):  # no folder to write to, or no source to compare
         loop._cache = _Cache(function)
     return loop

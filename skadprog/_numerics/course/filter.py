@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.course.arrays import Cells, Tables
-from skadprog._numerics.course.compiler import compiled, inlined
+from skadprog._numerics.course.compiler import compiled, inlined, internal
 from skadprog._numerics.course.visit import add, condition, inner, normal, rescale, shrunk
 from skadprog._numerics.course.wild import clipped, stay_unsure
 
@@ -27,7 +27,7 @@ def _place(tables: Tables, state: int, time: float) -> float:
     return min(max(place, 0.0), points - 1.001) + tables.subtype[state] * points
 
 
-@compiled
+@internal
 def places(tables: Tables, states: NDArray, time: float) -> NDArray:
     """The nearest point to each state."""
     found = np.empty(len(states), np.uint32)
@@ -36,7 +36,7 @@ def places(tables: Tables, states: NDArray, time: float) -> NDArray:
     return found
 
 
-@compiled
+@internal
 def predicted(tables: Tables, states: NDArray, time: float, level: NDArray) -> NDArray:
     """Curve plus level: (m, g).
 
@@ -57,7 +57,7 @@ def predicted(tables: Tables, states: NDArray, time: float, level: NDArray) -> N
     return expected
 
 
-@compiled
+@internal
 def likely(
     states: NDArray, weights: NDArray, level: NDArray, least: float
 ) -> tuple[NDArray, NDArray, NDArray]:
@@ -74,7 +74,7 @@ def likely(
     return few_states, few_weights, _columns(level, kept[:g])
 
 
-@compiled
+@internal
 def begin(tables: Tables, prior: NDArray) -> tuple[NDArray, NDArray, NDArray, NDArray]:
     """States, weights, levels and the levels' variance before the first visit.
 
@@ -88,7 +88,7 @@ def begin(tables: Tables, prior: NDArray) -> tuple[NDArray, NDArray, NDArray, ND
     return states, weights, np.zeros((len(tables.curves), len(states))), tables.covariances[0].copy()
 
 
-@compiled
+@internal
 def branch(
     tables: Tables, prior: NDArray, starts: NDArray, weights: NDArray, level: NDArray, least: float
 ) -> tuple[NDArray, NDArray, NDArray]:
@@ -108,7 +108,7 @@ def branch(
     return states[:g], shares[:g], _columns(level, source[:g])
 
 
-@compiled
+@internal
 def _columns(level: NDArray, kept: NDArray) -> NDArray:
     taken = np.empty((len(level), len(kept)))
     for k in range(len(level)):
@@ -117,7 +117,7 @@ def _columns(level: NDArray, kept: NDArray) -> NDArray:
     return taken
 
 
-@compiled
+@internal
 def advance(
     tables: Tables,
     cells: Cells,
@@ -181,7 +181,7 @@ def advance(
     return after, pulls, unmix, shrink, density, distance
 
 
-@compiled
+@internal
 def foresee(
     tables: Tables,
     states: NDArray,

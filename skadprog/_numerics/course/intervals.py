@@ -8,7 +8,7 @@ Each interval gets a stand-in: an exact score with extra noise, which says as mu
 import numpy as np
 from numpy.typing import NDArray
 
-from skadprog._numerics.course.compiler import compiled
+from skadprog._numerics.course.compiler import compiled, internal
 from skadprog._numerics.course.visit import inner, truncated
 from skadprog._numerics.normal import FENCE, LOG_ROOT_2PI
 
@@ -56,7 +56,7 @@ def stand_ins(
     return scores, extra, logs
 
 
-@compiled
+@internal
 def _stand_in(low: float, high: float, predicted: float, variance: float) -> tuple[float, float, float]:
     sd = np.sqrt(variance)
     chance, mean, left = truncated((low - predicted) / sd, (high - predicted) / sd)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.course.arrays import Cells, Tables
-from skadprog._numerics.course.compiler import compiled
+from skadprog._numerics.course.compiler import compiled, internal
 from skadprog._numerics.course.filter import advance, begin, branch, likely, places
 from skadprog._numerics.course.visit import add, inner, rescale, shrunk
 
@@ -68,7 +68,7 @@ def run_smoother(
     return loglik, posterior, gradient, precision, design, moments
 
 
-@compiled
+@internal
 def _backwards(
     tables: Tables, time: NDArray, steps: list, states: NDArray, roots: NDArray, moments: NDArray, N: NDArray
 ) -> tuple[NDArray, NDArray, NDArray]:
@@ -124,7 +124,7 @@ def _backwards(
     return noises, precisions, gains
 
 
-@compiled
+@internal
 def _designs(
     tables: Tables, time: NDArray, x: NDArray, states: NDArray, roots: NDArray, gains: NDArray, d: int
 ) -> tuple[NDArray, NDArray]:
@@ -151,7 +151,7 @@ def _designs(
     return design, changes
 
 
-@compiled
+@internal
 def _lag(tables: Tables, reading: float, states: NDArray, roots: NDArray, noises: NDArray) -> float:
     """The scores of a visit's noise, times how fast each curve moves there."""
     where, points, total = places(tables, states, reading), len(tables.basis), 0.0
@@ -164,7 +164,7 @@ def _lag(tables: Tables, reading: float, states: NDArray, roots: NDArray, noises
     return total * tables.density / 2
 
 
-@compiled
+@internal
 def _information(changes: NDArray, precisions: NDArray, precision: NDArray, squares: NDArray) -> None:
     """Fill in the squares of the first visit's design and of later changes, and the latter's precision."""
     g, total = len(changes) // len(precisions), 1e-100

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from skadprog._numerics.course.compiler import compiled, inlined
+from skadprog._numerics.course.compiler import inlined, internal
 from skadprog._numerics.normal import LOG_ROOT_2PI, density
 
 LOWEST, HIGHEST, PER_SD = -30.0, 9.0, 256
@@ -15,7 +15,7 @@ _Z = np.arange(LOWEST * PER_SD, HIGHEST * PER_SD + 2) / PER_SD
 NORMAL = np.column_stack([ndtr(_Z), density(_Z)])
 
 
-@compiled
+@internal
 def normal(z: float) -> tuple[float, float]:
     """Φ(z) and φ(z)."""
     place = (min(max(z, LOWEST), HIGHEST) - LOWEST) * PER_SD
@@ -27,7 +27,7 @@ def normal(z: float) -> tuple[float, float]:
     )
 
 
-@compiled
+@internal
 def truncated(lower: float, upper: float) -> tuple[float, float, float]:
     """The probability, mean and variance of a standard normal between two ends."""
     sign = 1.0
@@ -54,7 +54,7 @@ def factorise(covariance: NDArray, k: int, shrink: float, unmix: NDArray) -> Non
             covariance[i, j] -= slope * covariance[k, j]
 
 
-@compiled
+@internal
 def condition(
     expected: NDArray,
     covariance: NDArray,
@@ -131,14 +131,14 @@ def _predict(pulls: NDArray, i: int, expected: NDArray, joint: NDArray) -> None:
             mean[s] += a * pulls[j, s]
 
 
-@compiled
+@internal
 def add(total: NDArray, factor: float, part: NDArray) -> None:
     flat, other = total.reshape(-1), part.reshape(-1)
     for k in range(len(flat)):
         flat[k] += factor * other[k]
 
 
-@compiled
+@internal
 def shrunk(shrink: NDArray, matrix: NDArray) -> NDArray:
     """diag(shrink) · matrix."""
     product = np.empty(matrix.shape)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.course.arrays import Cells
-from skadprog._numerics.course.compiler import compiled, inlined
+from skadprog._numerics.course.compiler import inlined, internal
 from skadprog._numerics.course.visit import inner
 from skadprog._numerics.normal import FENCE, WILD
 
@@ -19,7 +19,7 @@ MOST_SWEEPS = 2000
 SETTLED = 1e-8  # SDs by which a last sweep may move a score
 
 
-@compiled
+@internal
 def clipped(
     cells: Cells, row: int, measured: NDArray, expected: NDArray, covariance: NDArray, weights: NDArray
 ) -> tuple[NDArray, NDArray, NDArray]:
@@ -60,7 +60,7 @@ def clipped(
     return lower, upper, doubt
 
 
-@compiled
+@internal
 def stay_unsure(
     variance: NDArray, doubt: NDArray, unmix: NDArray, weighted_gain: NDArray, shrink: NDArray
 ) -> None:
@@ -80,7 +80,7 @@ def stay_unsure(
                     variance[i, j] += doubt[k] * moved[i] * moved[j] / precision
 
 
-@compiled
+@internal
 def _last(cells: Cells, row: int, k: int) -> tuple[float, float]:
     """The ends of the subject's last score of marker k before this row; unbounded if there is none."""
     while cells.time[row] > 0:
@@ -99,7 +99,7 @@ def _counted(prediction: float, reach: float, ends: NDArray, i: int) -> float:
     return min(max(nearest, lowest), highest)
 
 
-@compiled
+@internal
 def _moments(
     expected: NDArray, covariance: NDArray, measured: NDArray, weights: NDArray
 ) -> tuple[NDArray, NDArray]:
@@ -120,7 +120,7 @@ def _moments(
     return mean, joint
 
 
-@compiled
+@internal
 def _inverse(matrix: NDArray) -> NDArray:
     """Of a covariance, in its place, by sweeping: for so few rows, a call to LAPACK costs more."""
     n = len(matrix)
