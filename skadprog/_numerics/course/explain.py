@@ -1,59 +1,109 @@
 """Which markers moved a visit's progress, and which would tell most about it."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from skadprog._numerics.course.constants import FARTHEST_SCORE
+from skadprog._numerics.course.factors import Reduced
 from skadprog._numerics.course.markers import typical_scores
+from skadprog._numerics.course.constants import FARTHEST_SCORE
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.normal import tail_moments
 from skadprog._numerics.records import Queries, Records
 
-NODES, NUDGE = 4, 1e-3
-ROWS_AT_ONCE = 10_000
+PATH_NODES = 4  # of the quadrature along the way from the cohort's scores to the measured ones
+PATH_NUDGE = 1e-3  # a share of that way, for a derivative
+ROWS_AT_ONCE = 10_000  # of copies of the visits, which bounds the memory
+
+
+@dataclass(frozen=True)
+class _Way:
+    """All scores move together, from what the cohort would have to what was measured."""
+
+    course: Course
+    records: Records
+    lower: NDArray
+    upper: NDArray
+    length: NDArray  # (rows, markers); 0 for a gap
+
+    @classmethod
+    def of(cls, course: Course, records: Records) -> "_Way":
+        lower, upper = course.markers.observe(records.values)
+        usual = course.infer(replace(records, values=np.full_like(lower, np.nan))).scores
+        return cls(course, records, lower, upper, np.nan_to_num(typical_scores(lower, upper) - usual))
+
+    def at(self, shares: NDArray) -> tuple[Records, Reduced]:
+        """A copy of the visits for each row of `shares`, which say how far each marker has gone."""
+        copies = self.records.take(np.tile(np.arange(len(self.records.counts)), len(shares)))
+        back = (1 - shares[:, None]) * self.length
+        lower = np.concatenate(self.lower - back)
+        upper = np.concatenate(self.upper - back)
+        return copies, self.course.reduce(copies, (lower, upper))
+
+    def change_in_progress(self) -> NDArray:
+        copies, reduced = self.at(np.array([[0.0], [1.0]]))
+        weights = self.course.filter(copies, reduced, np.empty(0), np.empty(0))[0]
+        start, end = np.split(self.course.warp(weights, copies)[:, 0], 2)
+        return end - start
+
+    def slopes(self, share: float, directions: NDArray) -> NDArray:
+        """(rows, markers): of progress at this share of the way, as each marker moves on alone."""
+        from skadprog._numerics.course.sensitivity import progress_slopes  # numba is slow to import
+
+        course = self.course
+        records, reduced = self.at(np.array([[share]]))
+        cells = course.cells(records, reduced, course.clock(records))
+        prior = course.prior.weights(records.x[records.first])
+        return progress_slopes(course.tables, cells, prior, directions) / course.pace
+
+    def directions(self) -> NDArray:
+        """(rows, markers, the filter's scores): how those move as each marker goes its way."""
+        kept = np.flatnonzero(self.course.kept)
+        directions = np.zeros((*self.length.shape, self.course.dynamics.coef.shape[1]))
+        directions[:, kept, np.arange(len(kept))] = self.length[:, kept]
+        if self.course.factors is not None:
+            directions[:, ~self.course.kept, len(kept) :] = self._factor_directions(len(kept))
+        return directions
+
+    def _factor_directions(self, n_kept: int) -> NDArray:
+        """The factors are nearly linear in the scores, so their slopes halfway serve all along."""
+        n_rows, n_markers = self.length.shape
+        nudges = np.vstack([np.zeros(n_markers), np.eye(n_markers)[~self.course.kept]])
+        n_batches = min(len(nudges) * n_rows // ROWS_AT_ONCE + 1, len(nudges))
+        batches = np.array_split(0.5 + PATH_NUDGE * nudges, n_batches)
+        factors = np.concatenate([self.at(shares)[1].lower[:, n_kept:] for shares in batches])
+        factors = factors.reshape(len(nudges), n_rows, -1)
+        return np.nan_to_num(factors[1:] - factors[0]).swapaxes(0, 1) / PATH_NUDGE
 
 
 def contributions(course: Course, records: Records) -> NDArray:
-    """(rows, markers), by integrated gradients: all scores move together from what the cohort would have to
-    what was measured, and each marker gets the part of the change in progress that it made on the way.
-    """
-    lower, upper = course.markers.observe(records.values)
-    usual = course.infer(replace(records, values=np.full_like(lower, np.nan))).scores
-    away, (n, m) = np.nan_to_num(typical_scores(lower, upper) - usual), lower.shape
-    nodes, weights = np.polynomial.legendre.leggauss(NODES)
-    # For each node: the point itself, then one with each marker nudged on.
-    shares = ((nodes[:, None, None] + 1) / 2 + NUDGE * np.eye(m + 1, m, -1)).reshape(-1, m)
-    shares = np.vstack([np.zeros(m), np.ones(m), shares])  # and first, both ends of the way
-    progress = []
-    for some in np.array_split(shares, min(len(shares) * n // ROWS_AT_ONCE + 1, len(shares))):
-        copies = records.take(np.tile(np.arange(len(records.counts)), len(some)))
-        scores = [(end + (some[:, None] - 1) * away).reshape(-1, m) for end in (lower, upper)]
-        found = course.filter(
-            copies, course.reduce(copies, (scores[0], scores[1])), np.empty(0), np.empty(0)
-        )[0]
-        progress.append(course.warp(found, copies)[:, 0])
-    start, end, nudged = np.split(np.concatenate(progress), [n, 2 * n])
-    nudged = nudged.reshape(NODES, m + 1, n)
-    parts = np.einsum("a,amn->nm", weights / 2 / NUDGE, nudged[:, 1:] - nudged[:, :1])
+    """(rows, markers), by integrated gradients: each marker's part of the change in progress along the way."""
+    way = _Way.of(course, records)
+    directions = way.directions()
+    nodes, weights = np.polynomial.legendre.leggauss(PATH_NODES)
+    slopes = [way.slopes((node + 1) / 2, directions) for node in nodes]
+    parts = np.average(slopes, axis=0, weights=weights)
     # What so few nodes miss of the whole change is shared out by the size of the parts.
-    missed = (end - start - parts.sum(axis=1)) / (np.abs(parts).sum(axis=1) + 1e-100)
-    return parts + np.abs(parts) * missed[:, None]
+    missed = way.change_in_progress() - parts.sum(axis=1)
+    sizes = np.abs(parts)
+    return parts + missed[:, None] * sizes / (sizes.sum(axis=1, keepdims=True) + 1e-100)
 
 
 def informativeness(course: Course, records: Records) -> NDArray:
     """(rows, markers): the share of the variance of progress that each unmeasured marker would remove."""
-    rows, markers = np.arange(len(records.time)), course.markers
-    prediction = course.predict(records, Queries(rows, np.zeros(len(rows)), records.x))[1]
+    rows = np.arange(len(records.time))
+    _, prediction = course.predict(records, Queries(rows, np.zeros(len(rows)), records.x))
     # A value at a bound hides where beyond the bound its score lies.
-    bounded, shown = np.isfinite(markers.bounds), np.ones_like(prediction.mean)
-    lower, upper = markers.observe(np.where(bounded, markers.bounds, np.nan))
-    for edge, side in (
-        (np.where(bounded[0], upper[0], -FARTHEST_SCORE), -1),
-        (np.where(bounded[1], lower[1], FARTHEST_SCORE), 1),
-    ):
+    bounds = course.markers.bounds
+    has_floor, has_ceiling = np.isfinite(bounds)
+    lower, upper = course.markers.observe(np.where(np.isfinite(bounds), bounds, np.nan))
+    floor = np.where(has_floor, upper[0], -FARTHEST_SCORE)
+    ceiling = np.where(has_ceiling, lower[1], FARTHEST_SCORE)
+    shown = np.ones_like(prediction.mean)
+    for edge, side in (floor, -1), (ceiling, 1):
         z = ((edge - prediction.mean) / prediction.spread).clip(-8, 8)
-        shown -= ndtr(-side * z) * tail_moments(z, np.array(side))[1]
+        _, variance_beyond = tail_moments(z, np.array(side))
+        shown -= ndtr(-side * z) * variance_beyond
     return np.clip(prediction.link**2 * shown, 0, 1) * np.isnan(records.values)

@@ -15,7 +15,7 @@ from skadprog._numerics.course.compiler import compiled, inlined, internal
 from skadprog._numerics.course.visit import add, condition, inner, normal, rescale, shrunk
 from skadprog._numerics.course.wild import clipped, stay_unsure
 
-HOPELESS = 1e-10  # a state with this little weight is dropped for good
+LEAST_WEIGHT = 1e-10  # a state with this little weight is dropped for good
 NEGLIGIBLE = 1e-6  # and with this little, it is left out of a sum
 
 
@@ -236,9 +236,9 @@ def run_filter(
                 tables, cells, row, states, weights, level, variance, means[row]
             )
             if row == cells.ends[subject]:
-                states, weights, level = branch(tables, priors[subject], states, weights, level, HOPELESS)
+                states, weights, level = branch(tables, priors[subject], states, weights, level, LEAST_WEIGHT)
             else:
-                states, weights, level = likely(states, weights, level, HOPELESS)
+                states, weights, level = likely(states, weights, level, LEAST_WEIGHT)
             for s in range(len(states)):
                 posterior[row, states[s]] = weights[s]
             while query < len(origin) and origin[query] == row:
