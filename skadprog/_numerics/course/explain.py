@@ -13,7 +13,7 @@ from skadprog._numerics.course.model import Course
 from skadprog._numerics.normal import tail_moments
 from skadprog._numerics.records import Queries, Records
 
-PATH_NODES = 4  # of the quadrature along the way from the cohort's scores to the measured ones
+PATH_NODES = 6  # of the quadrature along the way from the cohort's scores to the measured ones
 PATH_NUDGE = 1e-3  # a share of that way, for a derivative
 ROWS_AT_ONCE = 10_000  # of copies of the visits, which bounds the memory
 

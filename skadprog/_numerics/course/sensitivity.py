@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from skadprog._numerics.course.arrays import Cells, Tables
 from skadprog._numerics.course.compiler import compiled, internal
 from skadprog._numerics.course.filter import LEAST_WEIGHT, advance, begin, branch, likely
-from skadprog._numerics.course.visit import add, shrunk
+from skadprog._numerics.course.visit import add, inner, shrunk
 
 
 @compiled
@@ -32,7 +32,10 @@ def progress_slopes(tables: Tables, cells: Cells, priors: NDArray, directions: N
                 tables, cells, row, states, weights, level, variance, mean
             )
             if len(shrink):
-                news = np.dot(unmix, _innovations(cells, row, directions[row], level_slopes, mean).T)
+                innovations = directions[row].copy()
+                add(innovations, -1.0, level_slopes)
+                _follow_clipping(cells, row, mean, unmix, shrink, innovations)
+                news = np.dot(unmix, innovations.T)
                 add(level_slopes, 1.0, np.dot(shrunk(shrink, news).T, np.dot(unmix, before)))
                 _subtract_rows(log_weight_slopes, states, np.dot(pulls.T, news))
 
@@ -48,14 +51,15 @@ def progress_slopes(tables: Tables, cells: Cells, priors: NDArray, directions: N
 
 
 @internal
-def _innovations(cells: Cells, row: int, directions: NDArray, level_slopes: NDArray, mean: NDArray) -> NDArray:
-    """(d, m): how each score moves away from its prediction. A score that was clipped stays where it is."""
-    innovations = np.empty(directions.shape)
-    for k in range(directions.shape[1]):
-        moves = mean[2, k] == cells.lower[row, k] and mean[3, k] == cells.upper[row, k]
-        for i in range(len(directions)):
-            innovations[i, k] = (directions[i, k] if moves else 0.0) - level_slopes[i, k]
-    return innovations
+def _follow_clipping(
+    cells: Cells, row: int, mean: NDArray, unmix: NDArray, shrink: NDArray, innovations: NDArray
+) -> None:
+    """A score that was clipped moves only as its prediction from the visit's other scores does."""
+    for k in range(innovations.shape[1]):
+        if mean[2, k] < cells.lower[row, k] or mean[3, k] > cells.upper[row, k]:
+            precision = np.dot(unmix.T, shrunk(shrink, unmix))[k]
+            for innovation in innovations:
+                innovation[k] -= inner(precision, innovation) / (precision[k] + 1e-100)
 
 
 @internal
