@@ -16,7 +16,7 @@ from skadprog._numerics.course.visit import add, condition, inner, normal, resca
 from skadprog._numerics.course.wild import clipped, stay_unsure
 
 LEAST_WEIGHT = 1e-10  # a state with this little weight is dropped for good
-NEGLIGIBLE = 1e-6  # and with this little, it is left out of a sum
+NEGLIGIBLE_IN_FORECAST = 1e-6  # and with this little, it is left out of a sum
 
 
 @inlined
@@ -62,15 +62,18 @@ def likely(
     states: NDArray, weights: NDArray, level: NDArray, least: float
 ) -> tuple[NDArray, NDArray, NDArray]:
     """The same three, without the states whose weight is below `least`."""
-    kept, g = np.empty(len(states), np.uint32), 0
+    kept = np.empty(len(states), np.uint32)
+    g = 0
     for s in range(len(states)):
         kept[g] = s
         g += weights[s] > least
     if g == len(states):
         return states, weights, level
-    few_states, few_weights = np.empty(g, np.uint32), np.empty(g)
+    few_states = np.empty(g, np.uint32)
+    few_weights = np.empty(g)
     for s in range(g):
-        few_states[s], few_weights[s] = states[kept[s]], weights[kept[s]]
+        few_states[s] = states[kept[s]]
+        few_weights[s] = weights[kept[s]]
     return few_states, few_weights, _columns(level, kept[:g])
 
 
@@ -80,7 +83,8 @@ def begin(tables: Tables, prior: NDArray) -> tuple[NDArray, NDArray, NDArray, ND
 
     That visit cannot tell rates apart, so the slowest state of each start stands for all, until `branch`.
     """
-    everyone, pooled = np.empty(len(prior), np.uint32), np.zeros(len(prior))
+    everyone = np.empty(len(prior), np.uint32)
+    pooled = np.zeros(len(prior))
     for s in range(len(prior)):
         everyone[s] = s
         pooled[tables.slowest[s]] += prior[s]
@@ -93,16 +97,21 @@ def branch(
     tables: Tables, prior: NDArray, starts: NDArray, weights: NDArray, level: NDArray, least: float
 ) -> tuple[NDArray, NDArray, NDArray]:
     """As `likely`, after the first visit: the rates share the weight of their start as the `prior` does."""
-    n, g = len(prior), 0
-    pooled, place = np.zeros(n), np.zeros(n, np.uint32)
+    n = len(prior)
+    g = 0
+    pooled = np.zeros(n)
+    place = np.zeros(n, np.uint32)
     for s in range(n):
         pooled[tables.slowest[s]] += prior[s]
     for s in range(len(starts)):
         place[starts[s]] = s
-    states, shares, source = np.empty(n, np.uint32), np.empty(n), np.empty(n, np.uint32)
+    states = np.empty(n, np.uint32)
+    shares = np.empty(n)
+    source = np.empty(n, np.uint32)
     for s in range(n):
         if prior[s] > 0:
-            states[g], source[g] = s, place[tables.slowest[s]]
+            states[g] = s
+            source[g] = place[tables.slowest[s]]
             shares[g] = weights[source[g]] * (prior[s] / pooled[tables.slowest[s]])
             g += shares[g] > least
     return states[:g], shares[:g], _columns(level, source[:g])
@@ -134,51 +143,78 @@ def advance(
     clipped score. Returns `condition`'s weights, pulls, unmix and shrink; and the visit's log-density and
     squared distance, which are of the scores as measured if `mean` is asked for.
     """
-    m, lower, upper = len(level), cells.lower[row], cells.upper[row]
-    gap = cells.time[row] - cells.time[row - 1] if cells.time[row] > 0 else 0.0
-    covariance = np.empty((m, m))
-    for i in range(m):
-        for j in range(m):
-            variance[i, j] += gap * tables.covariances[1, i, j]
-            covariance[i, j] = variance[i, j] + tables.covariances[2, i, j]
-            if cells.noise.size:
-                covariance[i, j] += cells.noise[row, i, j]
-    measured, n = np.empty(m, np.int64), 0
-    for exact in (True, False):
-        for k in tables.order:
-            if lower[k] == upper[k] if exact else lower[k] < upper[k]:
-                measured[n] = k
-                n += 1
-    measured, expected = measured[:n], predicted(tables, states, cells.readings[row], level)
+    lower = cells.lower[row]
+    upper = cells.upper[row]
+    covariance = _drift_to_visit(tables, cells, row, variance)
+    measured = _measured(tables.order, lower, upper)
+    expected = predicted(tables, states, cells.readings[row], level)
 
     low, high, doubt = clipped(cells, row, measured, expected, covariance, weights)
-    crowding, crowded, shared = cells.crowding[row], False, covariance.copy()
-    for i in range(m):
-        crowded |= crowding[i] > 1
-        for j in range(m):
-            shared[i, j] += (crowding[i] * crowding[j] - 1) * (covariance[i, j] - variance[i, j])
+    shared, crowded = _with_shared_noise(covariance, variance, cells.crowding[row])
     after, pulls, unmix, shrink, density, distance = condition(expected, shared, low, high, measured, weights)
     if mean.size and (crowded or inner(doubt, doubt) > 0):
         _, _, _, _, density, distance = condition(expected, covariance, lower, upper, measured, weights)
 
     for k in range(mean.shape[1]):
-        mean[0, k], mean[1, k] = inner(after, expected[k]), inner(after, level[k])
-        mean[2, k], mean[3, k] = low[k], high[k]
-    if n:
+        mean[0, k] = inner(after, expected[k])
+        mean[1, k] = inner(after, level[k])
+        mean[2, k] = low[k]
+        mean[3, k] = high[k]
+    if len(measured):
         gain = np.dot(unmix, variance)
-        np.dot(gain.T, pulls, expected)
+        moves = np.dot(gain.T, pulls, expected)  # in the place of an array that has served
+        add(level, 1.0, moves)
         for k in range(mean.shape[1]):
-            moved = inner(after, expected[k])
+            moved = inner(after, moves[k])
             mean[0, k] += moved
             mean[1, k] += moved
-        add(level, 1.0, expected)
         weighted = shrunk(shrink, gain)
-        np.dot(gain.T, weighted, covariance)
+        removed = np.dot(gain.T, weighted, covariance)
         stay_unsure(variance, doubt, unmix, weighted, shrink)
-        for k in range(m):
-            for j in range(m):  # both halves, so that it stays symmetric
-                variance[k, j] -= (covariance[k, j] + covariance[j, k]) / 2
+        for k in range(len(variance)):
+            for j in range(len(variance)):  # both halves, so that it stays symmetric
+                variance[k, j] -= (removed[k, j] + removed[j, k]) / 2
     return after, pulls, unmix, shrink, density, distance
+
+
+@inlined
+def _drift_to_visit(tables: Tables, cells: Cells, row: int, variance: NDArray) -> NDArray:
+    """Add the drift since the last visit to the level's `variance`. Returns the scores' covariance."""
+    gap = cells.time[row] - cells.time[row - 1] if cells.time[row] > 0 else 0.0
+    covariance = np.empty(variance.shape)
+    for i in range(len(variance)):
+        for j in range(len(variance)):
+            variance[i, j] += gap * tables.covariances[1, i, j]
+            covariance[i, j] = variance[i, j] + tables.covariances[2, i, j]
+            if cells.noise.size:
+                covariance[i, j] += cells.noise[row, i, j]
+    return covariance
+
+
+@inlined
+def _measured(order: NDArray, lower: NDArray, upper: NDArray) -> NDArray:
+    """The exact scores, and then the intervals."""
+    measured = np.empty(len(order), np.int64)
+    n = 0
+    for exact in (True, False):
+        for k in order:
+            if lower[k] == upper[k] if exact else lower[k] < upper[k]:
+                measured[n] = k
+                n += 1
+    return measured[:n]
+
+
+@inlined
+def _with_shared_noise(covariance: NDArray, variance: NDArray, crowding: NDArray) -> tuple[NDArray, bool]:
+    """The covariance with more noise for each test that soon follows another; and whether there is any."""
+    shared = np.empty(covariance.shape)
+    crowded = False
+    for i in range(len(shared)):
+        crowded |= crowding[i] > 1
+        for j in range(len(shared)):
+            noise = covariance[i, j] - variance[i, j]
+            shared[i, j] = covariance[i, j] + (crowding[i] * crowding[j] - 1) * noise
+    return shared, crowded
 
 
 @internal
@@ -198,15 +234,20 @@ def foresee(
             state = states[s]
             weights[s] *= normal(-(tables.p0[state] + tables.r[state] * time) / tables.spread[state])[0]
     rescale(weights)
-    states, weights, level = likely(states, weights, level, NEGLIGIBLE)
+    states, weights, level = likely(states, weights, level, NEGLIGIBLE_IN_FORECAST)
     rescale(weights)
-    m, expected = len(level), predicted(tables, states, time, level)
-    centred, progress, root = np.empty((m + 1, len(states))), np.empty(len(states)), np.empty(len(states))
+    m = len(level)
+    expected = predicted(tables, states, time, level)
+    centred = np.empty((m + 1, len(states)))
+    progress = np.empty(len(states))
+    root = np.empty(len(states))
     for s in range(len(states)):
-        progress[s], root[s] = tables.p0[states[s]] + tables.r[states[s]] * time, np.sqrt(weights[s])
+        progress[s] = tables.p0[states[s]] + tables.r[states[s]] * time
+        root[s] = np.sqrt(weights[s])
     for k in range(m + 1):
         values = expected[k] if k < m else progress
-        mean[k] = centre = inner(weights, values)
+        centre = inner(weights, values)
+        mean[k] = centre
         for s in range(len(states)):
             centred[k, s] = (values[s] - centre) * root[s]
     np.dot(centred, centred.T, between)
@@ -222,13 +263,13 @@ def run_filter(
     and the variance of the level at the origin. `levels` (queries, states, m) is filled in, if not empty.
     """
     n_rows, m = cells.lower.shape
-    posterior, means, fits = (
-        np.zeros((n_rows, priors.shape[1])),
-        np.empty((n_rows, 4, m)),
-        np.empty((n_rows, 2)),
-    )
-    mean, between = np.empty((len(origin), m + 1)), np.empty((len(origin), m + 1, m + 1))
-    within, query = np.empty((len(origin), m, m)), 0
+    posterior = np.zeros((n_rows, priors.shape[1]))
+    means = np.empty((n_rows, 4, m))
+    fits = np.empty((n_rows, 2))
+    mean = np.empty((len(origin), m + 1))
+    between = np.empty((len(origin), m + 1, m + 1))
+    within = np.empty((len(origin), m, m))
+    query = 0
     for subject in range(len(priors)):
         states, weights, level, variance = begin(tables, priors[subject])
         for row in range(cells.ends[subject], cells.ends[subject + 1]):

@@ -12,7 +12,7 @@ from skadprog._numerics.course.compiler import compiled, internal
 from skadprog._numerics.course.visit import inner, truncated
 from skadprog._numerics.normal import FENCE, LOG_ROOT_2PI
 
-SWEEPS = 3
+STAND_IN_SWEEPS = 3
 
 
 @compiled
@@ -23,32 +23,42 @@ def stand_ins(
 
     `own` (rows, markers) holds the variances. Beforehand, the factors have the covariance `spread`.
     """
-    (n, m), r = lower.shape, loadings.shape[1]
-    scores, extra, logs = lower.copy(), np.zeros((n, m)), np.zeros(n)
+    n, m = lower.shape
+    r = loadings.shape[1]
+    scores = lower.copy()
+    extra = np.zeros((n, m))
+    logs = np.zeros(n)
     link = np.empty(r)
     for row in range(n):
-        mean, covariance = np.zeros(r), spread.copy()
-        precision, pull = np.zeros(m), np.zeros(m)  # of each stand-in, so far
-        for sweep in range(SWEEPS):
+        mean = np.zeros(r)
+        covariance = spread.copy()
+        precision = np.zeros(m)  # of each stand-in, so far
+        pull = np.zeros(m)  # and its score times that
+        for sweep in range(STAND_IN_SWEEPS):
             for k in range(m):
-                low, high = lower[row, k], upper[row, k]
+                low = lower[row, k]
+                high = upper[row, k]
                 if not (low < high or (low == high and sweep == 0)):
                     continue
                 for i in range(r):
                     link[i] = inner(covariance[i], loadings[k])
-                variance, centre = inner(link, loadings[k]), inner(mean, loadings[k])
+                variance = inner(link, loadings[k])
+                centre = inner(mean, loadings[k])
                 if low < high:
                     # The prediction from the other markers, without this one's last stand-in.
                     rest = 1 - precision[k] * variance
-                    predicted, total = (centre - pull[k] * variance) / rest, variance / rest + own[row, k]
+                    predicted = (centre - pull[k] * variance) / rest
+                    total = variance / rest + own[row, k]
                     scores[row, k], extra[row, k], log = _stand_in(low, high, predicted, total)
-                    logs[row] += log * (sweep == SWEEPS - 1)
+                    if sweep == STAND_IN_SWEEPS - 1:
+                        logs[row] += log
                 weight = 1 / (own[row, k] + extra[row, k])
                 score = scores[row, k] if low < high else min(max(low, -FENCE), FENCE)
                 gained = weight - precision[k]
                 step = (weight * score - pull[k] - gained * centre) / (1 + gained * variance)
                 shrink = gained / (1 + gained * variance)
-                precision[k], pull[k] = weight, weight * score
+                precision[k] = weight
+                pull[k] = weight * score
                 for i in range(r):
                     mean[i] += step * link[i]
                     for j in range(r):

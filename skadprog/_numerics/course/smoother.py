@@ -13,7 +13,8 @@ from skadprog._numerics.course.filter import advance, begin, branch, likely, pla
 from skadprog._numerics.course.visit import add, inner, rescale, shrunk
 
 # Looser than for one patient, since errors average out in a sum. The second is a share of the top weight.
-HOPELESS, NEGLIGIBLE = 1e-6, 3e-3
+LEAST_WEIGHT_IN_LEARNING = 1e-6
+NEGLIGIBLE_IN_SUMS = 3e-3
 
 
 @compiled
@@ -26,13 +27,19 @@ def run_smoother(
     Last come the moments (2, 3, m, m) of A, C and B, whose gradient is half the first less the second.
     `lags`, if not empty, is filled with the derivatives by each row's reading of the clock.
     """
-    n, m = len(priors), len(tables.curves)
+    n = len(priors)
+    m = len(tables.curves)
     d = tables.curves.shape[1] // len(tables.basis) * tables.basis.shape[1] + x.shape[1]
-    loglik, posterior, gradient = np.zeros(n), np.zeros(priors.shape), np.zeros((n, d, m))
-    precision, design, moments = np.zeros((n, 2, m, m)), np.zeros((n, 2, d, d)), np.zeros((2, 3, m, m))
+    loglik = np.zeros(n)
+    posterior = np.zeros(priors.shape)
+    gradient = np.zeros((n, d, m))
+    precision = np.zeros((n, 2, m, m))
+    design = np.zeros((n, 2, d, d))
+    moments = np.zeros((2, 3, m, m))
     no_mean = np.empty((4, 0))
     for subject in range(n):
-        first, last = cells.ends[subject], cells.ends[subject + 1]
+        first = cells.ends[subject]
+        last = cells.ends[subject + 1]
         states, weights, level, variance = begin(tables, priors[subject])
         steps = []
         for row in range(first, last):
@@ -42,20 +49,24 @@ def run_smoother(
             )
             steps.append((states, pulls, unmix, shrink, before))
             if row == first:
-                states, weights, level = branch(tables, priors[subject], states, weights, level, HOPELESS)
+                states, weights, level = branch(
+                    tables, priors[subject], states, weights, level, LEAST_WEIGHT_IN_LEARNING
+                )
             elif row < last - 1:
-                states, weights, level = likely(states, weights, level, HOPELESS)
+                states, weights, level = likely(states, weights, level, LEAST_WEIGHT_IN_LEARNING)
             else:  # the levels are of no more use
-                states, weights, level = likely(states, weights, level[:0], HOPELESS)
+                states, weights, level = likely(states, weights, level[:0], LEAST_WEIGHT_IN_LEARNING)
             loglik[subject] += density
         top = 0.0
         for s in range(len(states)):
-            posterior[subject, states[s]], top = weights[s], max(top, weights[s])
-        states, roots, _ = likely(states, weights, level[:0], NEGLIGIBLE * top)
+            posterior[subject, states[s]] = weights[s]
+            top = max(top, weights[s])
+        states, roots, _ = likely(states, weights, level[:0], NEGLIGIBLE_IN_SUMS * top)
         rescale(roots)
         for s in range(len(states)):
             roots[s] = np.sqrt(roots[s])
-        time, readings = cells.time[first:last], cells.readings[first:last]
+        time = cells.time[first:last]
+        readings = cells.readings[first:last]
         noises, precisions, gains = _backwards(
             tables, time, steps, states, roots, moments, precision[subject, 0]
         )
@@ -76,15 +87,25 @@ def _backwards(
 
     Returns the scores (visits × g, m) of the noise, and each visit's precision and mean gain.
     """
-    m, g, last = len(N), len(states), len(time) - 1
-    r, noises, drifts = np.zeros((g, m)), np.zeros((len(time) * g, m)), np.empty((last * g, m))
-    precisions, gains = np.zeros((len(time), m, m)), np.zeros(len(time))
-    gain, carried, later, passed = np.empty((m, m)), np.empty((m, m)), np.empty((m, m)), np.empty((g, m))
+    m = len(N)
+    g = len(states)
+    last = len(time) - 1
+    r = np.zeros((g, m))
+    noises = np.zeros((len(time) * g, m))
+    drifts = np.empty((last * g, m))
+    precisions = np.zeros((len(time), m, m))
+    gains = np.zeros(len(time))
+    gain = np.empty((m, m))
+    carried = np.empty((m, m))
+    later = np.empty((m, m))
+    passed = np.empty((g, m))
     place = np.empty(len(tables.r), np.uint32)  # of each state among those in the running
     for visit in range(last, -1, -1):
         running, pulls, unmix, shrink, variance = steps[visit]
         gap = time[visit] - time[visit - 1] if visit else 1.0
-        n, noise, precision = len(shrink), noises[visit * g : (visit + 1) * g], precisions[visit]
+        n = len(shrink)
+        noise = noises[visit * g : (visit + 1) * g]
+        precision = precisions[visit]
         if n:
             if visit:
                 add(variance, gap, tables.covariances[1])
@@ -129,22 +150,26 @@ def _designs(
     tables: Tables, time: NDArray, x: NDArray, states: NDArray, roots: NDArray, gains: NDArray, d: int
 ) -> tuple[NDArray, NDArray]:
     """The design (visits × g, d), and its changes from a mean that forgets as the level does."""
-    (points, size), g = tables.basis.shape, len(states)
-    design, changes, past = np.zeros((len(time) * g, d)), np.empty((len(time) * g, d)), np.zeros((g, d))
+    points, size = tables.basis.shape
+    g = len(states)
+    design = np.zeros((len(time) * g, d))
+    changes = np.empty((len(time) * g, d))
+    past = np.zeros((g, d))
     for visit in range(len(time)):
-        where, share = places(tables, states, time[visit]), min(max(gains[visit], 1 / (visit + 1)), 1.0)
+        where = places(tables, states, time[visit])
+        share = min(max(gains[visit], 1 / (visit + 1)), 1.0)
         for s in range(g):
-            row, subtype = np.uint64(visit * g + s), tables.subtype[states[s]]
-            point, first = np.uint64(where[s] - subtype * points), np.uint64(subtype * size)
+            row = np.uint64(visit * g + s)
+            subtype = tables.subtype[states[s]]
+            point = np.uint64(where[s] - subtype * points)
+            first = np.uint64(subtype * size)
             for k in range(size):
                 design[row, first + np.uint64(k)] = roots[s] * tables.basis[point, k]
             for k in range(x.shape[1]):
                 design[row, d - x.shape[1] + k] = roots[s] * x[visit, k]
-        now, change, before = (
-            design[visit * g :].reshape(-1),
-            changes[visit * g :].reshape(-1),
-            past.reshape(-1),
-        )
+        now = design[visit * g :].reshape(-1)
+        change = changes[visit * g :].reshape(-1)
+        before = past.reshape(-1)
         for k in range(g * d):
             change[k] = now[k] - before[k]
             before[k] += share * change[k]
@@ -154,7 +179,9 @@ def _designs(
 @internal
 def _lag(tables: Tables, reading: float, states: NDArray, roots: NDArray, noises: NDArray) -> float:
     """The scores of a visit's noise, times how fast each curve moves there."""
-    where, points, total = places(tables, states, reading), len(tables.basis), 0.0
+    where = places(tables, states, reading)
+    points = len(tables.basis)
+    total = 0.0
     for s in range(len(states)):
         place = np.int64(where[s])
         if 0 < place % points < points - 1:
@@ -167,7 +194,8 @@ def _lag(tables: Tables, reading: float, states: NDArray, roots: NDArray, noises
 @internal
 def _information(changes: NDArray, precisions: NDArray, precision: NDArray, squares: NDArray) -> None:
     """Fill in the squares of the first visit's design and of later changes, and the latter's precision."""
-    g, total = len(changes) // len(precisions), 1e-100
+    g = len(changes) // len(precisions)
+    total = 1e-100
     np.dot(changes[:g].T, changes[:g], squares[0])
     if len(precisions) > 1:
         np.dot(changes[g:].T, changes[g:], squares[1])

@@ -15,8 +15,8 @@ from skadprog._numerics.course.compiler import inlined, internal
 from skadprog._numerics.course.visit import inner
 from skadprog._numerics.normal import FENCE, WILD
 
-MOST_SWEEPS = 2000
-SETTLED = 1e-8  # SDs by which a last sweep may move a score
+MOST_CLIPPING_SWEEPS = 2000
+SETTLED_MOVE = 1e-8  # SDs by which a last sweep may move a score
 
 
 @internal
@@ -27,37 +27,52 @@ def clipped(
 
     An interval keeps its far end, so that a worse grade or a bound never counts for less.
     """
-    n, lower, upper = len(measured), cells.lower[row].copy(), cells.upper[row].copy()
+    n = len(measured)
+    lower = cells.lower[row].copy()
+    upper = cells.upper[row].copy()
     mean, joint = _moments(expected, covariance, measured, weights)
-    ends, away = np.empty((n, 4)), np.empty(n)  # of the score, and of the marker's last; all from the mean
+    ends = np.empty((n, 4))  # of the score, and of the marker's last one; all from the mean
+    away = np.empty(n)  # from the mean to where the score counts
     for i in range(n):
         k = measured[i]
         last_lower, last_upper = _last(cells, row, k)
-        ends[i, 0], ends[i, 1] = lower[k] - mean[i], upper[k] - mean[i]
-        ends[i, 2], ends[i, 3] = last_lower - mean[i], last_upper - mean[i]
+        ends[i, 0] = lower[k] - mean[i]
+        ends[i, 1] = upper[k] - mean[i]
+        ends[i, 2] = last_lower - mean[i]
+        ends[i, 3] = last_upper - mean[i]
         away[i] = _counted(0.0, WILD * np.sqrt(joint[i, i]), ends, i)
     precision = _inverse(joint)
-    for _ in range(MOST_SWEEPS):
-        largest = 0.0
-        for i in range(n):
-            sd = 1 / np.sqrt(precision[i, i])
-            implied = away[i] - inner(precision[i], away) * sd * sd
-            counted = _counted(implied, WILD * sd, ends, i)
-            largest = max(largest, abs(counted - away[i]) / sd)
-            away[i] = counted
-        if largest < SETTLED:
-            break
+    _settle(away, precision, ends)
+
     doubt = np.zeros(len(lower))
     for i in range(n):
-        k, exact = measured[i], ends[i, 0] == ends[i, 1]
-        too_high, too_low = away[i] < ends[i, 0], away[i] > ends[i, 1]
+        k = measured[i]
+        exact = ends[i, 0] == ends[i, 1]
+        too_high = away[i] < ends[i, 0]
+        too_low = away[i] > ends[i, 1]
         if too_high or (exact and too_low):
             lower[k] = mean[i] + away[i]
         if too_low or (exact and too_high):
             upper[k] = mean[i] + away[i]
-        excess = max(ends[i, 0] - away[i], away[i] - ends[i, 1], 0.0) * np.sqrt(precision[i, i])
-        doubt[k] = 1 - (WILD / (WILD + excess)) ** 2 if excess else 0.0
+        if too_high or too_low:
+            excess = max(ends[i, 0] - away[i], away[i] - ends[i, 1]) * np.sqrt(precision[i, i])
+            doubt[k] = 1 - (WILD / (WILD + excess)) ** 2
     return lower, upper, doubt
+
+
+@inlined
+def _settle(away: NDArray, precision: NDArray, ends: NDArray) -> None:
+    """Clip each score in turn against what the others imply, until none moves."""
+    for _ in range(MOST_CLIPPING_SWEEPS):
+        largest_move = 0.0
+        for i in range(len(away)):
+            sd = 1 / np.sqrt(precision[i, i])
+            implied = away[i] - inner(precision[i], away) * sd * sd
+            counted = _counted(implied, WILD * sd, ends, i)
+            largest_move = max(largest_move, abs(counted - away[i]) / sd)
+            away[i] = counted
+        if largest_move < SETTLED_MOVE:
+            break
 
 
 @internal
@@ -70,7 +85,8 @@ def stay_unsure(
     """
     for k in range(len(doubt)):
         if doubt[k] > 0:
-            precision, moved = 1e-100, np.zeros(len(doubt))
+            precision = 1e-100
+            moved = np.zeros(len(doubt))
             for i in range(len(shrink)):
                 precision += shrink[i] * unmix[i, k] ** 2
                 for j in range(len(doubt)):
@@ -104,12 +120,16 @@ def _moments(
     expected: NDArray, covariance: NDArray, measured: NDArray, weights: NDArray
 ) -> tuple[NDArray, NDArray]:
     """The mean (n,) and covariance (n, n) of the measured scores, over all states."""
-    n, g = len(measured), len(weights)
-    mean, joint, centred = np.empty(n), np.empty((n, n)), np.empty((n, g))
+    n = len(measured)
+    g = len(weights)
+    mean = np.empty(n)
+    joint = np.empty((n, n))
+    centred = np.empty((n, g))
     roots = np.sqrt(weights)
     for i in range(n):
         row = expected[measured[i]]
-        mean[i] = centre = inner(weights, row)
+        centre = inner(weights, row)
+        mean[i] = centre
         for s in range(g):
             centred[i, s] = (row[s] - centre) * roots[s]
     if n:
@@ -131,7 +151,8 @@ def _inverse(matrix: NDArray) -> NDArray:
         for j in range(n):
             row[j] = matrix[k, j] * pivot
         for i in range(n):
-            factor, matrix[i, k] = matrix[i, k], 0.0
+            factor = matrix[i, k]
+            matrix[i, k] = 0.0
             for j in range(n):
                 matrix[i, j] -= factor * row[j]
         for j in range(n):
