@@ -10,6 +10,7 @@ from skadprog._numerics.backtest import Backtest
 from skadprog._numerics.calibration.calibrated import Calibrated
 from skadprog._numerics.calibration.held_out import HeldOut
 from skadprog._numerics.calibration.stager import Stager
+from skadprog._numerics.course.constants import EFFECTS_TOL, MOST_SUBTYPES, NOISE_MEMORY, SEEN_PROGRESS
 from skadprog._numerics.course.counting import Candidate, most_subtypes
 from skadprog._numerics.course.effects import Estimates, course_effects, decide_who_progresses, marker_effects
 from skadprog._numerics.course.em import Fit, refit
@@ -24,10 +25,6 @@ from skadprog._numerics.course.unlabelled import start_without_onsets
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
 from skadprog._numerics.workers import Workers
-
-MEMORY = 0.2  # of the spacing in training: weeks, where people are followed for years
-MOVING_TOL = 1e-3  # of a course that only gives the effects
-MOST_SUBTYPES = 12
 
 
 @dataclass(frozen=True)
@@ -59,48 +56,71 @@ def fit_course(
 ) -> tuple[Calibrated, Findings, Fit]:
     """With onsets, the calibrated course is a `Stager`."""
     dated = bool(onsets.seen.any())
-    thinned = records.thinned()
-    if dated:
-        course = start_from_onsets(thinned, onsets, markers, settings.affine, settings.smoothness)
-    else:
-        course = start_without_onsets(thinned, onsets, markers, settings.smoothness)
-    if len(course.states.rates) > 1:
-        course = _driven(course, thinned, onsets)
-    learn = cache(partial(_candidate, course, records, onsets, settings, workers))
-    if settings.n_subtypes is None:
-        chosen = most_subtypes(learn, min(MOST_SUBTYPES, (onsets.healthy <= 0).sum()))
-    else:
-        chosen = learn(settings.n_subtypes)
-    blurred = chosen.blurred_pairs(learn)
-    order = np.argsort(-chosen.fit.course.states.subtypes(chosen.fit.sums.weights[0]), kind="stable")
-    chosen = _reordered(chosen, order, workers)
-    course = replace(_on_users_scale(chosen.fit, dated), memory=MEMORY * records.spacing)
+    chosen, blurred = _learned(records, onsets, markers, settings, workers)
+    course = replace(_on_users_scale(chosen.fit, dated), memory=NOISE_MEMORY * records.spacing)
     fit = replace(chosen.fit, course=course)
-
     held = HeldOut.of(fit, records, onsets, workers)
-    progress = course.warp(held.posterior.weights, held.records)[:, 0]
-    low, high = np.quantile(progress, [0.005, 0.995]) if dated or records.time.any() else (0, 1)
-    patients = fit.sums.weights[0]
-    information = of_effects = chosen.information
-    if decide_who_progresses(information):
-        # No shift among the others would then be true of everyone. So the stable count as far from onset.
-        learning = chosen.learning
-        of_effects = Information.of(
-            learning.finish(learning.moving, max(settings.tol, MOVING_TOL)).course, learning.chunks
-        )
+
+    low, high = 0.0, 1.0  # of ranks
+    if dated or records.time.any():
+        progress = course.warp(held.posterior.weights, held.records)[:, 0]
+        low, high = np.quantile(progress, SEEN_PROGRESS).tolist()
+        if not dated and not (onsets.healthy > 0).any():
+            course = replace(course, health=course.origin + low * course.pace)
+
+    calibrated = Calibrated.learn(course, held)
+    patients, _ = fit.sums.weights
     rng = np.random.default_rng(settings.seeds[0])
     findings = Findings(
         shares=course.states.subtypes(patients) / patients.sum(),
-        progress_range=(float(low), float(high)),
-        draws=smooth_curves(information, rng),
+        progress_range=(low, high),
+        draws=smooth_curves(chosen.information, rng),
         rough_draws=rough_curves(course, chosen.learning.chunks, rng),
-        effects=course_effects(of_effects, records, onsets),
-        shifts=marker_effects(information, thinned),
-        blurred=sorted(sorted(np.argsort(order)[list(pair)].tolist()) for pair in blurred),
+        effects=course_effects(_information_on_effects(chosen, settings.tol), records, onsets),
+        shifts=marker_effects(chosen.information, records.thinned()),
+        blurred=blurred,
+        backtest=Backtest.learn(calibrated, held),
     )
-    calibrated = Calibrated.learn(course, held)
-    findings = replace(findings, backtest=Backtest.learn(calibrated, held))
     return Stager.of(calibrated, held) if dated else calibrated, findings, fit
+
+
+def _learned(
+    records: Records, onsets: Onsets, markers: Markers, settings: Settings, workers: Workers
+) -> tuple[Candidate, list[list[int]]]:
+    """The course, with its commonest subtype first; and the pairs of subtypes that are not distinct."""
+    start = _start(records.thinned(), onsets, markers, settings)
+    learn = cache(partial(_candidate, start, records, onsets, settings, workers))
+    if settings.n_subtypes is None:
+        n_patients = (onsets.healthy <= 0).sum()
+        chosen = most_subtypes(learn, min(MOST_SUBTYPES, n_patients))
+    else:
+        chosen = learn(settings.n_subtypes)
+
+    patients, _ = chosen.fit.sums.weights
+    order = np.argsort(-chosen.fit.course.states.subtypes(patients), kind="stable")
+    new_number = np.argsort(order)
+    blurred = [sorted(new_number[list(pair)].tolist()) for pair in chosen.blurred_pairs(learn)]
+    return _reordered(chosen, order, workers), sorted(blurred)
+
+
+def _start(records: Records, onsets: Onsets, markers: Markers, settings: Settings) -> Course:
+    if onsets.seen.any():
+        course = start_from_onsets(records, onsets, markers, settings.affine, settings.smoothness)
+    else:
+        course = start_without_onsets(records, onsets, markers, settings.smoothness)
+    return _driven(course, records, onsets) if len(course.states.rates) > 1 else course
+
+
+def _information_on_effects(chosen: Candidate, tol: float) -> Information:
+    """If the covariates decide who is stable, no shift among the others is true of everyone.
+
+    The effects then come from a second course, in which the stable count as far from onset.
+    """
+    if not decide_who_progresses(chosen.information):
+        return chosen.information
+    learning = chosen.learning
+    moving = learning.finish(learning.moving, max(tol, EFFECTS_TOL))
+    return Information.of(moving.course, learning.chunks)
 
 
 def _driven(course: Course, records: Records, onsets: Onsets) -> Course:
@@ -142,7 +162,8 @@ def _reordered(candidate: Candidate, order: NDArray, workers: Workers) -> Candid
 
 def _on_users_scale(fit: Fit, dated: bool) -> Course:
     """Converters average rate 1. Without onsets, patients do, and the median one entered at progress 0."""
-    course, (patients, converters) = fit.course, fit.sums.weights
+    course = fit.course
+    patients, converters = fit.sums.weights
     if dated:
         return replace(course, pace=float(np.average(course.states.r, weights=converters)))
     if len(course.states.rates) == 1:

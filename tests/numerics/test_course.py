@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
-from skadprog._numerics.course import em
+from skadprog._numerics.course import em, expectation
 from skadprog._numerics.course.covariances import Covariances
 from skadprog._numerics.course.dynamics import Dynamics
 from skadprog._numerics.course.events import Events
@@ -161,7 +161,7 @@ def test_the_e_step_gives_the_gradient_of_the_penalised_likelihood(course, name)
     records, progress = drawn(course, 24, rng)
     records.values[rng.random(records.values.shape) < 0.2] = np.nan
     progress[records.subject % 3 == 0] = np.nan
-    chunks = em.prepare(course, records, Onsets.of(records, progress, progress * np.nan))
+    chunks = expectation.prepare(course, records, Onsets.of(records, progress, progress * np.nan))
     field = name if name in ("prior", "events") else "dynamics"
     part = getattr(course, field)
     direction = rng.normal(size=len(part.parameters))
@@ -173,7 +173,7 @@ def test_the_e_step_gives_the_gradient_of_the_penalised_likelihood(course, name)
     def objective(step):
         moved = part.at(part.parameters + step * direction)
         return (
-            sum(em.expect(replace(course, **{field: moved}), chunk).loglik for chunk in chunks)
+            sum(expectation.expect(replace(course, **{field: moved}), chunk).loglik for chunk in chunks)
             - moved.penalty()
         )
 
@@ -216,11 +216,11 @@ def test_the_e_step_gives_the_gradient_through_a_clock_that_a_covariate_drives(c
     clipped = (counted != course.cells(records, reduced, clock).lower).any(axis=1)
     tame = np.flatnonzero(~np.logical_or.reduceat(clipped, records.first))
     assert len(tame) > 0.9 * 300
-    chunks = em.prepare(course, records.take(tame), onsets.take(tame), 1)
+    chunks = expectation.prepare(course, records.take(tame), onsets.take(tame), 1)
     prior = course.prior
     direction = np.arange(len(prior.parameters)) == prior.places.faster
     lower, middle, upper = (
-        em.expect(replace(course, prior=prior.at(prior.parameters + step * direction)), chunks[0])
+        expectation.expect(replace(course, prior=prior.at(prior.parameters + step * direction)), chunks[0])
         for step in (-0.02, 0, 0.02)
     )
     assert middle.prior[0] @ direction == pytest.approx((upper.loglik - lower.loglik) / 0.04, rel=0.02)
@@ -234,11 +234,11 @@ def test_the_e_step_gives_each_subjects_gradient_through_a_clock_that_a_covariat
     monkeypatch.setattr("skadprog._numerics.course.dynamics.CURVE_POINTS", 2**14)
     course = replace(course, driving=(0,), dynamics=replace(course.dynamics))
     prior = course.prior
-    (chunk,) = em.prepare(course, records, Onsets.of(records, progress, progress * np.nan), 1)
+    (chunk,) = expectation.prepare(course, records, Onsets.of(records, progress, progress * np.nan), 1)
     places = np.arange(len(prior.parameters))
     direction = places == prior.named(places).faster
     lower, middle, upper = (
-        em.smooth(replace(course, prior=prior.at(prior.parameters + step * direction)), chunk)
+        expectation.smooth(replace(course, prior=prior.at(prior.parameters + step * direction)), chunk)
         for step in (-0.005, 0, 0.005)
     )
     slopes = (upper.loglik - lower.loglik) / 0.01
@@ -257,7 +257,7 @@ def test_the_parameters_are_recovered_from_the_models_own_draws(course, rng):
         dynamics=replace(truth, coef=0 * truth.coef, covariances=covariances),
     )
     onsets = Onsets.of(records, progress, progress * np.nan)
-    fit = em.run_em(start, em.prepare(start, records, onsets), 1e-5, 200, Workers(1, False))
+    fit = em.run_em(start, expectation.prepare(start, records, onsets), 1e-5, 200, Workers(1, False))
     found = fit.course.dynamics
     at = np.linspace(-4, 5, 10)
     x = np.array([[-1.0], [1]])

@@ -64,6 +64,32 @@ LEAST_THRESHOLD_HAZARD = 0.003  # below it the threshold is not believed
 EARLIEST_MISSED_ONSET = 0.25  # of the follow-up, so that an onset that went unrecorded has time at risk
 GUMBEL_VARIANCE = np.pi**2 / 6  # of the log of the cumulative hazard at which an event comes
 
+# --- Hazards ---
+
+N_PIECES = 12  # of time after a visit, in each of which a hazard is constant
+LATENESS = 1 - 2 * np.linspace(1, 0, N_PIECES) ** 2  # from −1 to 1: what a visit says fades fastest at first
+ONSET_QUANTILE_POWER = 1.3  # above 1, so that early pieces hold fewer onsets than late ones
+MOST_EVENTS_IN_A_PIECE = 100  # expected; more would change no risk, and could overflow
+# The usual penalty of the state, a covariate, a marker, its bend and a slope's fading.
+HAZARD_PENALTIES = np.array([5.0, 10.0, 30.0, 100.0, 30.0])
+LEVEL_PENALTY = 0.01  # of the log hazard's level, which the data should decide
+PIECE_PENALTY = 1.0  # of each piece's step from that level
+STRATUM_PENALTY = 0.1  # of a grade's effect and its fading: weak, as a diagnosis can be worth a factor of 100
+RARE_ONSET = 0.1  # its rate in the mildest grade, over that in the others; above it, strata only add noise
+HALF_CREDIBLE_EVENTS = 25  # they fix a hazard to a fifth; with fewer, cohorts differ mostly by chance
+ROUGH_GAIN = 0.1  # in log-likelihood, at which a regression is good enough to start another
+FINAL_GAIN = 1e-4
+MOST_POISSON_ROUNDS = 40
+LONGEST_POISSON_STEP = 2.0  # in any row's log rate; a longer one could overflow
+
+# --- Ridge regressions ---
+
+LOG_PENALTY_FACTORS = np.log([1 / 16, 1 / 3, 2, 12, 80])  # by which a group's usual penalty may be off
+PENALTY_SWEEPS = 2  # over the groups, whose best factors depend little on each other
+LEAST_REPEATS = 0.5  # the scatter of few subjects may be small by chance
+MEDIAN_SOFTNESS = 0.25  # errors below this count as in least squares, which makes the loss smooth
+MEDIAN_ROUNDS = (3, 5)  # of reweighting, before and after the penalties are chosen
+
 # --- The time of an onset that the study sees ---
 
 ONSET_BINS = 128

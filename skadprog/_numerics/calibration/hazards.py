@@ -11,16 +11,17 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from skadprog._numerics.calibration.constants import (
+    LATENESS,
+    MOST_EVENTS_IN_A_PIECE,
+    N_PIECES,
+    ONSET_QUANTILE_POWER,
+)
 from skadprog._numerics.calibration.landmarks import Exposure, Landmarks
 from skadprog._numerics.calibration.pieces import Change, Pieces
 from skadprog._numerics.calibration.strata import Ladder, Strata
 from skadprog._numerics.calibration.threshold import Threshold
 from skadprog._numerics.onsets import FEWEST_LEFT
-
-N_PIECES = 12
-ONSET_QUANTILE_POWER = 1.3  # above 1, so that early pieces hold fewer onsets than late ones
-MOST_EVENTS_IN_A_PIECE = 100  # expected; more would change no risk, and could overflow
-LATENESS = 1 - 2 * np.linspace(1, 0, N_PIECES) ** 2  # from −1 to 1: what a visit says fades fastest at first
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from skadprog._numerics.calibration.constants import (
     MOST_VISITS,
     SPARE_FORECASTS,
 )
-from skadprog._numerics.course.em import Fit, folds_of
+from skadprog._numerics.course.em import Fit
+from skadprog._numerics.course.expectation import folds_of
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.posterior import Posterior, Prediction
 from skadprog._numerics.onsets import Onsets

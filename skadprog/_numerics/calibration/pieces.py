@@ -6,18 +6,26 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
-from skadprog._numerics.calibration.landmarks import BENT, CORE, COVARIATE, MARKER, N_RISING, Exposure
+from skadprog._numerics.calibration.constants import (
+    FINAL_GAIN,
+    HALF_CREDIBLE_EVENTS,
+    HAZARD_PENALTIES,
+    LEVEL_PENALTY,
+    PIECE_PENALTY,
+    ROUGH_GAIN,
+)
+from skadprog._numerics.calibration.landmarks import (
+    BENT,
+    CORE,
+    COVARIATE,
+    N_RISING,
+    Exposure,
+    score_columns,
+)
 from skadprog._numerics.calibration.poisson import Limits, Poisson
 from skadprog._numerics.calibration.ridge import chosen_penalty
 
 FADING = 4  # the kind of the coefficients d, after those of `feature_kinds`
-HAZARD_PENALTIES = np.array([5.0, 10.0, 30.0, 100.0, 30.0])  # the usual one of each kind
-LEVEL_PENALTY = 0.01  # of the log hazard's level, which the data should decide
-PIECE_PENALTY = 1.0  # of each piece's step from that level
-# Events that fix a hazard to a fifth. With fewer, a difference between cohorts is mostly chance.
-HALF_CREDIBLE_EVENTS = 25
-ROUGH_GAIN = 0.1  # in log-likelihood, at which a fit is good enough to start another
-FINAL_GAIN = 1e-4
 
 
 @dataclass(frozen=True)
@@ -151,8 +159,7 @@ class Pieces:
         problem = Poisson(self.design[:, plain], events, self.spent * rate, Limits.none(plain.sum()))
         coef = problem.solve(np.zeros(plain.sum()), self._usual_penalty[plain], ROUGH_GAIN)
         residuals = events - problem.expected * np.exp(problem.design @ coef)
-        filtered, _ = np.split(np.flatnonzero(self.kinds == MARKER), 2)
-        return np.sign(residuals @ self.design[:, filtered])
+        return np.sign(residuals @ self.design[:, score_columns(self.kinds)])
 
     @property
     def _first_feature(self) -> int:

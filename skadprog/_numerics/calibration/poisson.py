@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 from scipy.linalg import block_diag, cholesky, solve_triangular
 from scipy.optimize import nnls
 
-MOST_NEWTON_STEPS = 40
-LONGEST_STEP = 2.0  # in any row's log rate; a longer one could overflow
+from skadprog._numerics.calibration.constants import LONGEST_POISSON_STEP, MOST_POISSON_ROUNDS
 
 
 @dataclass(frozen=True)
@@ -42,14 +41,14 @@ class Poisson:
 
     def solve(self, coef: NDArray, penalty: NDArray, tol: float) -> NDArray:
         """Newton's method from `coef`, until a step would gain less than `tol`."""
-        for _ in range(MOST_NEWTON_STEPS):
+        for _ in range(MOST_POISSON_ROUNDS):
             residuals, information = self.around(coef)
             gradient = residuals @ self.design - penalty * coef
             step = self._allowed_step(coef, gradient, information + np.diag(penalty))
             if step @ gradient < tol:
                 break
             largest_rise = (self.design @ step).max(initial=0)
-            coef = coef + step / max(1, largest_rise / LONGEST_STEP)
+            coef = coef + step / max(1, largest_rise / LONGEST_POISSON_STEP)
         return coef
 
     def _allowed_step(self, coef: NDArray, gradient: NDArray, information: NDArray) -> NDArray:

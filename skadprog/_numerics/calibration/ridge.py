@@ -1,12 +1,42 @@
-"""Ridge penalties that are chosen by leaving out one subject at a time, without a refit."""
+"""Ridge penalties that are chosen by leaving out one subject at a time, without a refit.
 
-from itertools import product
+scikit-learn's ridge has one penalty for all coefficients, and leaves out rows, not subjects.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
+from scipy.special import softmax
 
-FACTORS = np.log([1 / 16, 1 / 3, 2, 12, 80])  # by which a group's usual penalty may be off
+from skadprog._numerics.calibration.constants import (
+    LEAST_REPEATS,
+    LOG_PENALTY_FACTORS,
+    MEDIAN_ROUNDS,
+    MEDIAN_SOFTNESS,
+    PENALTY_SWEEPS,
+)
+
+
+@dataclass(frozen=True)
+class _Quadratic:
+    """The loss around a fit whose coefficients are `away` from the penalty's centre."""
+
+    gradient: NDArray
+    information: NDArray
+    scatter: NDArray  # of the subjects' gradients
+    away: NDArray
+
+    def belief(self, penalties: NDArray) -> NDArray:
+        """In each row of `penalties`. Leaving out each subject in turn costs Takeuchi's trace."""
+        inverses = np.linalg.inv(self.information + penalties[:, None] * np.eye(len(self.away)))
+        steps = inverses @ (self.information @ self.away + self.gradient) - self.away
+        optimism = np.tensordot(inverses, self.scatter)
+        loss = np.vecdot(steps @ self.information, steps) / 2 - steps @ self.gradient + optimism
+        # A subject's visits repeat each other, which makes differences in loss look surer than they are.
+        repeats = optimism.sum() / np.tensordot(inverses, self.information).sum()
+        return softmax(-loss / max(repeats, LEAST_REPEATS))
 
 
 def chosen_penalty(
@@ -20,34 +50,40 @@ def chosen_penalty(
 ) -> NDArray:
     """A penalty for each coefficient: the `usual` one, times a factor for each of the `groups` from 1 on.
 
-    The loss is taken as quadratic around a fit whose coefficients are `away` from the penalty's centre, and
-    where each row's log-likelihood has these `slopes`. Leaving out each subject in turn then costs the trace
-    of Takeuchi's criterion. Factors are averaged by how well they do, since the best would follow noise.
+    `slopes` are those of each row's log-likelihood, at a fit that is `away` from the penalty's centre.
+    Factors are averaged by how well they do, since the best would follow noise.
     """
     scores = csr_array((slopes, (subject, np.arange(len(subject))))) @ design
     gradient = scores.sum(axis=0)
     scatter = scores.T @ scores - np.outer(gradient, gradient) / len(scores)
-    trials = np.array(list(product([0.0], *[FACTORS] * groups.max())))
-    inverse = np.linalg.inv(information + (usual * np.exp(trials[:, groups]))[:, None] * np.eye(len(usual)))
-    step = inverse @ (information @ away + gradient) - away
-    optimism = inverse.reshape(len(trials), -1) @ scatter.ravel()
-    loss = np.vecdot(step @ information, step) / 2 - step @ gradient + optimism
-    # A subject's visits repeat each other, which makes differences in loss look surer than they are.
-    repeats = max(optimism.sum() / (inverse.reshape(len(trials), -1) @ information.ravel()).sum(), 0.5)
-    belief = np.exp((loss.min() - loss) / repeats)
-    return usual * np.exp(belief @ trials / belief.sum())[groups]
+    loss = _Quadratic(gradient, information, scatter, away)
+
+    n_groups = groups.max()
+    log_factors = np.zeros(1 + n_groups)
+    for _ in range(min(PENALTY_SWEEPS, n_groups)):
+        for group in range(1, 1 + n_groups):
+            trials = np.tile(log_factors, (len(LOG_PENALTY_FACTORS), 1))
+            trials[:, group] = LOG_PENALTY_FACTORS
+            log_factors[group] = loss.belief(usual * np.exp(trials[:, groups])) @ LOG_PENALTY_FACTORS
+    return usual * np.exp(log_factors[groups])
 
 
 def median_regression(
     design: NDArray, errors: NDArray, subject: NDArray, usual: NDArray, groups: NDArray
 ) -> NDArray:
     """Coefficients for the median of `errors`, which have a spread of about 1."""
-    coef, penalty, softness = np.zeros(design.shape[1]), usual, 0.25
-    for round_ in range(8):
-        left = errors - design @ coef
-        size = np.hypot(left, softness)
-        if round_ == 3:
-            information = design.T @ design * np.mean(softness**2 / size**3)
-            penalty = chosen_penalty(design, left / size, information, coef, subject, usual, groups)
-        coef = np.linalg.solve((design.T / size) @ design + np.diag(penalty), (errors / size) @ design)
+    n_before, n_after = MEDIAN_ROUNDS
+    coef = _reweighted(design, errors, np.zeros(design.shape[1]), usual, n_before)
+    left = errors - design @ coef
+    sizes = np.hypot(left, MEDIAN_SOFTNESS)
+    information = design.T @ design * np.mean(MEDIAN_SOFTNESS**2 / sizes**3)
+    penalty = chosen_penalty(design, left / sizes, information, coef, subject, usual, groups)
+    return _reweighted(design, errors, coef, penalty, n_after)
+
+
+def _reweighted(design: NDArray, errors: NDArray, coef: NDArray, penalty: NDArray, n_rounds: int) -> NDArray:
+    """Least squares, with each row weighted by one over the size of what the last round left of it."""
+    for _ in range(n_rounds):
+        weighted = design.T / np.hypot(errors - design @ coef, MEDIAN_SOFTNESS)
+        coef = np.linalg.solve(weighted @ design + np.diag(penalty), weighted @ errors)
     return coef

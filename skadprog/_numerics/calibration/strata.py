@@ -9,12 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from skadprog._numerics.calibration.constants import PIECE_PENALTY, RARE_ONSET, STRATUM_PENALTY
 from skadprog._numerics.calibration.landmarks import Landmarks
-from skadprog._numerics.calibration.pieces import PIECE_PENALTY, ExtraTerms, Pieces
+from skadprog._numerics.calibration.pieces import ExtraTerms, Pieces
 from skadprog._numerics.calibration.poisson import Limits
-
-GRADE_PENALTY = 0.1  # of a grade's effect and its fading: weak, as a diagnosis can be worth a factor of 100
-RARE_ONSET = 0.1  # its rate in the mildest grade, over that in the others; above it, strata only add noise
 
 
 @dataclass(frozen=True)
@@ -70,7 +68,7 @@ class Ladder:
         design = -np.einsum("es,ev,et->esvt", below, by_visit, self.in_time[pieces.piece])
 
         n_curves = 2 * self.below.shape[1]
-        penalty = np.append([GRADE_PENALTY] * 2, [PIECE_PENALTY] * len(self.in_time))
+        penalty = np.append([STRATUM_PENALTY] * 2, [PIECE_PENALTY] * len(self.in_time))
         heights = np.kron(np.eye(n_curves), self.in_time)
         return ExtraTerms(
             design.reshape(len(grades), -1),

@@ -1,4 +1,8 @@
-"""How far each marker has left its healthy values, which are those at the beginning of the course."""
+"""How far each marker has left its healthy values, which are those at the beginning of the course.
+
+With neither onsets nor a reference, that is where the cohort's mildest visits lie. Nobody shows the curves
+before them.
+"""
 
 from dataclasses import replace
 
@@ -59,7 +63,7 @@ def rough_turning_points(course: Course, draws: NDArray, seen: tuple[float, floa
     weights = before_peak * np.where(was_seen, 1, UNSEEN_PROGRESS_WEIGHT)[:, None]
 
     refined = course.dynamics.refined()
-    basis = _basis_from_start(refined, course.origin + progress * course.pace)
+    basis = _basis_from_health(course, refined, course.origin + progress * course.pace)
     sds = _signed_sds(course)
     turns = []
     for coef in draws:
@@ -97,13 +101,17 @@ def _signed_sds(course: Course) -> NDArray:
 
 
 def _moved(course: Course, at: NDArray, dynamics: Dynamics) -> NDArray:
-    """(subtypes, at, markers): each score's change since the curves' beginning."""
-    return course.per_marker(_basis_from_start(dynamics, at) @ dynamics.curve_coef)
+    """(subtypes, at, markers): each score's change since health."""
+    return course.per_marker(_basis_from_health(course, dynamics, at) @ dynamics.curve_coef)
 
 
-def _basis_from_start(dynamics: Dynamics, at: NDArray) -> NDArray:
-    spline = dynamics.spline
-    return spline(at) - spline(spline.breaks[:1])
+def _basis_from_health(course: Course, dynamics: Dynamics, at: NDArray) -> NDArray:
+    health = np.array([_health(course)])
+    return dynamics.spline(np.maximum(at, health)) - dynamics.spline(health)
+
+
+def _health(course: Course) -> float:
+    return max(course.health, course.dynamics.spline.breaks[0])
 
 
 def _pick(values: NDArray, places: NDArray) -> NDArray:
@@ -112,8 +120,9 @@ def _pick(values: NDArray, places: NDArray) -> NDArray:
 
 
 def _whole_course(course: Course, n_segments: int) -> NDArray:
-    """Progress from end to end of the curves, spaced like the knots, on the scale that users see."""
+    """Progress from health to the end of the curves, spaced like the knots, on the scale that users see."""
     breaks = course.dynamics.spline.breaks
-    places = np.linspace(0, len(breaks) - 1, n_segments + 1)
-    points = np.interp(places, np.arange(len(breaks)), breaks)
+    knots = np.arange(len(breaks))
+    places = np.linspace(np.interp(_health(course), breaks, knots), knots[-1], n_segments + 1)
+    points = np.interp(places, knots, breaks)
     return (points - course.origin) / course.pace

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from skadprog._numerics.course.constants import COHORT_LEVEL_SCALE
 from skadprog._numerics.course.curve_prior import cauchy_penalty, cauchy_precision
 from skadprog._numerics.course.dynamics import Dynamics
-from skadprog._numerics.course.em import Fit, prepare, run_em
+from skadprog._numerics.course.em import Fit, run_em
+from skadprog._numerics.course.expectation import prepare
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.part import Slope, newton
 from skadprog._numerics.onsets import Onsets

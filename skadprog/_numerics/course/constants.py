@@ -105,6 +105,49 @@ USUALLY_NOTICED = 0.9  # the share of onsets during follow-up that are recorded;
 RULED_OUT = 1e-4  # a state that explains a label this much worse than the best one does
 LEAST_TEST_WEIGHT = 1e-4  # however soon a test follows the last, so that its noise stays finite
 
+# --- The filter ---
+
+LEAST_WEIGHT = 1e-10  # a state with less is dropped for good
+NEGLIGIBLE_IN_FORECAST = 1e-6  # and with less than this, it is left out of a forecast
+# In learning the limits are looser, since errors average out in a sum over subjects.
+LEAST_WEIGHT_IN_LEARNING = 1e-6
+NEGLIGIBLE_IN_SUMS = 3e-3  # as a share of the subject's top weight
+MOST_CLIPPING_SWEEPS = 2000  # near copies of a marker settle slowly
+SETTLED_MOVE = 1e-8  # SDs by which a last sweep may move a clipped score
+STAND_IN_SWEEPS = 3  # of expectation propagation, which settles fast where the factors are few
+# The table of the normal distribution. Outside it, Φ rounds to 0 or to 1.
+LOWEST_Z = -30.0
+HIGHEST_Z = 9.0
+POINTS_PER_SD = 256
+
+# --- Learning ---
+
+N_FOLDS = 8  # with fewer, who shares a fold with whom would show in the risks
+SUBJECTS_PER_CHUNK = 350  # at most, in one task
+# Parameters have no unit, and are rounded. A long climb would otherwise blow up the rounding errors by which
+# another order of rows, or another unit, differs.
+PARAMETER_DECIMALS = 4
+CLOCK_NUDGE = 1e-5  # of an effect on the clock, for a derivative
+PLAIN_ROUNDS = 3  # the first steps are too long to tell the curvature
+REMEMBERED_STEPS = 30  # about as many as a climb takes
+LEAST_CURVATURE_SHARE = 0.05  # of the terms that it is the sum of; less may be noise in the gradient
+STEP_SCALES = (0.5, 4.0)  # the last step's curvature may scale EM's step within these
+SHORTEST_RETREAT = 0.1  # of a step that went too far
+COVARIANCE_STEP = 1.4  # EM's step takes the levels as known, so it falls short, by about this factor
+SMALL_GAINS_TO_STOP = 3  # in a row, since one may be a pause on a ridge
+# Chance alone gains half a unit of log-likelihood per parameter, so with many of them a larger gain is small.
+# For `tol`, a cohort counts as at least this large. With 10, effects stopped over a standard error short.
+SUBJECTS_PER_PARAMETER = 3
+ROUGH_SAMPLE = 400  # subjects from whom a course is first learned roughly, at least
+ROUGH_SAMPLE_ILL = 50  # and onsets among them
+ROUGH_TOL = 3e-3  # enough to tell a gain that matters
+EFFECTS_TOL = 3e-4  # of a second course that only gives the effects; with more, they stop short
+FEWEST_STABLE = 0.25  # a smaller share may be no more than the tail of skewed onsets
+# The grid shows if a subject's posterior holds fewer rates than this, and than this share of the cohort's.
+FEWEST_RATES = 2.5
+SHARP_RATE_SHARE = 2 / 3
+NOISE_MEMORY = 0.2  # of the spacing in training, within which tests share noise: weeks, for yearly visits
+
 # --- The longest step of one round of learning, beyond which the slope says little ---
 
 LONGEST_DYNAMICS_STEP = 4.0  # of a coefficient, or of the log of a covariance
@@ -184,8 +227,12 @@ FALSE_CHANGE_RATE = 0.02  # the chance of finding a change with time where there
 FALSE_DIRECTION_RATE = 0.05  # and of taking practice for one, where the disease adds nothing to it
 SMALL_SAMPLE_INFLATION = 4.0  # with n subjects, their scatter understates a variance by about this over n
 
-# --- Counting subtypes ---
+# --- Finding and counting subtypes ---
 
+MOST_SUBTYPES = 12  # that `n_subtypes="auto"` tries
+MOST_SEARCH_VISITS = 3000  # from which the starts are found and compared; more seldom change the winner
+N_FINALISTS = 3  # the starts that look best at once, and race on
+TRIAL_ROUNDS = 5  # a course that only starts another need not converge
 LEAST_SUBTYPE_GAIN = 10.0  # in held-out log-likelihood; in simulations, chance gave up to about this
 MOST_INDISTINCT_COUNTS = 2  # in a row, before the search stops: two subtypes may blur what three tell apart
 MOST_SUBTYPE_SUBJECTS = 1500  # a gap between subtypes that only more could show is too slight to report
@@ -227,6 +274,7 @@ COHORT_RATE_SDS = {"log_rate": 0.1, "log_spread": 0.15, "stable": COHORT_LOG_ODD
 
 # --- Answers ---
 
+SEEN_PROGRESS = (0.005, 0.995)  # the quantiles of the visits between which a cohort shows the course
 ABNORMAL_CENTILE = 0.95  # of health, beyond which a value is abnormal
 FALL_PAST_PEAK = 0.1  # SDs below its highest so far, at which a curve is past its peak
 UNSEEN_PROGRESS_WEIGHT = 0.01  # where nobody was seen, a drawn curve is mostly its prior
@@ -239,3 +287,6 @@ NEGLIGIBLE_IN_CROSSING = 1e-4
 NEGLIGIBLE_IN_RANK = 1e-5
 RANK_NODES = 48  # with more draws than this, their ranks are interpolated between so many
 MOST_RANK_TERMS = 4_000_000  # that are summed at once, to bound the memory
+PATH_NODES = 6  # of the quadrature in `explain`, which is then within about 2% on real cohorts
+PATH_NUDGE = 1e-3  # a share of its way, for a derivative
+ROWS_AT_ONCE = 10_000  # of its copies of the visits, to bound the memory

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.course.constants import (
+    COVARIANCE_STEP,
     LEAST_INFORMATION,
     LEAST_VARIANCE,
     ROUNDING,
@@ -63,7 +64,7 @@ class Covariances:
 
         def solve(vector: NDArray) -> NDArray:
             along_axes = axes.mT @ vector.reshape(axes.shape) @ axes / by_log
-            step = 2 * scaling @ along_axes @ scaling / by_log
+            step = 2 * COVARIANCE_STEP * scaling @ along_axes @ scaling / by_log
             return (axes @ step @ axes.mT).ravel()
 
         gradient = axes @ ((seen - expected) / 2 * by_log) @ axes.mT

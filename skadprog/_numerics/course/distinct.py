@@ -27,7 +27,8 @@ from skadprog._numerics.course.constants import (
     TAIL_SHARE,
     TINY,
 )
-from skadprog._numerics.course.em import Fit, folds_of
+from skadprog._numerics.course.em import Fit
+from skadprog._numerics.course.expectation import folds_of
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.posterior import Posterior, Rows
 from skadprog._numerics.onsets import Onsets

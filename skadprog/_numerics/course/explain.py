@@ -6,16 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
+from skadprog._numerics.course.constants import FARTHEST_SCORE, PATH_NODES, PATH_NUDGE, ROWS_AT_ONCE
 from skadprog._numerics.course.factors import Reduced
 from skadprog._numerics.course.markers import typical_scores
-from skadprog._numerics.course.constants import FARTHEST_SCORE
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.normal import tail_moments
 from skadprog._numerics.records import Queries, Records
-
-PATH_NODES = 6  # of the quadrature along the way from the cohort's scores to the measured ones
-PATH_NUDGE = 1e-3  # a share of that way, for a derivative
-ROWS_AT_ONCE = 10_000  # of copies of the visits, which bounds the memory
 
 
 @dataclass(frozen=True)
@@ -79,7 +75,7 @@ class _Way:
 
 
 def contributions(course: Course, records: Records) -> NDArray:
-    """(rows, markers), by integrated gradients: each marker's part of the change in progress along the way."""
+    """(rows, markers), by integrated gradients: each marker's part of the change in progress on the way."""
     way = _Way.of(course, records)
     directions = way.directions()
     nodes, weights = np.polynomial.legendre.leggauss(PATH_NODES)

@@ -12,11 +12,9 @@ from numpy.typing import NDArray
 
 from skadprog._numerics.course.arrays import Cells, Tables
 from skadprog._numerics.course.compiler import compiled, inlined, internal
+from skadprog._numerics.course.constants import LEAST_WEIGHT, NEGLIGIBLE_IN_FORECAST
 from skadprog._numerics.course.visit import add, condition, inner, normal, rescale, shrunk
 from skadprog._numerics.course.wild import clipped, stay_unsure
-
-LEAST_WEIGHT = 1e-10  # a state with this little weight is dropped for good
-NEGLIGIBLE_IN_FORECAST = 1e-6  # and with this little, it is left out of a sum
 
 
 @inlined

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
 from skadprog._numerics.course.constants import FIXED_PRECISION, LEAST_INDEPENDENT_SHARE, PROBES, ROUNDING
-from skadprog._numerics.course.em import Chunk, smooth
+from skadprog._numerics.course.expectation import Chunk, smooth
 from skadprog._numerics.course.model import Course
 
 

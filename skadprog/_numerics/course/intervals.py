@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.course.compiler import compiled, internal
+from skadprog._numerics.course.constants import STAND_IN_SWEEPS
 from skadprog._numerics.course.visit import inner, truncated
 from skadprog._numerics.normal import FENCE, LOG_ROOT_2PI
-
-STAND_IN_SWEEPS = 3
 
 
 @compiled

@@ -11,17 +11,22 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from skadprog._numerics.course.em import Chunk, Fit, prepare, run_em, smooth
+from skadprog._numerics.course.constants import (
+    FEWEST_RATES,
+    FEWEST_STABLE,
+    ROUGH_SAMPLE,
+    ROUGH_SAMPLE_ILL,
+    ROUGH_TOL,
+    SHARP_RATE_SHARE,
+)
+from skadprog._numerics.course.em import Fit, run_em
+from skadprog._numerics.course.expectation import Chunk, prepare, smooth
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.turns import with_turns
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
 from skadprog._numerics.workers import Workers
 
-SAMPLE, FEWEST_ILL = 400, 50  # subjects in the sample, and onsets among them: at least
-ROUGH_TOL = 3e-3  # enough to tell a gain that matters
-FEWEST_STABLE = 0.25  # a smaller share may be no more than the tail of skewed onsets
-FEWEST_RATES = 2.5  # that a subject's posterior must be spread over, for the grid not to show
 STABLE_TERMS = 3  # the group's share, and the mean and SD of its starts
 
 
@@ -39,23 +44,27 @@ class Learning:
     def begin(
         cls, course: Course, records: Records, onsets: Onsets, tol: float, max_iter: int, workers: Workers
     ) -> "Learning":
-        few = chunks = prepare(course, records, onsets, 1)
+        chunks = prepare(course, records, onsets, 1)
         sample = _sample(onsets)
+        few = chunks
         if len(sample) < len(records.counts):
             few = prepare(course, records.take(sample), onsets.take(sample), 1)
         roughly = partial(run_em, chunks=few, tol=max(tol, ROUGH_TOL), max_iter=max_iter, workers=workers)
         best = roughly(course)
-        freed = replace(best.course, dynamics=with_turns(best.course.dynamics, *best.sums.dynamics[:2]))
-        coarse = _rates_are_coarse(best.course, few[0])
-        if coarse or freed.dynamics.turning != course.dynamics.turning:
-            best = roughly(_with_more_rates(freed) if coarse else freed)
-        moving = best
-        if course.prior.has_stable:
-            moving = roughly(_without_stable(best.course))
-            gain = (best.objective - moving.objective) * len(sample)
-            clear = gain > STABLE_TERMS * np.log(len(sample)) / 2  # Schwarz's criterion
-            best = best if clear and _stable_share(best) >= FEWEST_STABLE else moving
-        return cls(best, moving, chunks, max_iter, workers)
+
+        gradient, information, _ = best.sums.dynamics
+        freed = replace(best.course, dynamics=with_turns(best.course.dynamics, gradient, information))
+        if _rates_are_coarse(best.course, few[0]):
+            best = roughly(_with_more_rates(freed))
+        elif freed.dynamics.turning != course.dynamics.turning:
+            best = roughly(freed)
+
+        if not course.prior.has_stable:
+            return cls(best, best, chunks, max_iter, workers)
+        moving = roughly(_without_stable(best.course))
+        return cls(
+            best if _stable_group_is_clear(best, moving) else moving, moving, chunks, max_iter, workers
+        )
 
     def finish(self, rough: Fit, tol: float) -> Fit:
         done = rough.n_iter - 1
@@ -66,7 +75,7 @@ class Learning:
 def _sample(onsets: Onsets) -> NDArray:
     """Every so many subjects, but not so few that onsets are rare among them."""
     ill = onsets.seen if onsets.seen.any() else onsets.healthy <= 0
-    stride = max(min(len(ill) // SAMPLE, ill.sum() // FEWEST_ILL), 1)
+    stride = max(min(len(ill) // ROUGH_SAMPLE, ill.sum() // ROUGH_SAMPLE_ILL), 1)
     return np.sort(np.argsort(ill, kind="stable")[::stride])
 
 
@@ -78,22 +87,28 @@ def _rates_are_coarse(course: Course, chunk: Chunk) -> bool:
     if course.clock(chunk.records).is_calendar:
         return False
     rates = smooth(course, chunk).posterior.reshape(-1, *course.states.shape).sum(axis=(1, 3))
-    each, cohort = 1 / np.vecdot(rates, rates).mean(), 1 / np.square(rates.mean(axis=0)).sum()
-    return bool(each < min(FEWEST_RATES, 2 / 3 * cohort))  # so many rates hold a subject, and the cohort
+    per_subject = 1 / np.vecdot(rates, rates).mean()  # the effective number of rates
+    in_cohort = 1 / np.square(rates.mean(axis=0)).sum()
+    return bool(per_subject < min(FEWEST_RATES, SHARP_RATE_SHARE * in_cohort))
 
 
 def _with_more_rates(course: Course) -> Course:
     """With another between each two."""
-    layout, old = course.prior.layout, course.prior.layout.log_rates
-    log_rates = np.sort(np.append(old, layout.rate_edges))
-    rates = np.append(course.states.rates[: -len(old)], np.exp(log_rates))
+    layout = course.prior.layout
+    log_rates = np.sort(np.append(layout.log_rates, layout.rate_edges))
+    of_stable = course.states.rates[: -len(layout.log_rates)]
+    rates = np.append(of_stable, np.exp(log_rates))
     prior = replace(course.prior, layout=replace(layout, log_rates=log_rates))
     return replace(course, states=replace(course.states, rates=rates), prior=prior)
 
 
-def _stable_share(fit: Fit) -> float:
-    by_rate = fit.sums.weights[0].reshape(fit.course.states.shape).sum(axis=(0, 2))
-    return float(by_rate[0] / by_rate.sum())
+def _stable_group_is_clear(stable: Fit, moving: Fit) -> bool:
+    """Whether it is large, and passes Schwarz's criterion."""
+    patients, _ = stable.sums.weights
+    by_rate = patients.reshape(stable.course.states.shape).sum(axis=(0, 2))
+    share = by_rate[0] / by_rate.sum()
+    gain = (stable.objective - moving.objective) * stable.n_subjects
+    return bool(share >= FEWEST_STABLE and gain > STABLE_TERMS * np.log(stable.n_subjects) / 2)
 
 
 def _without_stable(course: Course) -> Course:

@@ -37,6 +37,7 @@ class Course:
     origin: float = 0.0  # the progress that users see as 0
     memory: float = 0.0  # the time within which tests of a marker share their noise
     driving: tuple[int, ...] = ()  # the covariates whose changes change the rate
+    health: float = -np.inf  # the progress at which markers count as healthy, if later than the curves begin
 
     def __getstate__(self) -> dict:
         return {name: value for name, value in vars(self).items() if name != "tables"}

@@ -19,7 +19,7 @@ from skadprog._numerics.course.constants import (
 )
 from skadprog._numerics.course.covariances import square_root
 from skadprog._numerics.course.dynamics import Dynamics
-from skadprog._numerics.course.em import Chunk
+from skadprog._numerics.course.expectation import Chunk
 from skadprog._numerics.course.information import Information
 from skadprog._numerics.course.model import Course
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -19,6 +20,8 @@ class Slope(NamedTuple):
     solve: Callable[[NDArray], NDArray]  # divides by the information, among the free parameters
     free: NDArray  # the parameters that no constraint holds
     forced: NDArray  # the step that takes the others to their limits
+    # For any step, the one among the free parameters alone that changes their gradient by as much.
+    freed: Callable[[NDArray], NDArray] = np.asarray
 
     @property
     def step(self) -> NDArray:
@@ -92,23 +95,35 @@ def newton(
     free = np.ones(len(gradient), dtype=bool) if held is None else ~held
     factor = cho_factor(information[free][:, free], check_finite=False)
     solve = partial(_solve, factor, free)
+
+    def freed(step: NDArray) -> NDArray:
+        return solve(information @ step) if step[~free].any() else step
+
     if moves is None:
-        return Slope(gradient, solve, free, np.zeros(len(free)))
+        return Slope(gradient, solve, free, np.zeros(len(free)), freed)
     forced = np.where(free, 0.0, moves)
     response = -solve(information @ forced)  # of the free parameters
-    return Slope(gradient, solve, free, forced + response)
+    return Slope(gradient, solve, free, forced + response, freed)
 
 
 def joined(slopes: list[Slope]) -> Slope:
     """The slope of several parts that are independent."""
-    ends = np.cumsum([len(slope.gradient) for slope in slopes])[:-1]
+    gradients, solvers, free, forced, freeing = zip(*slopes, strict=True)
+    ends = np.cumsum([0, *map(len, gradients)]).tolist()
+    spans = [slice(start, end) for start, end in pairwise(ends)]
 
-    def solve(vector: NDArray) -> NDArray:
-        parts = np.split(vector, ends)
-        return np.concatenate([slope.solve(part) for slope, part in zip(slopes, parts, strict=True)])
+    def by_part(functions: tuple[Callable, ...], vector: NDArray) -> NDArray:
+        return np.concatenate(
+            [function(vector[span]) for function, span in zip(functions, spans, strict=True)]
+        )
 
-    gradient, _, free, forced = zip(*slopes, strict=True)
-    return Slope(np.concatenate(gradient), solve, np.concatenate(free), np.concatenate(forced))
+    return Slope(
+        gradient=np.concatenate(gradients),
+        solve=partial(by_part, solvers),
+        free=np.concatenate(free),
+        forced=np.concatenate(forced),
+        freed=partial(by_part, freeing),
+    )
 
 
 def _solve(factor: tuple, free: NDArray, vector: NDArray) -> NDArray:

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from skadprog._numerics.course.arrays import Cells, Tables
 from skadprog._numerics.course.compiler import compiled, internal
-from skadprog._numerics.course.filter import LEAST_WEIGHT, advance, begin, branch, likely
+from skadprog._numerics.course.constants import LEAST_WEIGHT
+from skadprog._numerics.course.filter import advance, begin, branch, likely
 from skadprog._numerics.course.visit import add, inner, shrunk
 
 
@@ -73,7 +74,7 @@ def _subtract_rows(total: NDArray, rows: NDArray, part: NDArray) -> None:
 def _covariance(
     tables: Tables, states: NDArray, weights: NDArray, time: float, log_weight_slopes: NDArray, found: NDArray
 ) -> None:
-    """A mean's derivative is the covariance, over the states, of the value with its log weight's derivative."""
+    """A mean's derivative is the covariance, over states, of the value with its log weight's derivative."""
     centre = 0.0
     for s in range(len(states)):
         centre += weights[s] * (tables.p0[states[s]] + tables.r[states[s]] * time)

@@ -9,12 +9,9 @@ from numpy.typing import NDArray
 
 from skadprog._numerics.course.arrays import Cells, Tables
 from skadprog._numerics.course.compiler import compiled, internal
+from skadprog._numerics.course.constants import LEAST_WEIGHT_IN_LEARNING, NEGLIGIBLE_IN_SUMS
 from skadprog._numerics.course.filter import advance, begin, branch, likely, places
 from skadprog._numerics.course.visit import add, inner, rescale, shrunk
-
-# Looser than for one patient, since errors average out in a sum. The second is a share of the top weight.
-LEAST_WEIGHT_IN_LEARNING = 1e-6
-NEGLIGIBLE_IN_SUMS = 3e-3
 
 
 @compiled

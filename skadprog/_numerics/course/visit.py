@@ -8,11 +8,9 @@ from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from skadprog._numerics.course.compiler import inlined, internal
+from skadprog._numerics.course.constants import HIGHEST_Z, LOWEST_Z, POINTS_PER_SD
 from skadprog._numerics.normal import LOG_ROOT_2PI, density
 
-LOWEST_Z = -30.0
-HIGHEST_Z = 9.0
-POINTS_PER_SD = 256
 _Z = np.arange(LOWEST_Z * POINTS_PER_SD, HIGHEST_Z * POINTS_PER_SD + 2) / POINTS_PER_SD
 NORMAL = np.column_stack([ndtr(_Z), density(_Z)])
 

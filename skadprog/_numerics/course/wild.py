@@ -12,11 +12,9 @@ from numpy.typing import NDArray
 
 from skadprog._numerics.course.arrays import Cells
 from skadprog._numerics.course.compiler import inlined, internal
+from skadprog._numerics.course.constants import MOST_CLIPPING_SWEEPS, SETTLED_MOVE
 from skadprog._numerics.course.visit import inner
 from skadprog._numerics.normal import FENCE, WILD
-
-MOST_CLIPPING_SWEEPS = 2000
-SETTLED_MOVE = 1e-8  # SDs by which a last sweep may move a score
 
 
 @internal
