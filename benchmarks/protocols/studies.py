@@ -18,7 +18,7 @@ import pandas as pd
 from protocols import adni as adni_tables
 from skadprog.datasets import fetch_cohort
 from skadprog.datasets._fetch import as_cohort
-from skadprog.datasets._studies import DAYS
+from skadprog.datasets._readers.times import DAYS_PER_YEAR
 from skadprog.datasets._studies import STUDIES as SOURCES
 
 # Where DATA/cohorts has one of these exports from R and not the package's own file, nothing is downloaded.
@@ -103,7 +103,7 @@ def framingham(data):
     raw = _read(data, "framingham").query("TIMECVD > 0")
     raw = raw.assign(age=raw["AGE"], male=raw["SEX"].eq(1).astype(int))
     event = np.where(raw["CVD"] == 1, 1, 2 * raw["DEATH"])
-    table = _labelled(raw, raw["RANDID"], raw["TIME"] / DAYS, event, raw["TIMECVD"] / DAYS)
+    table = _labelled(raw, raw["RANDID"], raw["TIME"] / DAYS_PER_YEAR, event, raw["TIMECVD"] / DAYS_PER_YEAR)
     markers = ["SYSBP", "DIABP", "TOTCHOL", "BMI", "GLUCOSE", "HEARTRTE"]
     return Study(table, markers, ["age", "male", "CURSMOKE", "DIABETES"], ["SYSBP", "TOTCHOL"], [5.0, 10.0])
 
