@@ -41,7 +41,7 @@ def test_adapted_risks_come_true_in_the_new_cohort(model, halves):
     assert adapted.risk(X, 5, event=2).mean() == pytest.approx(death, abs=0.03)
 
 
-def test_levels_are_learned_without_onsets(model, halves):
+def test_levels_are_learned_without_onsets(model, halves, population):
     known, held = halves
     blank = held.X[held.first].assign(early=np.nan, late=np.nan, noise=np.nan)
     before, after = (
@@ -49,7 +49,10 @@ def test_levels_are_learned_without_onsets(model, halves):
         - held.X.loc[held.first, ["early", "late"]].mean()
         for each in (model, deepcopy(model).adapt(known.X))
     )
-    assert before["early"] < -0.5
+    study = population(500, 0)
+    trained_on = study.X.loc[study.first, "early"]
+    gap = trained_on.mean() - held.X.loc[held.first, "early"].mean()
+    assert before["early"] == pytest.approx(gap, abs=3 * trained_on.sem())
     assert (after.abs() < 0.3 * abs(before["early"])).all()
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,18 +58,22 @@ class Covariances:
         seen = root.mT @ seen @ root
         expected = root.mT @ expected @ root
         information = (seen + expected) / 2
-        scaling = spectral(information, lambda sizes: np.maximum(sizes, LEAST_INFORMATION) ** -0.5)
+        half = spectral(information, lambda sizes: np.sqrt(np.maximum(sizes, LEAST_INFORMATION)))
+        inverse_half = np.linalg.inv(half)
         half_log_ratio = np.log(values[:, :, None] / values[:, None]) / 2 + TINY
         by_log = np.sinh(half_log_ratio) / half_log_ratio  # the derivative of the matrix exponential
 
-        def solve(vector: NDArray) -> NDArray:
-            along_axes = axes.mT @ vector.reshape(axes.shape) @ axes / by_log
-            step = 2 * COVARIANCE_STEP * scaling @ along_axes @ scaling / by_log
-            return (axes @ step @ axes.mT).ravel()
+        def between(vectors: NDArray, sides: NDArray, factors: NDArray) -> NDArray:
+            along_axes = axes.mT @ vectors.reshape(-1, *axes.shape) @ axes
+            scaled = sides @ (along_axes * factors) @ sides * factors
+            return (axes @ scaled @ axes.mT).reshape(vectors.shape)
 
+        factors = by_log / np.sqrt(2 * COVARIANCE_STEP)
+        multiply = partial(between, sides=half, factors=factors)
+        solve = partial(between, sides=inverse_half, factors=1 / factors)
         gradient = axes @ ((seen - expected) / 2 * by_log) @ axes.mT
         all_free = np.ones(gradient.size, dtype=bool)
-        return Slope(gradient.ravel(), solve, all_free, np.zeros(gradient.size))
+        return Slope(gradient.ravel(), multiply, solve, all_free, np.zeros(gradient.size))
 
     def _with_prior(self, moments: NDArray) -> tuple[NDArray, NDArray]:
         """The smoother's moments, as seen and as expected, with what the penalty adds to each."""

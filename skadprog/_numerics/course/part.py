@@ -14,14 +14,16 @@ from skadprog._numerics.course.constants import LONGEST_TERM_STEPS
 
 
 class Slope(NamedTuple):
-    """The quadratic that approximates the objective around the parameters."""
+    """The quadratic that approximates the objective around the parameters.
+
+    `multiply` and `solve` take a vector, or a stack of vectors along the last axis.
+    """
 
     gradient: NDArray  # of the log-likelihood less the penalty
-    solve: Callable[[NDArray], NDArray]  # divides by the information, among the free parameters
+    multiply: Callable[[NDArray], NDArray]  # by the information
+    solve: Callable[[NDArray], NDArray]  # divides by it, among the free parameters
     free: NDArray  # the parameters that no constraint holds
     forced: NDArray  # the step that takes the others to their limits
-    # For any step, the one among the free parameters alone that changes their gradient by as much.
-    freed: Callable[[NDArray], NDArray] = np.asarray
 
     @property
     def step(self) -> NDArray:
@@ -89,44 +91,39 @@ class Regression:
 
 
 def newton(
-    gradient: NDArray, information: NDArray, held: NDArray | None = None, moves: NDArray | None = None
+    gradient: NDArray, information: NDArray, held: NDArray | None = None, moves: NDArray | float = 0.0
 ) -> Slope:
     """The slope of a quadratic, in which the `held` parameters make these `moves`."""
     free = np.ones(len(gradient), dtype=bool) if held is None else ~held
     factor = cho_factor(information[free][:, free], check_finite=False)
-    solve = partial(_solve, factor, free)
 
-    def freed(step: NDArray) -> NDArray:
-        return solve(information @ step) if step[~free].any() else step
+    def multiply(vectors: NDArray) -> NDArray:
+        return vectors @ information
 
-    if moves is None:
-        return Slope(gradient, solve, free, np.zeros(len(free)), freed)
+    def solve(vectors: NDArray) -> NDArray:
+        result = np.zeros(vectors.shape)
+        result[..., free] = cho_solve(factor, vectors[..., free].T, check_finite=False).T
+        return result
+
     forced = np.where(free, 0.0, moves)
-    response = -solve(information @ forced)  # of the free parameters
-    return Slope(gradient, solve, free, forced + response, freed)
+    response = -solve(multiply(forced))  # of the free parameters
+    return Slope(gradient, multiply, solve, free, forced + response)
 
 
 def joined(slopes: list[Slope]) -> Slope:
     """The slope of several parts that are independent."""
-    gradients, solvers, free, forced, freeing = zip(*slopes, strict=True)
+    gradients, multipliers, solvers, free, forced = zip(*slopes, strict=True)
     ends = np.cumsum([0, *map(len, gradients)]).tolist()
     spans = [slice(start, end) for start, end in pairwise(ends)]
 
-    def by_part(functions: tuple[Callable, ...], vector: NDArray) -> NDArray:
-        return np.concatenate(
-            [function(vector[span]) for function, span in zip(functions, spans, strict=True)]
-        )
+    def by_part(functions: tuple[Callable, ...], vectors: NDArray) -> NDArray:
+        parts = [function(vectors[..., span]) for function, span in zip(functions, spans, strict=True)]
+        return np.concatenate(parts, axis=-1)
 
     return Slope(
         gradient=np.concatenate(gradients),
+        multiply=partial(by_part, multipliers),
         solve=partial(by_part, solvers),
         free=np.concatenate(free),
         forced=np.concatenate(forced),
-        freed=partial(by_part, freeing),
     )
-
-
-def _solve(factor: tuple, free: NDArray, vector: NDArray) -> NDArray:
-    result = np.zeros(len(free))
-    result[free] = cho_solve(factor, vector[free], check_finite=False)
-    return result

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skadprog._numerics.course.constants import LEAST_CURVATURE_SHARE, STEP_SCALES
+from skadprog._numerics.course.constants import LEAST_SECANT_COSINE
 from skadprog._numerics.course.part import Slope
 
 
@@ -13,36 +13,37 @@ class Secant(NamedTuple):
     """An earlier step."""
 
     step: NDArray
-    fall: NDArray  # of the gradient over it; per subject in a `History`, so that it serves any sample
-
-    @property
-    def curvature(self) -> float:
-        return float(self.step @ self.fall)
-
-    @property
-    def is_clear(self) -> bool:
-        """Whether the curvature is more than what is left of terms that nearly cancel."""
-        return self.curvature > LEAST_CURVATURE_SHARE * float(np.abs(self.step * self.fall).sum())
+    fall: NDArray  # of the gradient over it; per subject, so that it serves any sample
 
 
 History = tuple[Secant, ...]
 
 
 def direction(slope: Slope, history: History, n_subjects: float) -> NDArray:
-    secants = [Secant(slope.freed(step), n_subjects * fall * slope.free) for step, fall in history]
-    secants = [secant for secant in secants if secant.is_clear]
-    curvatures = [secant.curvature for secant in secants]
+    if not history:
+        return slope.step
+    steps, falls = _usable(slope, history, n_subjects)
+    curvatures = np.vecdot(steps, falls)
 
     gradient = slope.gradient
-    shares = np.zeros(len(secants))
-    for k in reversed(range(len(secants))):
-        shares[k] = secants[k].step @ gradient / curvatures[k]
-        gradient = gradient - shares[k] * secants[k].fall
-
+    shares = np.zeros(len(steps))
+    for k in reversed(range(len(steps))):
+        shares[k] = steps[k] @ gradient / curvatures[k]
+        gradient = gradient - shares[k] * falls[k]
     step = slope.solve(gradient)
-    if secants:
-        last_fall = secants[-1].fall
-        step *= np.clip(curvatures[-1] / (last_fall @ slope.solve(last_fall)), *STEP_SCALES)
-    for secant, share, curvature in zip(secants, shares, curvatures, strict=True):
-        step += (share - secant.fall @ step / curvature) * secant.step
+    for k in range(len(steps)):
+        step += (shares[k] - falls[k] @ step / curvatures[k]) * steps[k]
     return slope.forced + step
+
+
+def _usable(slope: Slope, history: History, n_subjects: float) -> tuple[NDArray, NDArray]:
+    """The steps and falls among the parameters that are free now, less those that are mostly noise."""
+    falls = n_subjects * slope.free * np.array([secant.fall for secant in history])
+    expected_falls = slope.multiply(np.array([secant.step for secant in history]))
+    # A step may have moved parameters that are now held. This one has the same effect on the free ones.
+    steps = slope.solve(expected_falls)
+
+    # A fall at nearly a right angle to its step would stretch later steps without bound.
+    squared_sizes = np.vecdot(steps, expected_falls) * np.vecdot(falls, slope.solve(falls))
+    clear = np.vecdot(steps, falls) > LEAST_SECANT_COSINE * np.sqrt(squared_sizes.clip(0))
+    return steps[clear], falls[clear]
