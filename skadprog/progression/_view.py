@@ -11,6 +11,7 @@ from scipy.special import ndtr
 
 from skadprog._numerics.backtest import DRAWS, outlook
 from skadprog._numerics.course.abnormality import abnormal_shares, departures, directions
+from skadprog._numerics.course.grid import midpoints
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.workers import Workers
 from skadprog._table.columns import Columns
@@ -109,7 +110,7 @@ class CourseView:
         return warps[:, 0]
 
     def progress_quantiles(self, visits: Visits, q: ArrayLike) -> NDArray:
-        """(rows, q), from the visits so far, with each state's weight centred on its own progress."""
+        """(rows, q), from the visits so far, with each state's weight spread halfway to its neighbours."""
         course = self._course
         weights = self._fitted.per_row(lambda records: course.infer(records).weights, visits, Workers())
         readings = self._fitted.per_row(lambda records: course.clock(records).readings, visits, Workers())
@@ -117,9 +118,9 @@ class CourseView:
         quantiles = []
         for places, shares in zip(progress, weights, strict=True):
             levels, which = np.unique(places, return_inverse=True)
-            mass = np.bincount(which, shares)
-            below_centres = np.cumsum(mass) - mass / 2
-            quantiles.append(np.interp(np.asarray(q), below_centres, levels))
+            edges = np.concatenate([levels[:1], midpoints(levels), levels[-1:]])
+            below_edges = np.append(0, np.cumsum(np.bincount(which, shares)))
+            quantiles.append(np.interp(np.asarray(q), below_edges, edges))
         return np.array(quantiles)
 
     def outlook(self, visits: Visits, ahead: float, weights: NDArray, drawn: bool) -> NDArray:
