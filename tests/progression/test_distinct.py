@@ -77,8 +77,9 @@ def test_only_the_subtypes_that_split_a_real_one_are_named():
     assert str(rare) not in str(caught[0].message)
 
 
-def test_the_stager_counts_them_too():
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", [0, 7])  # in these, noise in the last rounds could sway the held-out curves
+def test_the_stager_counts_them_too(seed):
+    rng = np.random.default_rng(seed)
     stage = rng.random(300)
     values = 4 * expit((stage[:, None] - ORDERS[rng.integers(2, size=300)]) / 0.12) + rng.normal(
         size=(300, 6)

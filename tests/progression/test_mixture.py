@@ -247,3 +247,19 @@ def test_the_displays_draw_each_subtypes_true_course(scanned):
         # steepest point of the share: the standard error is 1 / √(patients per segment).
         error = (TRAIN.ill & (TRAIN.subtype == subtype)).sum() ** -0.5 * 7**0.5
         assert 0.02 < (upper - lower).mean(axis=None) < 2 * norm.ppf(0.95) * error * norm.pdf(0)
+
+
+def test_without_controls_markers_turn_abnormal_one_sd_after_the_mildest_visits():
+    rng = np.random.default_rng(0)
+    index = pd.MultiIndex.from_product([range(300), range(4)], names=["subject", "time"])
+    progress = rng.uniform(0, 12, 300).repeat(4) + index.get_level_values("time").to_numpy()
+    years_per_sd = np.array([1.0, 2.0, 4.0])
+    X = pd.DataFrame(progress[:, None] / years_per_sd + rng.normal(size=(1200, 3)), index).add_prefix(
+        "marker "
+    )
+    model = DiseaseCourseMixture().fit(X)
+    mildest = model.transform(X)["progress"].quantile(0.005)
+    turns = model.ordering().loc[0].loc[X.columns]
+    assert (turns["lower"] <= mildest + years_per_sd).all()
+    assert (turns["upper"] >= mildest + years_per_sd).all()
+    assert (turns["lower"] > mildest - 1).all()

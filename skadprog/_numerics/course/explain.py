@@ -40,7 +40,7 @@ class _Way:
 
     def change_in_progress(self) -> NDArray:
         copies, reduced = self.at(np.array([[0.0], [1.0]]))
-        weights = self.course.filter(copies, reduced, np.empty(0), np.empty(0))[0]
+        weights = self.course.filter(copies, reduced).weights
         start, end = np.split(self.course.warp(weights, copies)[:, 0], 2)
         return end - start
 
