@@ -260,6 +260,12 @@ def take_rows(array: NDArray, rows: NDArray) -> NDArray:
     return array.T.take(rows, axis=1).T
 
 
+def in_each_row(array: NDArray, columns: NDArray) -> NDArray:
+    """`np.take_along_axis(array, columns, axis=1)` for columns from 0, in a third of the time."""
+    n_rows, width = array.shape
+    return array.take(columns + width * np.arange(n_rows)[:, None])
+
+
 def ranges(starts: NDArray, lengths: NDArray) -> NDArray:
     """`arange(start, start + length)` for each pair, joined."""
     offsets = starts + lengths - np.cumsum(lengths)  # from a place in the result to the number there

@@ -214,10 +214,7 @@ class DiseaseCourseMixture(DensityMixin, CourseTransformer):
         followed = records.take(np.flatnonzero(patients)).spaced().thinned()
         practice = possible_practice(followed, bounds)
         if healthy.any():  # which tells the direction, so that any change will do
-            if repeats < FEWEST_REPEATS:
-                return False
-            no_practice = np.zeros_like(practice)
-            return changes_with_time(followed, no_practice) or changes_with_time(followed, practice)
+            return bool(repeats >= FEWEST_REPEATS) and changes_with_time(followed, practice, any_change=True)
         remedy = "name the healthy rows with `reference_label` and `y`, or with fit(X, reference=mask)."
         if not repeats:
             raise ValueError(

@@ -32,14 +32,16 @@ def course_summary(fitted: FittedCourse, coverage: float) -> pd.DataFrame:
     effects = _saved(fitted.found.effects, "summary")
     names = fitted.columns.covariates.columns
     kinds = {"onset": ONSET, "rate": RATE} if isinstance(fitted.engine, Stager) else {"rate": RATE}
-    table = pd.DataFrame(index=pd.Index(names, name="covariate"))
     figures = _per_unit(fitted, effects, coverage)
+    labels = []
+    columns = []
     for name, kind in kinds.items():
         _warn(names, effects.doubts[:, kind], name, "their first visit")
         with np.errstate(over="ignore"):
             values = np.exp(figures[..., kind]) if kind == RATE else figures[..., kind]
-        table[[name, f"{name}_lower", f"{name}_upper"]] = values.T
-    return table
+        labels += [name, f"{name}_lower", f"{name}_upper"]
+        columns.append(values.T)
+    return pd.DataFrame(np.hstack(columns), pd.Index(names, name="covariate"), labels)
 
 
 def marker_summary(fitted: FittedCourse, coverage: float) -> pd.DataFrame:

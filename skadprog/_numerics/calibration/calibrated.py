@@ -78,7 +78,12 @@ class Calibrated:
     def predict(self, records: Records, queries: Queries) -> tuple[Posterior, Prediction, Prediction]:
         """The posterior; the course's own prediction; and that prediction with a better mean."""
         posterior, plain = self.course.predict(records, queries)
-        return posterior, plain, self.shift(plain, self.course.dynamics.timescale)
+        return posterior, plain, self._corrected(records, queries, posterior, plain)
+
+    def _corrected(
+        self, records: Records, queries: Queries, posterior: Posterior, plain: Prediction
+    ) -> Prediction:
+        return self.shift(plain, self.course.dynamics.timescale)
 
     def forecast(self, records: Records, queries: Queries, q: NDArray) -> NDArray:
         _, _, prediction = self.predict(records, queries)
@@ -100,25 +105,25 @@ class Calibrated:
         weights = paths.weights(paths.furthest)
         states = paths.states_at(weights, paths.ranks(n_draws, rng))
         scores = paths.draw(states, rng)
-        _, prediction = self._treated(records, queries, slowing)
+        prediction = self._treated(records, paths)
         return self._values(prediction, paths.standardised(scores, weights[paths.path]))
 
     def _values(self, prediction: Prediction, z: NDArray) -> NDArray:
         return self.course.markers.draw(self.forecasts.scores(prediction, z))
 
-    def _treated(self, records: Records, queries: Queries, slowing: float) -> tuple[Posterior, Prediction]:
+    def _treated(self, records: Records, paths: Paths) -> Prediction:
         """Slowing changes what the state adds to the mean and the variance. The level drifts as ever."""
-        posterior, plain, corrected = self.predict(records, queries)
-        if not slowing:
-            return posterior, corrected
-        speed = max(1 - slowing, ROUNDING)  # a later visit must not pass for the first test
+        queries = paths.queries
+        plain = paths.prediction
+        corrected = self._corrected(records, queries, paths.posterior, plain)
+        if paths.speed == 1:
+            return corrected
+        speed = max(paths.speed, ROUNDING)  # a later visit must not pass for the first test
         _, slowed = self.course.predict(records, replace(queries, ahead=speed * queries.ahead))
         from_state = slowed.unsure * slowed.spread**2
         variance = (1 - plain.unsure) * plain.spread**2 + from_state
         mean = corrected.mean + slowed.mean - plain.mean
-        return posterior, replace(
-            corrected, mean=mean, spread=np.sqrt(variance), unsure=from_state / variance
-        )
+        return replace(corrected, mean=mean, spread=np.sqrt(variance), unsure=from_state / variance)
 
     def filled(self, records: Records, whole: bool) -> NDArray:
         """The medians (rows, markers) of what was not measured."""

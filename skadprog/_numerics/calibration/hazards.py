@@ -22,6 +22,7 @@ from skadprog._numerics.calibration.pieces import Change, Pieces
 from skadprog._numerics.calibration.strata import Ladder, Strata
 from skadprog._numerics.calibration.threshold import Threshold
 from skadprog._numerics.onsets import FEWEST_LEFT
+from skadprog._numerics.records import in_each_row
 
 
 @dataclass(frozen=True)
@@ -153,7 +154,7 @@ class _ByPiece(NamedTuple):
     risk_before: NDArray
 
     def take(self, piece: NDArray) -> "_ByPiece":
-        return _ByPiece(*(np.take_along_axis(each, piece, 1) for each in self))
+        return _ByPiece(*(in_each_row(each, piece) for each in self))
 
 
 def _edges(exposure: Exposure, timescale: float) -> NDArray:

@@ -66,6 +66,7 @@ class Landmarks:
     features: NDArray
     grades: NDArray  # (rows, rated markers): the last that is known, or NaN
     newness: NDArray
+    n_bends: int  # the last of the features
 
     @classmethod
     def of(cls, course: Course, threshold: Threshold, records: Records, posterior: Posterior) -> "Landmarks":
@@ -77,7 +78,13 @@ class Landmarks:
             features=np.hstack([visit_features(course, records, posterior), bends]),
             grades=posterior.grades[..., 0],
             newness=newness(records.time, course.dynamics.timescale),
+            n_bends=bends.shape[1],
         )
+
+    @property
+    def unbent(self) -> NDArray:
+        """The `visit_features`."""
+        return self.features[:, : -self.n_bends]
 
     def readings(self, ahead: NDArray) -> NDArray:
         """(rows, ahead): of the disease's clock, if the covariates stay as they are."""

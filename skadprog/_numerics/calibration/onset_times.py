@@ -23,11 +23,12 @@ from skadprog._numerics.calibration.landmarks import MARKER
 from skadprog._numerics.calibration.quantiles import QuantileMap, histogram_quantiles
 from skadprog._numerics.calibration.shift import centred_regression
 from skadprog._numerics.calibration.stacking import stack_weights
-from skadprog._numerics.course.constants import N_FOLDS, TINY
+from skadprog._numerics.course.constants import N_FOLDS
 from skadprog._numerics.course.grid import midpoints
 from skadprog._numerics.course.posterior import Rows
 from skadprog._numerics.normal import FENCE
 from skadprog._numerics.onsets import Onsets
+from skadprog._numerics.tolerances import TINY
 
 
 @dataclass(frozen=True)

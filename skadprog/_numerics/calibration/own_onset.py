@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.calibration.hazards import Hazards
-from skadprog._numerics.calibration.landmarks import visit_features
+from skadprog._numerics.calibration.landmarks import Landmarks
 from skadprog._numerics.calibration.onset_times import Outlook
 from skadprog._numerics.course.clock import Clock
-from skadprog._numerics.course.constants import ROUNDING, TINY_CHANCE
+from skadprog._numerics.course.constants import ROUNDING
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.posterior import Posterior
 from skadprog._numerics.records import Records
+from skadprog._numerics.tolerances import TINY_CHANCE
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class OwnOnset:
     hazards: Hazards
     records: Records
     posterior: Posterior
+    visits: Landmarks
     rates: NDArray  # the hazards (causes, rows, pieces)
 
     def since(self, q: NDArray) -> NDArray:
@@ -31,22 +33,32 @@ class OwnOnset:
         time = self.records.time
         after, by = self._limits
         to_come = self._chance_to_come
+        is_past = q > to_come
 
         level_if_past = ((1 - q) / (1 - to_come + TINY_CHANCE)).clip(max=1)
-        past_onset = self._by_threshold(after, np.minimum(by, time), level_if_past)
+        past_onset = self._by_threshold(after, np.minimum(by, time), level_if_past, is_past)
 
         risk_if_to_come = 1 - (q / (to_come + TINY_CHANCE)).clip(max=1)
         # Beyond follow-up, only the far end of an interval goes on: the rest says "that far or further".
-        longest_wait = np.where(q < 0.5, np.inf, self.hazards.edges[-1])
-        wait = self._wait(risk_if_to_come).clip(max=longest_wait)
+        wait = self._wait(risk_if_to_come, goes_on=(q < 0.5) & ~is_past)
 
-        return np.where(q > to_come, time[:, None] - past_onset, -wait)
+        return np.where(is_past, time[:, None] - past_onset, -wait)
 
-    def outlook(self, edges: NDArray) -> Outlook:
-        """The chance of onset in each bin between these `edges`, which are times from the first visit."""
+    def within_limits(self, since: NDArray) -> NDArray:
+        """Times `since` onset (rows, k), cut to what the labels allow."""
+        after, by = self._limits
+        least = self.records.time - by
+        most = self.records.time - after
+        return since.clip(least[:, None], most[:, None])
+
+    def outlook(self, edges: NDArray, in_states: NDArray) -> Outlook:
+        """The chance of onset in each bin between these `edges`, which are times from the first visit.
+
+        `in_states` is what `States.onset_between` gives for them.
+        """
         time = self.records.time[:, None]
         after, by = self._limits
-        density = self._threshold_masses(edges) / np.diff(edges)
+        density = self._threshold_masses(edges, in_states) / np.diff(edges)
         allowed = edges.clip(after[:, None], by[:, None])
         by_threshold = density * np.diff(allowed)
 
@@ -57,15 +69,19 @@ class OwnOnset:
         with_hazards = past + to_come * np.diff(risks).clip(min=0)
 
         masses = np.stack([by_threshold, with_hazards], axis=1)
-        return Outlook(masses, self.records.time, visit_features(self.course, self.records, self.posterior))
+        return Outlook(masses, self.records.time, self.visits.unbent)
 
-    @cached_property
+    @property
     def _clock(self) -> Clock:
-        return self.course.clock(self.records)
+        return self.visits.clock
 
     @cached_property
     def _limits(self) -> tuple[NDArray, NDArray]:
-        return _onset_limits(self.course, self.records)
+        """For each row, the times between which onset is known to lie."""
+        after, by = self.records.onset_limits()
+        if self.course.events.final:  # then a visit itself shows that onset has not come
+            after = np.where(np.isinf(by), self.records.time, after)
+        return after, by
 
     @property
     def _chance_to_come(self) -> NDArray:
@@ -73,14 +89,13 @@ class OwnOnset:
         threshold = self.hazards.threshold
         after, by = self._limits
         readings = self._clock.at(np.column_stack([after, self.records.time]))
-        log_free = threshold.log_free(threshold.free(self.posterior.weights), readings)
+        log_free = threshold.log_free(self.visits.free, readings)
         still_free = np.exp(np.diff(log_free)).clip(max=1)
         return np.where(np.isinf(by)[:, None], still_free, 0.0)
 
-    def _threshold_masses(self, edges: NDArray) -> NDArray:
+    def _threshold_masses(self, edges: NDArray, in_states: NDArray) -> NDArray:
         """(rows, bins): the chance that progress passes the threshold in each bin."""
-        weights = self.posterior.weights
-        masses = weights @ self.course.states.onset_between(edges)
+        masses = self.posterior.weights @ in_states
         if self._clock.is_calendar:
             return masses
 
@@ -88,39 +103,33 @@ class OwnOnset:
         threshold = self.hazards.threshold
         readings = self._clock.at(np.tile(edges, (len(masses), 1)))
         moved = (np.abs(readings - edges) > ROUNDING * threshold.timescale).any(axis=1)
-        log_free = threshold.log_free(threshold.free(weights[moved]), readings[moved])
+        log_free = threshold.log_free(self.visits.free[moved], readings[moved])
         masses[moved] = -np.diff(np.exp(log_free)).clip(max=0)
         return masses
 
-    def _by_threshold(self, after: NDArray, by: NDArray, q: NDArray) -> NDArray:
-        """`Threshold.within`, in calendar time."""
+    def _by_threshold(self, after: NDArray, by: NDArray, q: NDArray, wanted: NDArray) -> NDArray:
+        """`Threshold.within`, in calendar time. It is costly, so it holds only where it is `wanted`."""
         clock = self._clock
-        readings = self.hazards.threshold.within(self.posterior.weights, clock.at(after), clock.at(by), q)
+        readings = np.zeros(q.shape)
+        rows = np.flatnonzero(wanted.any(axis=1))
+        if len(rows):
+            limits = clock.at(after[rows], rows), clock.at(by[rows], rows)
+            readings[rows] = self.hazards.threshold.within(self.posterior.weights[rows], *limits, q[rows])
         return clock.when(readings)
 
-    def _wait(self, risks: NDArray) -> NDArray:
-        """How long until each of the `risks` (rows, k) is reached. Past follow-up, the threshold says."""
+    def _wait(self, risks: NDArray, goes_on: NDArray) -> NDArray:
+        """How long until each of the `risks` (rows, k) is reached.
+
+        It stops at the end of follow-up, unless it `goes_on`. Then the threshold says.
+        """
         time = self.records.time
         longest = self.hazards.edges[-1:]
         wait = self.hazards.horizon(self.rates, risks).clip(max=longest)
+        if not goes_on.any():
+            return wait
 
         reached = self.hazards.incidence(self.rates, longest)
+        is_late = goes_on & (risks > reached)
         remaining = ((risks - reached) / (1 - reached + TINY_CHANCE)).clip(min=0)
-        late_onset = self._by_threshold(time + longest, np.full(len(time), np.inf), remaining)
-        return np.where(risks > reached, late_onset - time[:, None], wait)
-
-
-def within_limits(course: Course, records: Records, since: NDArray) -> NDArray:
-    """Times `since` onset (rows, k), cut to what the labels allow."""
-    after, by = _onset_limits(course, records)
-    least = records.time - by
-    most = records.time - after
-    return since.clip(least[:, None], most[:, None])
-
-
-def _onset_limits(course: Course, records: Records) -> tuple[NDArray, NDArray]:
-    """For each row, the times between which onset is known to lie."""
-    after, by = records.onset_limits()
-    if course.events.final:  # then a visit itself shows that onset has not come
-        after = np.where(np.isinf(by), records.time, after)
-    return after, by
+        late_onset = self._by_threshold(time + longest, np.full(len(time), np.inf), remaining, is_late)
+        return np.where(is_late, late_onset - time[:, None], wait)

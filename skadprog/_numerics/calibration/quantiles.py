@@ -12,9 +12,11 @@ from skadprog._numerics.calibration.constants import (
     QUANTILE_LEVELS,
     QUANTILE_PRIOR_SIZE,
 )
-from skadprog._numerics.course.constants import LEAST_SHARE, TINY_CHANCE
+from skadprog._numerics.course.constants import LEAST_SHARE
 from skadprog._numerics.normal import even_draws
+from skadprog._numerics.records import in_each_row
 from skadprog._numerics.scales import sorted_quantiles
+from skadprog._numerics.tolerances import TINY_CHANCE
 
 
 @dataclass(frozen=True)
@@ -100,8 +102,8 @@ def histogram_quantiles(mass: NDArray, edges: NDArray, q: NDArray) -> NDArray:
     n_below = (cumulative[:, None] < q[..., None]).sum(axis=2)
     bins = np.minimum(n_below, mass.shape[1] - 1)
 
-    excess = np.take_along_axis(cumulative, bins, axis=1) - q
-    share_above = excess / (np.take_along_axis(mass, bins, axis=1) + TINY_CHANCE)
-    start = np.take_along_axis(edges, bins, axis=1)
-    end = np.take_along_axis(edges, bins + 1, axis=1)
+    excess = in_each_row(cumulative, bins) - q
+    share_above = excess / (in_each_row(mass, bins) + TINY_CHANCE)
+    start = in_each_row(edges, bins)
+    end = in_each_row(edges, bins + 1)
     return end - share_above.clip(0, 1) * (end - start)

@@ -1,6 +1,7 @@
 """The calibrated course of a cohort with onsets: it also gives times from onset, and risks."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +12,8 @@ from skadprog._numerics.calibration.fates import Fates
 from skadprog._numerics.calibration.hazards import Hazards
 from skadprog._numerics.calibration.held_out import HeldOut
 from skadprog._numerics.calibration.landmarks import Exposure, Landmarks, feature_kinds, score_columns
-from skadprog._numerics.calibration.onset_times import OnsetTimes
-from skadprog._numerics.calibration.own_onset import OwnOnset, within_limits
+from skadprog._numerics.calibration.onset_times import OnsetTimes, Outlook
+from skadprog._numerics.calibration.own_onset import OwnOnset
 from skadprog._numerics.calibration.threshold import Threshold
 from skadprog._numerics.course.posterior import Posterior
 from skadprog._numerics.course.simulate import Paths
@@ -56,7 +57,7 @@ class Stager(Calibrated):
     def _with_onset_times(self, held: HeldOut) -> "Stager":
         """With the times of onset learned from the visits of those whose onset was seen."""
         records = held.records
-        outlook = self._own_onset(records, held.posterior).outlook(self.onset_times.edges)
+        outlook = self._outlook(self.own_onset(records, held.posterior))
         cohort = outlook.masses[records.first].mean(axis=0)
         rows = held.onsets.seen[records.subject]
         subject = records.subject[rows]
@@ -66,11 +67,8 @@ class Stager(Calibrated):
         )
         return replace(self, onset_times=learned)
 
-    def rates(self, records: Records, posterior: Posterior) -> NDArray:
-        """The hazards (causes, rows, pieces).
-
-        A visit with no marker says only that no event has come. So it goes on with the last visit's hazards.
-        """
+    def own_onset(self, records: Records, posterior: Posterior) -> OwnOnset:
+        """A visit with no marker says only that no event has come. So it keeps the last visit's hazards."""
         visits = Landmarks.of(self.course, self.hazards.threshold, records, posterior)
         rates = self.hazards.rates(visits)
         blank = np.isnan(records.values).all(axis=1) & (records.time != 0)
@@ -79,7 +77,11 @@ class Stager(Calibrated):
             last_measured = np.maximum.accumulate(np.where(blank, 0, rows))[blank]
             waited = records.time[blank] - records.time[last_measured]
             rates[:, blank] = self.hazards.later(rates[:, last_measured], waited)
-        return rates
+        return OwnOnset(self.course, self.hazards, records, posterior, visits, rates)
+
+    def rates(self, records: Records, posterior: Posterior) -> NDArray:
+        """The hazards (causes, rows, pieces)."""
+        return self.own_onset(records, posterior).rates
 
     def risk(self, records: Records, whole: bool, horizons: NDArray, event: int) -> NDArray:
         rates = self.rates(records, self.posterior(records, whole))
@@ -104,9 +106,8 @@ class Stager(Calibrated):
         self, records: Records, queries: Queries, n_draws: int, slowing: float, rng: np.random.Generator
     ) -> NDArray:
         """As `sample`, with two more columns: the first event, and the time until it."""
-        posterior, prediction = self._treated(records, queries, slowing)
         paths = Paths.of(self.course, records, queries, 1 - slowing)
-        rates = self.rates(records, posterior)[:, paths.origins]
+        rates = self.rates(records, paths.posterior)[:, paths.origins]
         harm = self._harm
         fates = Fates(self.hazards, rates, self.course.events.final, paths.speed, harm)
 
@@ -125,7 +126,7 @@ class Stager(Calibrated):
         milder_by = lateness[:, None] * paths.covariances(harm)
         z = paths.standardised(drawn.scores + milder_by[:, None], still_seen)
 
-        values = self._values(prediction, z)
+        values = self._values(self._treated(records, paths), z)
         ended = np.isin(event, self.endings) & (duration <= 0)
         values[ended] = np.nan
         return np.dstack([values, event, duration])
@@ -140,15 +141,20 @@ class Stager(Calibrated):
         """Quantiles (rows, q) of the time since onset: the subject's own, or given that it is `seen`."""
         posterior = self.posterior(records, whole)
         if seen:
-            since = self.since_seen(records, posterior, q)
-        else:
-            since = self._own_onset(records, posterior).since(q)
-        return within_limits(self.course, records, since)
+            return self._since_if_seen(records, posterior, q)
+        own = self.own_onset(records, posterior)
+        return own.within_limits(own.since(q))
 
-    def since_seen(self, records: Records, posterior: Posterior, q: NDArray) -> NDArray:
-        """Boosting learns from these, and may move them past the limits again."""
-        outlook = self._own_onset(records, posterior).outlook(self.onset_times.edges)
-        return within_limits(self.course, records, self.onset_times.since(outlook, q))
+    def since_seen(self, own: OwnOnset, q: NDArray) -> NDArray:
+        """Those quantiles given that onset is seen, without any boosting."""
+        return own.within_limits(self.onset_times.since(self._outlook(own), q))
 
-    def _own_onset(self, records: Records, posterior: Posterior) -> OwnOnset:
-        return OwnOnset(self.course, self.hazards, records, posterior, self.rates(records, posterior))
+    def _since_if_seen(self, records: Records, posterior: Posterior, q: NDArray) -> NDArray:
+        return self.since_seen(self.own_onset(records, posterior), q)
+
+    def _outlook(self, own: OwnOnset) -> Outlook:
+        return own.outlook(self.onset_times.edges, self._onset_in_states)
+
+    @cached_property
+    def _onset_in_states(self) -> NDArray:
+        return self.course.states.onset_between(self.onset_times.edges)

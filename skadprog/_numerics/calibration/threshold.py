@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 
 from skadprog._numerics.calibration.constants import LEAST_THRESHOLD_HAZARD, THRESHOLD_TIMES
 from skadprog._numerics.calibration.quantiles import histogram_quantiles
-from skadprog._numerics.course.constants import LEAST_SURVIVAL, TINY_CHANCE
+from skadprog._numerics.course.constants import LEAST_SURVIVAL
 from skadprog._numerics.course.states import States
+from skadprog._numerics.records import in_each_row
+from skadprog._numerics.tolerances import TINY_CHANCE
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,10 @@ class Threshold:
     @cached_property
     def times(self) -> NDArray:
         return self.timescale * THRESHOLD_TIMES
+
+    @cached_property
+    def _widths(self) -> NDArray:
+        return np.diff(self.times)
 
     @cached_property
     def _free(self) -> NDArray:
@@ -38,10 +44,10 @@ class Threshold:
 
     def log_free(self, free: NDArray, time: NDArray) -> NDArray:
         """The log of that chance at other times (rows, k), interpolated."""
-        k = np.clip(np.searchsorted(self.times, time) - 1, 0, len(self.times) - 2)
-        share = np.clip((time - self.times[k]) / np.diff(self.times)[k], 0, 1)
-        before = np.log(np.take_along_axis(free, k, axis=1))
-        after = np.log(np.take_along_axis(free, k + 1, axis=1))
+        k = np.searchsorted(self.times[1:-1], time)
+        share = ((time - self.times[k]) / self._widths[k]).clip(0, 1)
+        before = np.log(in_each_row(free, k))
+        after = np.log(in_each_row(free, k + 1))
         return before + share * (after - before)
 
     def log_hazard(self, free: NDArray, readings: NDArray, edges: NDArray) -> NDArray:
@@ -51,7 +57,8 @@ class Threshold:
         of being past it counts too, which keeps a larger fall from lowering the risk.
         """
         log_free = self.log_free(free, readings).clip(max=0)
-        now, later = np.hsplit(log_free, [1])
+        now = log_free[:, :1]
+        later = log_free[:, 1:]
         hazard = (now - later).clip(min=0) / edges[1:] * self.timescale
         hazard -= self.past * now
         levelled = hazard / (1 + hazard / self.most)
@@ -60,6 +67,6 @@ class Threshold:
     def within(self, weights: NDArray, after: NDArray, by: NDArray, q: NDArray) -> NDArray:
         """Quantiles `q` (rows, k) of the time of onset, given that it lies between each row's two times."""
         edges = self.times.clip(after[:, None], by[:, None])
-        share_allowed = np.diff(edges) / np.diff(self.times)
+        share_allowed = np.diff(edges) / self._widths
         mass = (weights @ self._between) * share_allowed + TINY_CHANCE
         return histogram_quantiles(mass / mass.sum(axis=1, keepdims=True), edges, q)

@@ -14,12 +14,12 @@ from skadprog._numerics.course.constants import (
     ABNORMAL_CENTILE,
     FALL_PAST_PEAK,
     ORDERING_SEGMENTS,
-    TINY,
     UNSEEN_PROGRESS_WEIGHT,
 )
 from skadprog._numerics.course.dynamics import Dynamics
 from skadprog._numerics.course.grid import midpoints
 from skadprog._numerics.course.model import Course
+from skadprog._numerics.tolerances import TINY
 
 
 def directions(course: Course) -> NDArray:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from skadprog._numerics.course.factors import Reduced
 from skadprog._numerics.course.model import Course
+from skadprog._numerics.course.posterior import Filtered
 from skadprog._numerics.records import Records
 
 
@@ -22,15 +23,21 @@ class Belief:
     own_variance: NDArray
 
     @classmethod
-    def of(cls, course: Course, records: Records, reduced: Reduced, rows: NDArray) -> "Belief":
-        """The `rows` must be in order."""
-        levels = np.zeros((len(rows), len(course.states.r), course.dynamics.n_scores))
-        filtered = course.filter(records, reduced, rows, ahead=np.zeros(len(rows)), levels=levels)
+    def of(cls, course: Course, records: Records, reduced: Reduced) -> "Belief":
+        """At every row."""
+        rows = np.arange(len(records.time))
+        filtered = course.filter(records, reduced, rows, ahead=np.zeros(len(rows)), keep_levels=True)
+        return cls.at_origins(course, reduced, filtered, rows)
+
+    @classmethod
+    def at_origins(cls, course: Course, reduced: Reduced, filtered: Filtered, origin: NDArray) -> "Belief":
+        """At the distinct rows from which the filter, which kept their levels, has looked ahead."""
+        rows, first_query = np.unique(origin, return_index=True)
         return cls(
             course=course,
             weights=filtered.weights[rows],
-            levels=levels,
-            variance=filtered.within,
+            levels=filtered.levels,
+            variance=filtered.within[first_query],
             own=reduced.level[rows],
             own_variance=reduced.variance[rows],
         )

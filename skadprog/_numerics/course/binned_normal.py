@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from skadprog._numerics.course.constants import TINY
 from skadprog._numerics.normal import density
+from skadprog._numerics.tolerances import TINY
 
 
 class BinnedNormal(NamedTuple):

@@ -30,11 +30,13 @@ class Clock:
     @cached_property
     def readings(self) -> NDArray:
         """Per row. They are exactly the times where nothing has changed."""
+        if self.is_calendar:
+            return self.records.time.astype(float)
         return self.records.time + self.summed(self.speeds - 1)
 
     @cached_property
     def is_calendar(self) -> bool:
-        return bool((self.speeds == 1).all())
+        return not self.effects.any() or bool((self.speeds == 1).all())
 
     def summed(self, values: NDArray) -> NDArray:
         """Each row's integral since the first visit, of `values` that hold since the visit before."""
@@ -64,6 +66,8 @@ class Clock:
         """
         if queries.target is not None:
             return self.readings[queries.target] - self.readings[queries.origin]
+        if not self.effects.any():
+            return queries.ahead
         order = np.lexsort((queries.ahead, queries.origin))
         origin = queries.origin[order]
         ahead = queries.ahead[order]
@@ -93,6 +97,8 @@ class Clock:
 
     def _speeds(self, rows: NDArray, x: NDArray) -> NDArray:
         """With the covariates `x`, for the subjects of these rows."""
+        if not self.effects.any():
+            return np.ones(len(rows))
         records = self.records
         at_entry = records.x[records.first[records.subject[rows]]]
         log_speeds = (x - at_entry) @ self.effects

@@ -8,8 +8,6 @@ import numpy as np
 
 # --- Guards of arithmetic ---
 
-TINY = 1e-100  # added to a divisor that may be 0; its square is still a number
-TINY_CHANCE = 1e-300  # the same for the chance of a far tail, which may truly be below `TINY`
 ROUNDING = 1e-9  # a number of unit size that is smaller than this may be only an error of rounding
 LEAST_SHARE = 1e-12  # keeps a share, a loss or a variance above 0, where a subtraction may round it away
 NEARLY_ZERO = 1e-6  # keeps a regression regular, and is too small to change its fit

@@ -12,12 +12,12 @@ from skadprog._numerics.course.constants import (
     LEAST_INFORMATION,
     LEAST_VARIANCE,
     ROUNDING,
-    TINY,
     TYPICAL_VARIANCES,
     UNCORRELATED_SUBJECTS,
     YES_NO_SUBJECTS,
 )
 from skadprog._numerics.course.part import Slope
+from skadprog._numerics.tolerances import TINY
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ def crossing_times(
     records: Records,
 ) -> NDArray:
     """Quantiles (rows, q) of the time from each visit. Beyond `reach` either way, they are infinite."""
-    belief = Belief.of(course, records, course.reduce(records), np.arange(len(records.time)))
+    belief = Belief.of(course, records, course.reduce(records))
     ahead = reach * CROSSING_TIMES
     times = records.time[:, None] + ahead
 

@@ -25,7 +25,6 @@ from skadprog._numerics.course.constants import (
     PLATEAU_STEEPNESS,
     TAIL_GAP_PER_PATIENT,
     TAIL_SHARE,
-    TINY,
 )
 from skadprog._numerics.course.em import Fit
 from skadprog._numerics.course.expectation import folds_of
@@ -33,6 +32,7 @@ from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.posterior import Posterior, Rows
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
+from skadprog._numerics.tolerances import TINY
 
 Pair = tuple[int, int]
 

@@ -66,6 +66,8 @@ class Dynamics:
     def mean(self, progress: NDArray, subtype: NDArray | int = 0) -> NDArray:
         """(rows, scores)."""
         in_each_subtype = self.spline(progress) @ self.curve_coef
+        if self.n_subtypes == 1:
+            return in_each_subtype[0]
         return in_each_subtype[subtype, np.arange(len(progress))]
 
     def effects(self, x: NDArray) -> NDArray:
@@ -85,9 +87,13 @@ class Dynamics:
 
     def draw(self, gaps: NDArray, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
         """How far the level drifts in each gap of time, and the noise of a visit after it: (gaps, scores)."""
-        roots = spectral(self.covariances.matrices[1:], np.sqrt)
-        drift, noise = rng.standard_normal((2, len(gaps), self.n_scores)) @ roots
+        drift, noise = rng.standard_normal((2, len(gaps), self.n_scores)) @ self._roots
         return drift * np.sqrt(gaps)[:, None], noise
+
+    @cached_property
+    def _roots(self) -> NDArray:
+        """Of the covariances of drift and of noise."""
+        return spectral(self.covariances.matrices[1:], np.sqrt)
 
     def information(self, precision: NDArray, design: NDArray) -> NDArray:
         """The information on `coef.ravel()`: the sum of the Kronecker products of the smoother's factors.

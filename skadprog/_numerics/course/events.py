@@ -10,12 +10,12 @@ from skadprog._numerics.course.constants import (
     LONGEST_NOTICED_STEP,
     MOST_NOTICED_LOG_ODDS,
     RULED_OUT,
-    TINY,
     USUALLY_NOTICED,
 )
 from skadprog._numerics.course.part import Slope, newton
 from skadprog._numerics.course.states import States
 from skadprog._numerics.onsets import Onsets
+from skadprog._numerics.tolerances import TINY
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skadprog._numerics.course.constants import CLIPPING_ROUNDS, LEAST_FACTOR_VARIANCE, TINY, VALUES_PER_BATCH
+from skadprog._numerics.course.constants import CLIPPING_ROUNDS, LEAST_FACTOR_VARIANCE, VALUES_PER_BATCH
 from skadprog._numerics.course.covariances import spectral
 from skadprog._numerics.course.projection import products, project, project_design
 from skadprog._numerics.course.repeats import Repeats
 from skadprog._numerics.normal import FENCE, LOG_ROOT_2PI, WILD
 from skadprog._numerics.records import Records
+from skadprog._numerics.tolerances import TINY
 
 
 @dataclass(frozen=True)

@@ -11,18 +11,18 @@ from numpy.typing import NDArray
 from skadprog._numerics.course.arrays import Tables
 from skadprog._numerics.course.belief import Belief
 from skadprog._numerics.course.compiler import compiled
-from skadprog._numerics.course.constants import TINY
 from skadprog._numerics.course.factors import Reduced
 from skadprog._numerics.course.filter import places
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.normal import WILD, interval_mean
 from skadprog._numerics.records import Records
+from skadprog._numerics.tolerances import TINY
 
 
 def gap_scores(course: Course, records: Records, whole: bool) -> NDArray:
     """(rows, markers), which hold for the gaps. If `whole`, later visits count too."""
     reduced = course.reduce(records)
-    belief = Belief.of(course, records, reduced, np.arange(len(records.time)))
+    belief = Belief.of(course, records, reduced)
     weights = belief.weights[records.last[records.subject]] if whole else belief.weights
     level = (weights[:, None] @ belief.levels)[:, 0]
     own = belief.own

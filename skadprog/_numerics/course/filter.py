@@ -34,7 +34,7 @@ def places(tables: Tables, states: NDArray, time: float) -> NDArray:
     return found
 
 
-@internal
+@inlined
 def predicted(tables: Tables, states: NDArray, time: float, level: NDArray) -> NDArray:
     """Curve plus level: (m, g).
 
@@ -143,7 +143,8 @@ def advance(
     """
     lower = cells.lower[row]
     upper = cells.upper[row]
-    covariance = _drift_to_visit(tables, cells, row, variance)
+    gap = cells.time[row] - cells.time[row - 1] if cells.time[row] > 0 else 0.0
+    covariance = _drift_to_visit(tables.covariances, gap, cells.noise, row, variance)
     measured = _measured(tables.order, lower, upper)
     expected = predicted(tables, states, cells.readings[row], level)
 
@@ -176,16 +177,15 @@ def advance(
 
 
 @inlined
-def _drift_to_visit(tables: Tables, cells: Cells, row: int, variance: NDArray) -> NDArray:
+def _drift_to_visit(covariances: NDArray, gap: float, noise: NDArray, row: int, variance: NDArray) -> NDArray:
     """Add the drift since the last visit to the level's `variance`. Returns the scores' covariance."""
-    gap = cells.time[row] - cells.time[row - 1] if cells.time[row] > 0 else 0.0
     covariance = np.empty(variance.shape)
     for i in range(len(variance)):
         for j in range(len(variance)):
-            variance[i, j] += gap * tables.covariances[1, i, j]
-            covariance[i, j] = variance[i, j] + tables.covariances[2, i, j]
-            if cells.noise.size:
-                covariance[i, j] += cells.noise[row, i, j]
+            variance[i, j] += gap * covariances[1, i, j]
+            covariance[i, j] = variance[i, j] + covariances[2, i, j]
+            if noise.size:
+                covariance[i, j] += noise[row, i, j]
     return covariance
 
 
@@ -253,21 +253,22 @@ def foresee(
 
 @compiled
 def run_filter(
-    tables: Tables, cells: Cells, priors: NDArray, origin: NDArray, ahead: NDArray, levels: NDArray
-) -> tuple[NDArray, NDArray, NDArray, NDArray, NDArray, NDArray]:
+    tables: Tables, cells: Cells, priors: NDArray, origin: NDArray, ahead: NDArray, n_levels: int
+) -> tuple[NDArray, NDArray, NDArray, NDArray, NDArray, NDArray, NDArray]:
     """Filter every subject, and look `ahead` on the disease's clock from the rows `origin`, in order.
 
-    Per row: weights, mean scores and `advance`'s two measures of fit. Per query: what `foresee` gives,
-    and the variance of the level at the origin. `levels` (queries, states, m) is filled in, if not empty.
+    Returns the fields of `Filtered`. `n_levels` is the number of distinct origins, or 0 to keep no levels.
     """
     n_rows, m = cells.lower.shape
     posterior = np.zeros((n_rows, priors.shape[1]))
     means = np.empty((n_rows, 4, m))
     fits = np.empty((n_rows, 2))
+    levels = np.zeros((n_levels, priors.shape[1], m))
     mean = np.empty((len(origin), m + 1))
     between = np.empty((len(origin), m + 1, m + 1))
     within = np.empty((len(origin), m, m))
     query = 0
+    n_kept = 0
     for subject in range(len(priors)):
         states, weights, level, variance = begin(tables, priors[subject])
         for row in range(cells.ends[subject], cells.ends[subject + 1]):
@@ -280,6 +281,11 @@ def run_filter(
                 states, weights, level = likely(states, weights, level, LEAST_WEIGHT)
             for s in range(len(states)):
                 posterior[row, states[s]] = weights[s]
+            if n_kept < n_levels and origin[query] == row:
+                for s in range(len(states)):
+                    for k in range(m):
+                        levels[n_kept, states[s], k] = level[k, s]
+                n_kept += 1
             while query < len(origin) and origin[query] == row:
                 foresee(
                     tables,
@@ -293,8 +299,5 @@ def run_filter(
                 for i in range(m):
                     for j in range(m):
                         within[query, i, j] = variance[i, j]
-                for s in range(len(states) if len(levels) else 0):
-                    for k in range(m):
-                        levels[query, states[s], k] = level[k, s]
                 query += 1
-    return posterior, means, fits, mean, between, within
+    return posterior, means, fits, levels, mean, between, within

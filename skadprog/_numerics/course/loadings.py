@@ -14,7 +14,6 @@ from skadprog._numerics.course.constants import (
     NEARLY_ZERO,
     ROUNDING,
     SMALL_SAMPLE_INFLATION,
-    TINY,
     WIDE_SCORE_LIMIT,
 )
 from skadprog._numerics.course.factors import Factors
@@ -22,6 +21,7 @@ from skadprog._numerics.course.markers import typical_scores
 from skadprog._numerics.course.own_variances import own_variances
 from skadprog._numerics.course.projection import products, project
 from skadprog._numerics.records import Records
+from skadprog._numerics.tolerances import TINY
 
 
 def learn_factors(

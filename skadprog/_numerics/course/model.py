@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from skadprog._numerics.course.arrays import Cells, Tables
 from skadprog._numerics.course.clock import Clock
-from skadprog._numerics.course.constants import TINY
 from skadprog._numerics.course.dynamics import Dynamics
 from skadprog._numerics.course.events import Events
 from skadprog._numerics.course.factors import Factors, Reduced
@@ -19,6 +18,7 @@ from skadprog._numerics.course.repeats import Repeats
 from skadprog._numerics.course.states import States
 from skadprog._numerics.history import History
 from skadprog._numerics.records import Queries, Records
+from skadprog._numerics.tolerances import TINY
 
 NO_QUERIES = np.empty(0)
 
@@ -189,22 +189,20 @@ class Course:
         reduced: Reduced,
         origin: NDArray = NO_QUERIES,
         ahead: NDArray = NO_QUERIES,
-        levels: NDArray | None = None,
+        keep_levels: bool = False,
         prior: NDArray | None = None,
     ) -> Filtered:
         """Filter each subject's visits, and look so far `ahead` from each row in `origin`, which is sorted.
 
-        `levels` (queries, states, m) is filled with each state's level at the origins. `prior` (subjects,
-        states) may stand in for the course's own.
+        `prior` (subjects, states) may stand in for the course's own.
         """
         from skadprog._numerics.course.filter import run_filter  # numba is slow to import
 
         if prior is None:
             prior = self.prior.weights(records.x[records.first])
-        if levels is None:
-            levels = np.empty((0, 0, 0))
+        n_levels = len(np.unique(origin)) if keep_levels else 0
         cells = self.cells(records, reduced, self.clock(records))
-        found = run_filter(self.tables, cells, prior, origin.astype(np.int64), ahead.astype(float), levels)
+        found = run_filter(self.tables, cells, prior, origin.astype(np.int64), ahead.astype(float), n_levels)
         return Filtered(*found)
 
     def infer(self, records: Records) -> Posterior:
@@ -214,8 +212,13 @@ class Course:
     def predict(self, records: Records, queries: Queries) -> tuple[Posterior, Prediction]:
         """Filter the records once, and answer the queries on the way."""
         reduced = self.reduce(records)
+        return self.read(records, reduced, queries, self.filter_for(records, reduced, queries))
+
+    def read(
+        self, records: Records, reduced: Reduced, queries: Queries, filtered: Filtered
+    ) -> tuple[Posterior, Prediction]:
+        """What `filter_for` has found, in the markers' terms."""
         rows = queries.origin
-        filtered = self._filter_for(records, reduced, queries)
         posterior = self._posterior(records, reduced, filtered)
 
         still_first_test = reduced.repeats.unpractised[rows] & (queries.ahead == 0)
@@ -247,11 +250,13 @@ class Course:
             grades=posterior.grades[rows],
         )
 
-    def _filter_for(self, records: Records, reduced: Reduced, queries: Queries) -> Filtered:
+    def filter_for(
+        self, records: Records, reduced: Reduced, queries: Queries, keep_levels: bool = False
+    ) -> Filtered:
         """As `filter`, for queries in any order."""
         order = np.argsort(queries.origin, kind="stable")
         ahead = self.clock(records).ahead(queries)
-        found = self.filter(records, reduced, queries.origin[order], ahead[order])
+        found = self.filter(records, reduced, queries.origin[order], ahead[order], keep_levels)
         back = np.argsort(order)
         return found._replace(mean=found.mean[back], between=found.between[back], within=found.within[back])
 

@@ -9,10 +9,10 @@ from skadprog._numerics.course.constants import (
     MOST_CHANGE,
     MOST_DRIFT_SHARE,
     MOST_LEVEL_SHARE,
-    TINY,
 )
 from skadprog._numerics.course.projection import project, project_design
 from skadprog._numerics.records import Records
+from skadprog._numerics.tolerances import TINY
 
 
 def own_variances(records: Records, z: NDArray, hidden: NDArray, loadings: NDArray) -> NDArray:

@@ -25,6 +25,7 @@ class Filtered(NamedTuple):
     weights: NDArray  # (rows, states)
     means: NDArray  # (rows, 4, m): curve plus level; the level; the two ends of the clipped scores
     fits: NDArray  # (rows, 2): the log-density and the squared distance
+    levels: NDArray  # (distinct origins, states, m), if they were asked for
     mean: NDArray  # (queries, m + 1): of the scores, then of progress
     between: NDArray  # (queries, m + 1, m + 1): their covariance over the states
     within: NDArray  # (queries, m, m): the level's covariance in any one state, at the origin

@@ -9,9 +9,9 @@ from skadprog._numerics.course.constants import (
     SEVERITY_POINTS,
     SEVERITY_SHRINKAGE,
     SUBJECTS_PER_BAND,
-    TINY,
 )
 from skadprog._numerics.records import Records
+from skadprog._numerics.tolerances import TINY
 
 
 def severity(records: Records, z: NDArray, guide: NDArray) -> NDArray:

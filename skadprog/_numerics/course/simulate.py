@@ -16,12 +16,13 @@ from skadprog._numerics.course.constants import (
     MOST_RANK_TERMS,
     NEGLIGIBLE_IN_RANK,
     RANK_NODES,
-    TINY,
 )
 from skadprog._numerics.course.covariances import square_root
 from skadprog._numerics.course.model import Course
+from skadprog._numerics.course.posterior import Posterior, Prediction
 from skadprog._numerics.normal import FENCE
 from skadprog._numerics.records import Queries, Records
+from skadprog._numerics.tolerances import TINY
 
 
 class Drawn(NamedTuple):
@@ -55,12 +56,19 @@ class Paths:
     clock: Clock
     belief: Belief
     speed: float
+    posterior: Posterior
+    prediction: Prediction  # the course's own, at its usual speed
 
     @classmethod
     def of(cls, course: Course, records: Records, queries: Queries, speed: float = 1.0) -> "Paths":
         origins, path = np.unique(queries.origin, return_inverse=True)
-        belief = Belief.of(course, records, course.reduce(records), origins)
-        return cls(course, queries, origins, path, course.clock(records), belief, speed)
+        reduced = course.reduce(records)
+        filtered = course.filter_for(records, reduced, queries, keep_levels=True)
+        belief = Belief.at_origins(course, reduced, filtered, queries.origin)
+        posterior, prediction = course.read(records, reduced, queries, filtered)
+        return cls(
+            course, queries, origins, path, course.clock(records), belief, speed, posterior, prediction
+        )
 
     @property
     def furthest(self) -> NDArray:
@@ -177,8 +185,8 @@ class Paths:
     def _normal_scores(self, scores: NDArray, weights: NDArray) -> NDArray:
         level, drift, noise = self.belief.variances()
         spread = np.sqrt(level[self.path] + np.outer(self.queries.ahead, drift) + noise)
-        n_queries, n_draws, n_markers = scores.shape
-        batch_size = MOST_RANK_TERMS // (weights.shape[1] * n_draws * n_markers) + 1
+        n_queries, _, n_markers = scores.shape
+        batch_size = MOST_RANK_TERMS // (weights.shape[1] * n_markers) + 1
         below = np.empty(scores.shape)
         for start in range(0, n_queries, batch_size):
             some = np.arange(start, min(start + batch_size, n_queries))
@@ -187,6 +195,8 @@ class Paths:
 
     def _below(self, asked: NDArray, scores: NDArray, spread: NDArray, weights: NDArray) -> NDArray:
         """The distribution function of the queries `asked`, at these scores."""
+        from skadprog._numerics.course.mixed_normal import shares_below  # numba is slow to import
+
         row, state = np.nonzero(weights >= NEGLIGIBLE_IN_RANK * weights.sum(axis=1, keepdims=True))
         first = np.searchsorted(row, np.arange(len(asked)))
         shares = weights[row, state]
@@ -194,8 +204,7 @@ class Paths:
 
         paths = self.path[asked[row]]
         mean = self._scores(asked[row], state, self.belief.levels[paths, state], self.belief.own[paths])
-        in_state = ndtr((scores[row] - mean[:, None]) / spread[row, None])
-        return np.add.reduceat(in_state * shares[:, None, None], first)
+        return shares_below(scores, spread, row, shares, np.ascontiguousarray(mean))
 
     def _scores(self, asked: NDArray, state: NDArray, level: NDArray, own: NDArray) -> NDArray:
         """Curve plus level, for pairs of a query and a state."""

@@ -12,7 +12,6 @@ from skadprog._numerics.course.constants import (
     MOST_SUBTYPE_SUBJECTS,
     N_FINALISTS,
     ROUGH_TOL,
-    TINY,
     TRIAL_ROUNDS,
 )
 from skadprog._numerics.course.covariances import spectral
@@ -22,6 +21,7 @@ from skadprog._numerics.course.first_guess import filter_scores, guessed, pairwi
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
+from skadprog._numerics.tolerances import TINY
 from skadprog._numerics.workers import Workers
 
 

@@ -13,12 +13,12 @@ from skadprog._numerics.course.constants import (
     NEARLY_ZERO,
     ROUNDING,
     SMALL_SAMPLE_INFLATION,
-    TINY,
     USUAL_PRACTICE,
 )
 from skadprog._numerics.course.repeats import Repeats
 from skadprog._numerics.records import Records
 from skadprog._numerics.scales import Scales, resolution
+from skadprog._numerics.tolerances import TINY
 
 
 class Trends(NamedTuple):
@@ -76,8 +76,11 @@ def possible_practice(records: Records, bounds: NDArray) -> NDArray:
     return np.where(coarse | bounded, USUAL_PRACTICE, 0.0)
 
 
-def changes_with_time(records: Records, practice: NDArray) -> bool:
-    """Whether any marker clearly does, or the main component in which people differ."""
+def changes_with_time(records: Records, practice: NDArray, any_change: bool = False) -> bool:
+    """Whether any marker clearly does, or the main component in which people differ.
+
+    With `any_change`, one that `practice` could explain counts too.
+    """
     z = Scales.learn(records.values).fenced(records.values)
     n_markers = z.shape[1]
     z -= np.nansum(z, axis=0) / np.maximum((~np.isnan(z)).sum(axis=0), 1)
@@ -94,6 +97,8 @@ def changes_with_time(records: Records, practice: NDArray) -> bool:
 
     # A clear change needs less proof that it goes on the same way after the second visit.
     changed = np.abs(plain) > clear
+    if any_change and changed.any():
+        return True
     if not changed.any() or not _has_third_visits(records):
         return False
     goes_on = np.sign(plain) * beyond_practice > -ndtri(FALSE_DIRECTION_RATE / changed.sum())

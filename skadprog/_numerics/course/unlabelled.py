@@ -20,7 +20,6 @@ from skadprog._numerics.course.constants import (
     RANK_STAGES,
     RANK_TIMESCALE,
     START_SPACING,
-    TINY,
 )
 from skadprog._numerics.course.events import Events
 from skadprog._numerics.course.first_guess import flat_dynamics, guessed, limited_scores
@@ -35,6 +34,7 @@ from skadprog._numerics.course.trends import Trends, possible_practice
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
 from skadprog._numerics.splines import Spline
+from skadprog._numerics.tolerances import TINY
 
 
 class Frame(NamedTuple):

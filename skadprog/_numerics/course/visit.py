@@ -52,11 +52,15 @@ def truncated(lower: float, upper: float) -> tuple[float, float, float]:
 
 @inlined
 def factorise(covariance: NDArray, k: int, shrink: float, unmix: NDArray) -> None:
-    """Condition the later scores on score k, and take it out of their rows of `unmix`."""
+    """Condition the later scores on score k, and take it out of their rows of `unmix`.
+
+    Only the upper half of the `covariance` is kept up to date. `unmix` is 0 above its diagonal.
+    """
     for i in range(k + 1, len(covariance)):
         slope = shrink * covariance[k, i]
-        for j in range(len(covariance)):
+        for j in range(k + 1):
             unmix[i, j] -= slope * unmix[k, j]
+        for j in range(i, len(covariance)):
             covariance[i, j] -= slope * covariance[k, j]
 
 

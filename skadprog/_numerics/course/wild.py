@@ -17,7 +17,7 @@ from skadprog._numerics.course.visit import inner
 from skadprog._numerics.normal import FENCE, WILD
 
 
-@internal
+@inlined
 def clipped(
     cells: Cells, row: int, measured: NDArray, expected: NDArray, covariance: NDArray, weights: NDArray
 ) -> tuple[NDArray, NDArray, NDArray]:
@@ -94,7 +94,7 @@ def stay_unsure(
                     variance[i, j] += doubt[k] * moved[i] * moved[j] / precision
 
 
-@internal
+@inlined
 def _last(cells: Cells, row: int, k: int) -> tuple[float, float]:
     """The ends of the subject's last score of marker k before this row; unbounded if there is none."""
     while cells.time[row] > 0:
@@ -113,7 +113,7 @@ def _counted(prediction: float, reach: float, ends: NDArray, i: int) -> float:
     return min(max(nearest, lowest), highest)
 
 
-@internal
+@inlined
 def _moments(
     expected: NDArray, covariance: NDArray, measured: NDArray, weights: NDArray
 ) -> tuple[NDArray, NDArray]:
@@ -138,21 +138,24 @@ def _moments(
     return mean, joint
 
 
-@internal
+@inlined
 def _inverse(matrix: NDArray) -> NDArray:
     """Of a covariance, in its place, by sweeping: for so few rows, a call to LAPACK costs more."""
     n = len(matrix)
-    row = np.empty(n)
-    for k in range(n):
+    column = np.empty(n)
+    for k in range(n):  # the lower half is swept, and ends as minus the inverse
         pivot = 1 / max(matrix[k, k], 1e-12)
-        matrix[k, k] = 1.0
-        for j in range(n):
-            row[j] = matrix[k, j] * pivot
         for i in range(n):
-            factor = matrix[i, k]
-            matrix[i, k] = 0.0
-            for j in range(n):
-                matrix[i, j] -= factor * row[j]
-        for j in range(n):
-            matrix[k, j] = row[j]
+            column[i] = matrix[max(i, k), min(i, k)]
+        for i in range(n):
+            factor = column[i] * pivot
+            for j in range(i + 1):
+                matrix[i, j] -= factor * column[j]
+        for i in range(n):
+            matrix[max(i, k), min(i, k)] = column[i] * pivot
+        matrix[k, k] = -pivot
+    for i in range(n):
+        for j in range(i + 1):
+            matrix[i, j] = -matrix[i, j]
+            matrix[j, i] = matrix[i, j]
     return matrix

@@ -1,7 +1,6 @@
 """A stager with its three corrections."""
 
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +9,7 @@ from sklearn.utils import gen_batches
 from skadprog._numerics.calibration.forecasts import ForecastMap
 from skadprog._numerics.calibration.held_out import HeldOut
 from skadprog._numerics.calibration.landmarks import Exposure
+from skadprog._numerics.calibration.own_onset import OwnOnset
 from skadprog._numerics.calibration.stager import Stager
 from skadprog._numerics.course.posterior import Posterior, Prediction
 from skadprog._numerics.records import Queries, Records
@@ -37,11 +37,12 @@ class Boosted(Stager):
         records = held.records
         unit = stager.course.dynamics.timescale
         horizon = min(HORIZON * unit, MOST_OF_FOLLOW_UP * stager.hazards.edges[-1])
-        features = Features.of(stager, records, held.posterior, horizon)
+        own = stager.own_onset(records, held.posterior)
+        features = Features.of(stager, own, horizon)
         parts = parts_of(stager)
         progress = held.onsets.progress(records) / unit
         staging = StagingCorrection.learn(features, progress, records.subject, key, workers)
-        outcomes = _outcomes(stager, held, horizon)
+        outcomes = _outcomes(own, held, horizon)
         risks = RiskCorrection.learn(features, outcomes, records.subject, key, workers)
 
         n_cells = len(held.origin) * records.values.shape[1]
@@ -65,52 +66,54 @@ class Boosted(Stager):
             parts["forecasts"] = ForecastMap.learn(stager.course, corrected, held)
         return cls(**parts, horizon=horizon, staging=staging, risks=risks, correction=correction)
 
-    def since_seen(self, records: Records, posterior: Posterior, q: NDArray) -> NDArray:
-        shift = self.staging(self._features(records, posterior)) * self.course.dynamics.timescale
-        return self._plain.since_seen(records, posterior, q) + shift[:, None]
+    def _since_if_seen(self, records: Records, posterior: Posterior, q: NDArray) -> NDArray:
+        plain = super().own_onset(records, posterior)
+        shift = self.staging(self._features(plain)) * self.course.dynamics.timescale
+        return plain.within_limits(self.since_seen(plain, q) + shift[:, None])
 
-    def rates(self, records: Records, posterior: Posterior) -> NDArray:
+    def own_onset(self, records: Records, posterior: Posterior) -> OwnOnset:
         """The odds of onset move alike up to the horizon that was learned; later hazards stay as they are."""
-        rates = super().rates(records, posterior)
+        plain = super().own_onset(records, posterior)
+        rates = plain.rates.copy()
         widths = np.diff(self.hazards.edges)
         total = np.cumsum(rates[0] * widths, axis=1) + TINY  # the cumulative hazard
         log_odds = total + np.log(-np.expm1(-total))
-        log_odds += self.risks(self._features(records, posterior))[:, None]
+        log_odds += self.risks(self._features(plain))[:, None]
         moved_total = np.logaddexp(0, log_odds)
         moved = np.diff(moved_total, prepend=0).clip(0) / widths
         within_horizon = np.diff(self.hazards.edges.clip(max=self.horizon))
         rates[0] += (moved - rates[0]) * within_horizon / widths
-        return rates
+        return replace(plain, rates=rates)
 
-    def predict(self, records: Records, queries: Queries) -> tuple[Posterior, Prediction, Prediction]:
-        posterior, plain, shifted = super().predict(records, queries)
+    def _corrected(
+        self, records: Records, queries: Queries, posterior: Posterior, plain: Prediction
+    ) -> Prediction:
+        shifted = super()._corrected(records, queries, posterior, plain)
         if self.correction is None:
-            return posterior, plain, shifted
-        features = self._features(records, posterior)
+            return shifted
+        features = self._features(super().own_onset(records, posterior))
         batches = gen_batches(len(queries.origin), MOST_CELLS // plain.mean.shape[1])
         parts = [self.correction(features.take(queries.origin[some]), shifted.take(some)) for some in batches]
-        return posterior, plain, Prediction.join(parts)
+        return Prediction.join(parts)
 
-    @cached_property
-    def _plain(self) -> Stager:
-        return Stager(**parts_of(self))
-
-    def _features(self, records: Records, posterior: Posterior) -> Features:
-        return Features.of(self._plain, replace(records, converted=None), posterior, self.horizon)
+    def _features(self, plain: OwnOnset) -> Features:
+        """The learners were not told who had converted."""
+        untold = replace(plain.records, converted=None)
+        return Features.of(self, replace(plain, records=untold), self.horizon)
 
 
 def parts_of(stager: Stager) -> dict:
     return {field.name: getattr(stager, field.name) for field in fields(Stager)}
 
 
-def _outcomes(stager: Stager, held: HeldOut, horizon: float) -> NDArray:
+def _outcomes(own: OwnOnset, held: HeldOut, horizon: float) -> NDArray:
     """For each visit before an event, whether onset came in time; NaN for the others.
 
     Where follow-up ends too soon to tell, it is the stager's probability given that much.
     """
-    fates = Exposure.of(stager.course, held)
-    hazards = stager.hazards
-    rates = stager.rates(held.records, held.posterior)[:, fates.rows]
+    fates = Exposure.of(own.course, held)
+    hazards = own.hazards
+    rates = own.rates[:, fates.rows]
     until_the_end = np.minimum(fates.duration, horizon)
     spans = np.column_stack([until_the_end, np.full(len(fates.rows), horizon)])
     risks = np.array([hazards.incidence(rates, spans, event) for event in hazards.causes])

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logit
 
+from skadprog._numerics.calibration.own_onset import OwnOnset
 from skadprog._numerics.calibration.stager import Stager
-from skadprog._numerics.course.posterior import Posterior, Rows
+from skadprog._numerics.course.posterior import Rows
 from skadprog._numerics.history import History
-from skadprog._numerics.records import Records
 
 STAGE_QUANTILES = np.array([0.5, 0.1, 0.9])  # of the time since onset
 # What features are divided by, to be of about unit size for the linear learners.
@@ -33,12 +33,15 @@ class Features(Rows):
     markers: NDArray  # (rows, markers, 4): last value, mean, slope, and the stager's denoised value
 
     @classmethod
-    def of(cls, stager: Stager, records: Records, posterior: Posterior, horizon: float) -> "Features":
+    def of(cls, stager: Stager, own: OwnOnset, horizon: float) -> "Features":
+        """`own` must be without any boosting."""
+        records = own.records
+        posterior = own.posterior
         course = stager.course
         unit = course.dynamics.timescale
-        risk = stager.hazards.incidence(stager.rates(records, posterior), np.array([horizon]))
+        risk = stager.hazards.incidence(own.rates, np.array([horizon]))
         stage = [
-            stager.since_seen(records, posterior, STAGE_QUANTILES) / unit,
+            stager.since_seen(own, STAGE_QUANTILES) / unit,
             course.warp(posterior.weights, records) / [unit, RATE_UNIT],
             logit(risk.clip(RISK_FLOOR, 1 - RISK_FLOOR)) / LOG_ODDS_UNIT,
         ]

@@ -223,11 +223,9 @@ class ForecastMethods(CourseBase):
 
 def _keys_of_draws(index: pd.MultiIndex, n_draws: int) -> pd.MultiIndex:
     """(draw, subject, time): all of `index` once for each draw."""
-    draws = np.arange(n_draws).repeat(len(index))
-    rows = np.tile(np.arange(len(index)), n_draws)
-    subjects = index.get_level_values(0)[rows]
-    times = index.get_level_values(1)[rows]
-    return pd.MultiIndex.from_arrays([draws, subjects, times], names=["draw", *index.names])
+    draws = np.arange(n_draws)
+    codes = [draws.repeat(len(index)), *(np.tile(level_codes, n_draws) for level_codes in index.codes)]
+    return pd.MultiIndex([draws, *index.levels], codes, names=["draw", *index.names], verify_integrity=False)
 
 
 def _check_events_can_be_drawn(visits: Visits, future: Future, markers: list) -> None:
