@@ -10,16 +10,19 @@ from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import optimize, stats
+from scipy import stats
 from scipy.interpolate import make_interp_spline
 
+from skadprog._numerics.correlated import divided_by_covariance
 from skadprog._numerics.dropout import Missed
 from skadprog._numerics.histories import Histories
 from skadprog._numerics.records import Records
 
-MOST_KNOTS, CLOSEST = 4, 0.18  # more knots, or closer ones, would only follow the jitter of visits
+# More knots, or closer ones, would only follow the jitter of visits.
+MOST_KNOTS = 4
+LEAST_KNOT_GAP = 0.18
 # The shares of the duration that may have been saved: dense near 0, and out to beyond any that matters.
-SAVED = np.tan(np.linspace(-np.pi / 2, np.pi / 2, 2001)[1:-1])
+SAVED_SHARES = np.tan(np.linspace(-np.pi / 2, np.pi / 2, 2001)[1:-1])
 
 
 @dataclass(frozen=True)
@@ -41,27 +44,34 @@ class Paths:
         x = _orthonormal(x)
         missed = Missed.predict(Histories.of(records, change, arm), x)
         real = (records.time > 0) & ~np.isnan(change)
-        measured = change[real], records.time[real], records.subject[real]
-        change, time, subject = map(np.concatenate, zip(measured, missed.rows(), strict=True))
+        missed_change, missed_time, missed_subject = missed.rows()
+        change = np.append(change[real], missed_change)
+        time = np.append(records.time[real], missed_time)
+        subject = np.append(records.subject[real], missed_subject)
         predicted = np.arange(len(time)) >= real.sum()
 
         n_arms = arm.max() + 1
         knots, design = _design(time, subject, np.eye(n_arms)[arm], x, ~predicted)
-        shape = (n_arms, len(knots) - 1)
-        size = np.prod(shape)
+        n_later = len(knots) - 1
+        n_means = n_arms * n_later  # these terms come first
         weighted = _weighted(change, design, time, subject, knots)
         weights = weighted @ np.linalg.inv(design.T @ weighted)
         coef = change @ weights
-        influence = missed.influence(weights[predicted, :size])
-        np.add.at(influence, subject, weights[:, :size] * (change - design @ coef)[:, None])
+        residuals = change - design @ coef
+        influence = missed.influence(weights[predicted, :n_means])
+        np.add.at(influence, subject, weights[:, :n_means] * residuals[:, None])
 
         stayers = np.unique(subject[~predicted & (time > knots[knots < 1][-1])])
         stayed = np.bincount(arm[stayers], minlength=n_arms)
-        left = max(stayed.sum() - design.shape[1] // shape[1], 1)
-        covariance = (influence.T @ influence).reshape(shape * 2) * stayed.sum() / left
-        freedom = np.clip(2 * np.minimum(stayed, stayed[0]) - 2, 1, left)
-        none = ((0, 0), (1, 0))
-        return cls(knots, np.pad(coef[:size].reshape(shape), none), np.pad(covariance, none * 2), freedom)
+        spare = max(stayed.sum() - design.shape[1] // n_later, 1)
+        products = influence.T @ influence * stayed.sum() / spare
+        freedom = np.clip(2 * np.minimum(stayed, stayed[0]) - 2, 1, spare)
+
+        mean = np.zeros((n_arms, len(knots)))
+        mean[:, 1:] = coef[:n_means].reshape(n_arms, n_later)
+        covariance = np.zeros((*mean.shape, *mean.shape))
+        covariance[:, 1:, :, 1:] = products.reshape(n_arms, n_later, n_arms, n_later)
+        return cls(knots, mean, covariance, freedom)
 
     def bands(self, coverage: float) -> NDArray:
         """(3, arms, knots): the means, and the ends of their intervals."""
@@ -80,9 +90,11 @@ class Paths:
         Along the `straight` line to the control's last mean, that is the slowing with Fieller's interval. The
         path goes on before its start and after its end at that line's pace.
         """
-        end, inside = _basis(self.knots, np.ones(1)), np.clip(1 - SAVED, 0, 1)
+        end = _basis(self.knots, np.ones(1))
+        inside = np.clip(1 - SAVED_SHARES, 0, 1)
+        beyond = 1 - SAVED_SHARES - inside
         along = inside[:, None] * end if straight else _basis(self.knots, inside)
-        gap, error = self._gaps(arm, along + (1 - SAVED - inside)[:, None] * end)
+        gap, error = self._gaps(arm, along + beyond[:, None] * end)
         reach = self._critical(coverage)[arm] * error
         estimate = min(_roots(gap), key=abs, default=np.nan)
         edges = np.concatenate([_roots(gap - reach), _roots(gap + reach), [estimate]])
@@ -92,7 +104,8 @@ class Paths:
     def _gaps(self, arm: int, control: NDArray) -> tuple[NDArray, NDArray]:
         """The arm's last mean less each blend (rows, knots) of the control's means, with standard errors."""
         contrast = np.zeros((len(control), *self.mean.shape))
-        contrast[:, 0], contrast[:, arm] = -control, self.knots == 1
+        contrast[:, 0] = -control
+        contrast[:, arm] = self.knots == 1
         contrast = contrast.reshape(len(control), -1)
         variance = np.vecdot(contrast @ self.covariance.reshape(self.mean.size, -1), contrast)
         return contrast @ self.mean.ravel(), np.sqrt(variance.clip(1e-300))
@@ -103,14 +116,16 @@ class Paths:
 
 def usual_end(last: NDArray) -> float:
     """The median time of the last visit, among those who stayed about as long as any."""
-    return float(np.median(last[last >= (1 - CLOSEST) * np.quantile(last, 0.9, method="lower")]))
+    longest = np.quantile(last, 0.9, method="lower")
+    return float(np.median(last[last >= (1 - LEAST_KNOT_GAP) * longest]))
 
 
 def _design(
     time: NDArray, subject: NDArray, arms: NDArray, x: NDArray, real: NDArray
 ) -> tuple[NDArray, NDArray]:
     """The knots and the terms: as many of each as the `real` visits can tell apart."""
-    most = min(int(np.quantile(np.bincount(subject)[subject], 0.75)), MOST_KNOTS)
+    usual_visits = int(np.quantile(np.bincount(subject)[subject], 0.75))
+    most = min(usual_visits, MOST_KNOTS)
     for n_covariates, count in product(range(x.shape[1], -1, -1), range(most, -1, -1)):
         knots = _knots(time, count)
         terms = np.hstack([arms, x[:, :n_covariates]])[subject]
@@ -123,10 +138,10 @@ def _design(
 def _knots(time: NDArray, count: int) -> NDArray:
     """0, 1, and up to `count` more where visits gather."""
     knots = [0.0, 1.0]
-    for knot in (
-        np.quantile(time, (np.arange(count) + 0.5) / max(count, 1), method="lower") if count > 1 else ()
-    ):
-        if np.abs(knot - np.array(knots)).min() >= CLOSEST:
+    if count < 2:
+        return np.array(knots)
+    for knot in np.quantile(time, (np.arange(count) + 0.5) / count, method="lower"):
+        if np.abs(knot - np.array(knots)).min() >= LEAST_KNOT_GAP:
             knots.append(knot)
     return np.sort(knots)
 
@@ -144,43 +159,20 @@ def _orthonormal(x: NDArray) -> NDArray:
 def _weighted(change: NDArray, design: NDArray, time: NDArray, subject: NDArray, knots: NDArray) -> NDArray:
     """The design over the errors' covariance, which lets other visits stand in for one that was skipped.
 
-    Each knot has its own variance. The correlations are those of a level, a random walk, a slope and noise.
+    Each knot has its own variance.
     """
-    order = np.argsort(subject, kind="stable")
-    counts = np.bincount(subject)[subject[order]]
     errors = change - design @ np.linalg.lstsq(design, change)[0]
-    if counts.max() == 1 or not errors.any():
+    if np.bincount(subject).max() == 1 or not errors.any():
         return design
-    near = _basis(knots[1:], time.clip(knots[1], knots[-1])) if len(knots) > 2 else np.ones((len(time), 1))
-    variances = near @ (errors**2 @ near / near.sum(axis=0))
-    spread = np.sqrt(np.maximum(variances, 1e-6 * variances.max()))[:, None]
-    errors = errors[:, None] / spread
-    blocks = [order[counts == n].reshape(-1, n) for n in np.unique(counts)]
-    schedules = [np.unique(time[rows], axis=0, return_inverse=True) for rows in blocks]
-
-    def divided(table: NDArray, log_variances: NDArray) -> tuple[NDArray, float]:
-        """By the correlations; and the log of their determinant."""
-        level, walk, slope = np.exp(log_variances)
-        result = np.empty_like(table)
-        log_size = 0.0
-        for rows, (times, which) in zip(blocks, schedules, strict=True):
-            s, t = times[:, :, None], times[:, None]
-            covariance = np.eye(rows.shape[1]) + level + walk * np.minimum(s, t) + slope * s * t
-            sizes = np.sqrt(np.einsum("nkk->nk", covariance))
-            correlation = covariance / sizes[:, None] / sizes[:, :, None]
-            result[rows] = np.linalg.inv(correlation)[which] @ table[rows]
-            log_size += np.linalg.slogdet(correlation).logabsdet[which].sum()
-        return result, log_size
-
-    def loss(log_variances: NDArray) -> float:
-        result, log_size = divided(errors, log_variances)
-        return np.log(np.mean(errors * result)) + log_size / len(time)
-
-    best = optimize.minimize(loss, np.zeros(3), bounds=[(-8, 8)] * 3, options={"eps": 1e-6, "ftol": 1e-7})
-    return divided(design / spread, best.x)[0] / spread
+    later = knots[1:]
+    nearness = _basis(later, time.clip(later[0], later[-1])) if len(later) > 1 else np.ones((len(time), 1))
+    at_knots = errors**2 @ nearness / nearness.sum(axis=0)
+    variances = nearness @ at_knots
+    spreads = np.sqrt(np.maximum(variances, 1e-6 * variances.max()))
+    return divided_by_covariance(design, errors, spreads, time, subject)
 
 
 def _roots(values: NDArray) -> NDArray:
-    """Where the line through (SAVED, values) crosses 0."""
+    """Where the line through (SAVED_SHARES, values) crosses 0."""
     k = np.flatnonzero((values[:-1] > 0) != (values[1:] > 0))
-    return SAVED[k] + np.diff(SAVED)[k] * values[k] / (values[k] - values[k + 1])
+    return SAVED_SHARES[k] + np.diff(SAVED_SHARES)[k] * values[k] / (values[k] - values[k + 1])

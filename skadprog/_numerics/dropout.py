@@ -1,43 +1,65 @@
 """What those who left a trial would have measured, judged by those who were like them and stayed.
 
-For each window, those who left last are predicted first. They then count among the donors for those who left
-before them. That is right if leaving depends on anything that was recorded until then.
+Those who left last are predicted first. They then count among the donors for those who left before them. That
+is right if leaving depends on anything that was recorded until then.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.histories import Histories
+from skadprog._numerics.normal import even_draws
 
-FEWEST = 3  # subjects of an arm from whom anything is learned
-# The ridge penalty of each kind of term, per term of that kind. It counts as so many subjects, so it steadies
-# a small trial and leaves a large one alone.
-MAIN, LATEST, EARLIER, FINER = 0.01, 0.5, 1.0, 5.0
+FEWEST_PER_ARM = 3  # subjects from whom anything is learned
+# Of the ridge, per term of each kind. It counts as so many subjects, so it steadies a small trial and leaves
+# a large one alone.
+PENALTIES = {"arms": 0.0, "main": 0.01, "latest": 0.5, "earlier": 1.0, "finer": 5.0}
+SLIGHT_LEVERAGE = 0.05  # below this mean leverage, it stands in for each donor's own, which is slow to find
+# Fewer leavers need fewer donors. Beyond these, more would lower the effect's variance by only about 1%.
+MOST_DONORS_EACH = 30
+ENOUGH_DONORS = 1500
 
 
 @dataclass(frozen=True)
-class Regression:
-    """Of the endpoint in one window, on what some leavers had shown."""
+class Regressions:
+    """Of the endpoint in later windows, on what some leavers had shown. All have the same terms."""
 
-    target: int
     windows: NDArray  # per column, the last that is used
-    donors: NDArray
-    leavers: NDArray
+    targets: NDArray  # the windows that are predicted
+    subjects: NDArray
+    donors: NDArray  # (targets, subjects), true or false
+    leavers: NDArray  # likewise
 
-    def operators(self, histories: Histories, x: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-        """The terms of the donors and of the leavers, and the map from donors' values to coefficients."""
-        rows = np.append(self.donors, self.leavers)
-        arms = histories.arms[rows]
-        latest, earlier = (_standardised(each[rows]) for each in histories.known(self.windows))
-        main = np.column_stack([_standardised(x[rows]), latest[:, 0]])
-        by_arm = ((arms - arms.mean(axis=0))[:, :, None] * latest[:, None]).reshape(len(rows), -1)
-        finer = np.hstack([by_arm, _standardised(np.abs(latest))])
-        kinds = [(arms, 0.0), (main, MAIN), (latest[:, 1:], LATEST), (earlier, EARLIER), (finer, FINER)]
-        penalty = np.concatenate([np.full(terms.shape[1], each * terms.shape[1]) for terms, each in kinds])
-        donors, leavers = np.vsplit(np.hstack([terms for terms, _ in kinds]), [len(self.donors)])
-        return donors, leavers, np.linalg.inv(donors.T @ donors + np.diag(penalty)) @ donors.T
+    def terms(self, histories: Histories, x: NDArray) -> tuple[NDArray, NDArray]:
+        """The terms (terms, subjects), and the penalty of each."""
+        arms = histories.arms[self.subjects].T
+        latest, earlier = histories.known(self.windows, self.subjects)
+        latest = _standardised(latest)
+        contrasts = arms - arms.mean(axis=1, keepdims=True)
+        slopes_by_arm = (contrasts[:, None] * latest).reshape(-1, len(self.subjects))
+        kinds = {
+            "arms": [arms],
+            "main": [_standardised(x[self.subjects].T), latest[:1]],
+            "latest": [latest[1:]],
+            "earlier": [_standardised(earlier)],
+            "finer": [slopes_by_arm, _standardised(np.abs(latest))],
+        }
+        counts = np.array([sum(map(len, parts)) for parts in kinds.values()])
+        penalties = counts * [PENALTIES[kind] for kind in kinds]
+        terms = np.vstack([part for parts in kinds.values() for part in parts])
+        return terms, penalties.repeat(counts)
+
+
+@dataclass(frozen=True)
+class Step:
+    """What fitting some `Regressions` leaves for the errors."""
+
+    regressions: Regressions
+    inverses: NDArray  # (targets, terms, terms), of the donors' penalised products
+    residuals: NDArray  # (targets, subjects); 0 but for donors
 
 
 @dataclass(frozen=True)
@@ -48,23 +70,28 @@ class Missed:
     x: NDArray  # (subjects, covariates), from the randomisation
     values: NDArray  # (subjects, windows): the endpoint, as measured or predicted
     predicted: NDArray  # true where it is predicted
-    steps: list[tuple[Regression, NDArray]]  # in the order in which they were made, with the residuals
+    steps: list[Step]  # in the order in which they were made
 
     @classmethod
     def predict(cls, histories: Histories, x: NDArray) -> "Missed":
         values = histories.values[..., 0].copy()
         steps = []
-        for target in range(1, values.shape[1]):
-            for regression in _regressions(histories, target):
-                donors, leavers, solver = regression.operators(histories, x)
-                outcome = values[regression.donors, target]
-                coef = solver @ outcome
-                values[regression.leavers, target] = leavers @ coef
-                leverage = np.vecdot(donors, solver.T)
-                # A fit draws near to its own donors, so their residuals understate its errors.
-                residuals = (outcome - donors @ coef) / np.sqrt((1 - leverage).clip(1e-6))
-                steps.append((regression, residuals))
-        return cls(histories, x, values, ~np.isnan(values) & ~histories.measured[..., 0], steps)
+        for regressions in _all_regressions(histories):
+            terms, penalties = regressions.terms(histories, x)
+            donors = regressions.donors
+            cells = np.ix_(regressions.subjects, regressions.targets)
+            known = values[cells].T
+            outcomes = np.where(donors, known, 0)
+            inverses = np.linalg.inv(_products(terms, donors) + np.diag(penalties))
+            coef = np.vecdot(inverses, (outcomes @ terms.T)[:, None])
+            fitted = coef @ terms
+            values[cells] = np.where(regressions.leavers, fitted, known).T
+            # A fit draws near to its own donors, so their residuals understate its errors.
+            leverages = _leverages(terms, penalties, inverses, donors)
+            residuals = donors * (outcomes - fitted) / np.sqrt((1 - leverages).clip(1e-6))
+            steps.append(Step(regressions, inverses, residuals))
+        predicted = ~np.isnan(values) & ~histories.measured[..., 0]
+        return cls(histories, x, values, predicted, steps)
 
     def rows(self) -> tuple[NDArray, NDArray, NDArray]:
         """The value, time and subject of each. Its time is the mean of the real ones in its window."""
@@ -75,41 +102,98 @@ class Missed:
 
     def influence(self, weights: NDArray) -> NDArray:
         """(subjects, sums): what each subject's luck, as a donor, adds to weighted sums over the `rows`."""
-        carried = np.zeros((*self.values.shape, weights.shape[1]))
-        carried[self.predicted] = weights
-        influence = np.zeros((len(carried), weights.shape[1]))
-        for regression, residuals in reversed(self.steps):
-            _, leavers, solver = regression.operators(self.histories, self.x)
-            passed = solver.T @ (leavers.T @ carried[regression.leavers, regression.target])
-            carried[regression.donors, regression.target] += passed
-            influence[regression.donors] += passed * residuals[:, None]
-        return influence
+        n_subjects, n_windows = self.values.shape
+        carried = np.zeros((n_windows, weights.shape[1], n_subjects))
+        subject, window = np.nonzero(self.predicted)
+        carried[window, :, subject] = weights
+        influence = np.zeros(carried.shape[1:])
+        for step in reversed(self.steps):
+            regressions = step.regressions
+            subjects = regressions.subjects
+            terms, _ = regressions.terms(self.histories, self.x)
+            for k, target in enumerate(regressions.targets):
+                leavers = np.flatnonzero(regressions.leavers[k])
+                summed = carried[target][:, subjects[leavers]] @ terms[:, leavers].T
+                passed = summed @ step.inverses[k] @ terms * regressions.donors[k]
+                carried[target][:, subjects] += passed
+                influence[:, subjects] += passed * step.residuals[k]
+        return influence.T
 
 
-def _regressions(histories: Histories, target: int) -> list[Regression]:
-    """One for each pair of a last window with the endpoint, and a last one with any marker."""
-    measured = histories.measured
-    complete = measured[:, target, 0].copy()
-    if (complete @ histories.arms).min() < FEWEST:
+def _all_regressions(histories: Histories) -> list[Regressions]:
+    """The latest leavers come first."""
+    groups = defaultdict(list)
+    for target in range(1, histories.values.shape[1]):
+        for last, seen, leavers, donors in _leavers_and_donors(histories, target):
+            # The donors' fresh values would say nothing of a column that the leavers lack.
+            fresh = histories.measured[leavers, seen].mean(axis=0) > 0.5
+            windows = tuple(np.where(fresh, seen, last))
+            groups[last, seen, windows].append((target, leavers, donors))
+
+    found = []
+    for key in sorted(groups, reverse=True):
+        targets, leavers, donors = map(np.array, zip(*groups[key], strict=True))
+        subjects = np.flatnonzero((leavers | donors).any(axis=0))
+        found.append(
+            Regressions(np.array(key[-1]), targets, subjects, donors[:, subjects], leavers[:, subjects])
+        )
+    return found
+
+
+def _leavers_and_donors(histories: Histories, target: int) -> list[tuple[int, int, NDArray, NDArray]]:
+    """As masks, for each pair of a `last` window with the endpoint and one when any marker was `seen`."""
+    has_endpoint = histories.measured[..., 0]
+    complete = has_endpoint[:, target].copy()
+    if _too_few(histories, complete):
         return []
-    left = np.flatnonzero(histories.last < target)
-    last_seen = (histories.seen[left, :target] * np.arange(target)).max(axis=1)
-    pairs = np.column_stack([histories.last[left], last_seen])
-    regressions = []
-    for last, seen in np.unique(pairs, axis=0)[::-1]:
-        leavers = left[(pairs == [last, seen]).all(axis=1)]
-        donors = complete & measured[:, last, 0] & histories.seen[:, seen]
-        if (donors @ histories.arms).min() < FEWEST:
+    last_seen = (histories.seen[:, :target] * np.arange(target)).max(axis=1)
+    pairs = histories.last * target + last_seen
+    found = []
+    for pair in np.unique(pairs[histories.last < target])[::-1]:
+        last, seen = divmod(pair, target)
+        leavers = pairs == pair
+        donors = complete & has_endpoint[:, last] & histories.seen[:, seen]
+        if _too_few(histories, donors):
             donors = complete
-        # The donors' fresh values would say nothing of a column that the leavers lack.
-        windows = np.where(measured[leavers, seen].mean(axis=0) > 0.5, seen, last)
-        regressions.append(Regression(target, windows, np.flatnonzero(donors), leavers))
-        complete[leavers] = True
-    return regressions
+        found.append((last, seen, leavers, _thinned(histories, donors, leavers.sum(), last + seen)))
+        complete = complete | leavers
+    return found
+
+
+def _too_few(histories: Histories, chosen: NDArray) -> bool:
+    return (chosen @ histories.arms).min() < FEWEST_PER_ARM
+
+
+def _thinned(histories: Histories, donors: NDArray, n_leavers: int, turn: int) -> NDArray:
+    """As many `donors` as are of use. Each `turn` takes others, so that their luck does not add up."""
+    share = max(ENOUGH_DONORS, MOST_DONORS_EACH * n_leavers) / donors.sum()
+    if share >= 1:
+        return donors
+    fewer = donors & (even_draws(np.arange(len(donors)), turn) < share)
+    return donors if _too_few(histories, fewer) else fewer
+
+
+def _products(terms: NDArray, donors: NDArray) -> NDArray:
+    """(targets, terms, terms), summed over each target's donors. Those whom all share are summed once."""
+    shared = donors.all(axis=0)
+    common = terms.compress(shared, axis=1)
+    others = (terms.compress(own, axis=1) for own in donors & ~shared)
+    return common @ common.T + np.array([each @ each.T for each in others])
+
+
+def _leverages(terms: NDArray, penalties: NDArray, inverses: NDArray, donors: NDArray) -> NDArray:
+    """(targets, subjects), or (targets, 1) if they are slight."""
+    freedom = len(terms) - np.diagonal(inverses, axis1=1, axis2=2) @ penalties
+    means = freedom / donors.sum(axis=1)
+    if means.max() < SLIGHT_LEVERAGE:
+        return means[:, None]
+    return np.array([((inverse @ terms) * terms).sum(axis=0) for inverse in inverses])
 
 
 def _standardised(values: NDArray) -> NDArray:
-    """A constant column becomes 0."""
-    spread = values.std(axis=0)
-    varies = spread > 1e-9 * np.abs(values).max(axis=0)
-    return (values - values.mean(axis=0)) / np.where(varies, spread, np.inf)
+    """Each row. A constant one becomes 0."""
+    means = values.mean(axis=1, keepdims=True)
+    centred = values - means
+    spreads = np.sqrt(np.vecdot(centred, centred) / values.shape[1])[:, None]
+    centred /= np.where(spreads > 1e-9 * np.abs(means), spreads, np.inf)
+    return centred

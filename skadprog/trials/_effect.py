@@ -6,10 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from skadprog._arguments import central
-from skadprog._numerics.arms import CLOSEST, Paths, usual_end
-from skadprog._numerics.dropout import FEWEST
+from skadprog._numerics.arms import LEAST_KNOT_GAP, Paths, usual_end
+from skadprog._numerics.dropout import FEWEST_PER_ARM
 from skadprog._numerics.workers import one_thread
 from skadprog.trials._inputs import Endpoint, Marker, read_arms, read_duration
 
@@ -96,15 +97,7 @@ class Trial:
             )
         last = np.maximum.reduceat(np.where(later, records.time, 0), records.first)
         span = usual_end(last[last > 0]) if duration is None else read_duration(endpoint.visits, duration)
-        stayed = np.bincount(codes[last >= (1 - CLOSEST) * span], minlength=len(arms))
-        if stayed.min() < FEWEST:
-            seen = last[codes == stayed.argmin()].max()
-            latest = f" It was last measured there at time {seen:.3g}." if seen else ""
-            raise ValueError(
-                f"Arm {arms[stayed.argmin()]!r} has {stayed.min()} subject(s) with {endpoint.name} up to "
-                f"about time {span:.3g}, and needs {FEWEST}.{latest} Give a shorter `duration`, or leave "
-                "that arm out."
-            )
+        _require_stayers(endpoint, last, codes, arms, span)
         start = Endpoint.of(model, X, marker, endpoint.visits.first).expected(span)
         change = np.where(records.time > 0, values - start.baseline[records.subject], 0)
         if not change[later].any():
@@ -112,9 +105,8 @@ class Trial:
                 f"{endpoint.name} changes in nobody, so there is nothing to compare. Choose another."
             )
         records = replace(records, time=records.time / span)
-        return cls(
-            Paths.fit(records, change, codes, np.column_stack([start.baseline, start.later])), arms, span
-        )
+        covariates = np.column_stack([start.baseline, start.later])
+        return cls(Paths.fit(records, change, codes, covariates), arms, span)
 
     @one_thread()
     def effects(self, coverage: float) -> pd.DataFrame:
@@ -122,8 +114,9 @@ class Trial:
         rows = []
         for arm in range(1, len(self.arms)):
             difference, p = self.paths.difference(arm, coverage)
-            slowing, saved = (self.paths.saved(arm, coverage, straight) for straight in (True, False))
-            rows.append([*difference, *slowing, *saved * self.duration, p])
+            slowing = self.paths.saved(arm, coverage, straight=True)
+            time_saved = self.duration * self.paths.saved(arm, coverage, straight=False)
+            rows.append([*difference, *slowing, *time_saved, p])
         names = [kind + end for kind in ("difference", "slowing", "time_saved") for end in ENDS]
         table = pd.DataFrame(rows, pd.Index(self.arms[1:], name="arm"), [*names, "p"])
         table.attrs["duration"] = self.duration
@@ -132,9 +125,21 @@ class Trial:
     @one_thread()
     def changes(self, coverage: float) -> pd.DataFrame:
         """Each arm's mean change from baseline with its interval, indexed by (arm, time)."""
-        index = pd.MultiIndex.from_product(
-            [self.arms, self.paths.knots * self.duration], names=["arm", "time"]
-        )
-        return pd.DataFrame(
-            self.paths.bands(coverage).reshape(3, -1).T, index, ["change" + end for end in ENDS]
+        times = self.paths.knots * self.duration
+        index = pd.MultiIndex.from_product([self.arms, times], names=["arm", "time"])
+        bands = self.paths.bands(coverage).reshape(3, -1).T
+        return pd.DataFrame(bands, index, ["change" + end for end in ENDS])
+
+
+def _require_stayers(endpoint: Endpoint, last: NDArray, codes: NDArray, arms: list, span: float) -> None:
+    """Each subject has the time of their `last` value, and the code of their arm."""
+    stayed = np.bincount(codes[last >= (1 - LEAST_KNOT_GAP) * span], minlength=len(arms))
+    smallest = stayed.argmin()
+    if stayed[smallest] < FEWEST_PER_ARM:
+        seen = last[codes == smallest].max()
+        latest = f" It was last measured there at time {seen:.3g}." if seen else ""
+        raise ValueError(
+            f"Arm {arms[smallest]!r} has {stayed[smallest]} subject(s) with {endpoint.name} up to about "
+            f"time {span:.3g}, and needs {FEWEST_PER_ARM}.{latest} Give a shorter `duration`, or leave "
+            "that arm out."
         )

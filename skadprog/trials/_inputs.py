@@ -80,7 +80,8 @@ class Endpoint:
         means = self.model.forecast_mean(self.visits, [0.0, duration])[list(self.weights)]
         if unseen := means.columns[means.isna().any()].tolist():
             raise ValueError(f"{unseen[0]!r} had no value in `fit`. Fit on visits that have it.")
-        now, later = means.to_numpy().reshape(-1, 2, len(self.weights)).swapaxes(0, 1)
+        now = means.to_numpy()[::2]
+        later = means.to_numpy()[1::2]
         parts = self._parts[self.visits.last]
         known = ~np.isnan(parts)
         # A gap takes the expected value, at the level of the others.
@@ -161,7 +162,8 @@ def read_arms(X: Any, arm: Any, control: Hashable) -> tuple[Any, NDArray, list]:
     visits = as_visits(X)
     if not pd.api.types.is_list_like(arm):
         (name,) = visits.find([arm], "arm")
-        X, arm = X.drop(columns=name) if isinstance(X, pd.DataFrame) else X.drop(name), visits.data[name]
+        arm = visits.data[name]
+        X = X.drop(columns=name) if isinstance(X, pd.DataFrame) else X.drop(name)
     codes, found = pd.factorize(visits.per_row(arm, "arm"))
     labels = found.tolist()
     if control not in labels or len(labels) < 2:
@@ -169,10 +171,12 @@ def read_arms(X: Any, arm: Any, control: Hashable) -> tuple[Any, NDArray, list]:
             f"`control` is {control!r}, and the arms are {labels[:20]}. It must be one of two or more."
         )
     given = pd.Series(codes).where(codes >= 0).groupby(visits.subject)
-    if (count := given.nunique().to_numpy() != 1).any():
+    unclear = given.nunique().to_numpy() != 1
+    if unclear.any():
         raise ValueError(
-            f"The {visits.describe(visits.first[count.argmax()])} needs exactly one arm. Give each subject "
+            f"The {visits.describe(visits.first[unclear.argmax()])} needs exactly one arm. Give each subject "
             "the arm that they were randomised to, at any or all of their visits."
         )
     order = sorted(range(len(labels)), key=lambda k: (labels[k] != control, str(labels[k])))
-    return X, np.argsort(order)[given.first().to_numpy(dtype=int)], [labels[k] for k in order]
+    subject_codes = np.argsort(order)[given.first().to_numpy(dtype=int)]
+    return X, subject_codes, [labels[k] for k in order]

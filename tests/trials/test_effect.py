@@ -115,6 +115,19 @@ def test_those_whom_another_marker_drives_away_do_not_bias_it(stager, tested):
     assert abs(blind["difference"] - whole["difference"]) > 2 * reach
 
 
+def test_thinning_the_donors_of_a_large_trial_changes_little(stager, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = followed(6000, rng)
+    leaves = pd.Series(rng.random(len(X)) < 0.01, X.index)
+    X = X[leaves.groupby("subject").cumsum() == leaves]
+    thinned = treatment_effect(stager, X, "arm", "ADAS13", 0).iloc[0]
+    monkeypatch.setattr("skadprog._numerics.dropout.ENOUGH_DONORS", 6000)
+    whole = treatment_effect(stager, X, "arm", "ADAS13", 0).iloc[0]
+    # 1% more variance is a gap with an SD of a tenth of the error.
+    assert 0 < abs(thinned["difference"] - whole["difference"]) < 0.1 * reach_of(whole)
+    assert reach_of(thinned) == pytest.approx(reach_of(whole), rel=0.01)
+
+
 def reach_of(effect):
     return effect["difference_upper"] - effect["difference"]
 
