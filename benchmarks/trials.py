@@ -7,6 +7,7 @@ Rscript with mmrm.
 
 import subprocess
 import tempfile
+import warnings
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -28,7 +29,8 @@ from skadprog.cohort import label_onset
 from skadprog.datasets import make_cohort, read_visits
 from skadprog.trials import enrichment, sample_size, treatment_effect
 
-YEARS, SLOWING = 2.0, 0.25
+YEARS = 2.0
+SLOWING = 0.25
 ENDPOINTS = {name: {name: 1} for name in ("CDRSB", "ADAS13", "MMSE")}
 ENDPOINTS["composite"] = {"CDRSB": 1, "ADAS13": 0.2, "MMSE": -0.5}
 SIMULATED = ["CDRSB", "MMSE", "ADAS13", "FAQ", "hippocampus", "dx"]
@@ -38,7 +40,8 @@ class Cohorts:
     """The studies, and for each fold a stager that has not seen it."""
 
     def __init__(self, data, cache):
-        self.data, self.cache = data, cache
+        self.data = data
+        self.cache = cache
         self.models = joblib.load(cache) if cache and cache.exists() else {}
         self.adni = studies.adni(data)
         self.adni.table["dx"] = pd.Categorical(self.adni.table["dx"], ["CN", "MCI", "AD"], ordered=True)
@@ -59,8 +62,8 @@ def fit(study, train, more=()):
     return stager.fit(train[[*study.columns, *more]], train[["event", "duration"]], train["converted"])
 
 
-def simulated_stager(markers, seed=0):
-    cohort = make_cohort(1000, random_state=seed)
+def simulated_stager(markers, seed=0, n_subjects=1000):
+    cohort = make_cohort(n_subjects, random_state=seed)
     bounds = {name: cohort.bounds[name] for name in markers if name in cohort.bounds}
     stager = TimeWarpRegressor(covariates=["age"], bounds=bounds)
     return stager.fit(cohort.visits[["age", *markers]], label_onset(cohort.visits))
@@ -87,22 +90,42 @@ def total(table, weights):
     return table[list(weights)] @ pd.Series(weights)
 
 
-def real_size(rows, formula):
-    effect = SLOWING * rows["change"].mean() / np.sqrt(smf.ols(formula, rows).fit().scale)
-    return NormalIndPower().solve_power(abs(effect), alpha=0.05, power=0.8)
+def size_for(difference, variance):
+    return NormalIndPower().solve_power(abs(difference) / np.sqrt(variance), alpha=0.05, power=0.8)
 
 
-def imputed_ends(patients, n_draws=20):
-    """The scores at month 24, indexed by (draw, subject), with gaps drawn from regressions on all visits."""
+def real_size(rows, covariates):
+    """For arms that vary alike."""
+    return size_for(SLOWING * rows["change"].mean(), smf.ols(f"change ~ {covariates}", rows).fit().scale)
+
+
+def narrowing(rows, covariates):
+    """The real variance when all but `SLOWING` of the mean change has come, over that at month 24.
+
+    It is interpolated between months 18 and 24, among the patients who have both.
+    """
+    rows = rows.dropna(subset="sooner")
+    to_come = 1 - rows["sooner"].mean() / rows["change"].mean()
+    sooner, later = (smf.ols(f"{name} ~ {covariates}", rows).fit().scale for name in ("sooner", "change"))
+    return 1 - SLOWING / to_come * (1 - sooner / later)
+
+
+def relative_error(rows, covariates, n_draws=200):
+    """The SD of the log of `real_size`, by the bootstrap."""
+    draws = (rows.sample(frac=1, replace=True, random_state=seed) for seed in range(n_draws))
+    return np.std([np.log(real_size(draw, covariates)) for draw in draws])
+
+
+def scores_by_month(patients, n_draws=20):
+    """A column per (score, visit): as measured, and with gaps drawn from regressions on all visits."""
     visits = patients[patients["viscode"].isin(["bl", "m06", "m12", "m18", "m24"])].reset_index()
     wide = visits.pivot(index="subject", columns="viscode", values=["CDRSB", "ADAS13", "MMSE", "FAQ"])
+    wide = wide.astype(float)
     draws = {}
     for seed in range(n_draws):
-        filled = IterativeImputer(sample_posterior=True, random_state=seed).fit_transform(
-            wide.to_numpy(float)
-        )
-        draws[seed] = pd.DataFrame(filled, wide.index, wide.columns).xs("m24", axis=1, level="viscode")
-    return pd.concat(draws)
+        filled = IterativeImputer(sample_posterior=True, random_state=seed).fit_transform(wide.to_numpy())
+        draws[seed] = pd.DataFrame(filled, wide.index, wide.columns)
+    return {"measured": wide, "all": pd.concat(draws)}
 
 
 def planning(cohorts):
@@ -114,41 +137,57 @@ def planning(cohorts):
     first = first[folds[0][1].columns]
     means = pd.concat(m.forecast_mean(X.loc[X.index.intersection(first.index)], [0, YEARS]) for m, X in folds)
     now, later = (means[k::2].droplevel("time") for k in (0, 1))
-    ends = {"stayed": patients.query("viscode == 'm24'").droplevel("time"), "all": imputed_ends(patients)}
-    sizes, plans = {}, {}
-    for (name, weights), (who, end) in product(ENDPOINTS.items(), ends.items()):
-        rows = pd.DataFrame(
+
+    def planned(plan, *arguments, **options):
+        """A fold is too few for a steady mean, so each model plans for everyone. It sees no later visit."""
+        return sum(plan(model, *arguments, **options) for model, _ in folds) / len(folds)
+
+    sizes = {}
+    plans = {}
+    for (name, weights), (who, scores) in product(ENDPOINTS.items(), scores_by_month(patients).items()):
+        start = pd.DataFrame(
             {"baseline": total(first.droplevel("time"), weights), "forecast": total(later, weights)}
         )
-        rows["expected"] = rows["forecast"] - total(now, weights)
-        rows = total(end, weights).to_frame("end").join(rows).eval("change = end - baseline").dropna()
+        start["expected"] = start["forecast"] - total(now, weights)
+        ends = {month: total(scores.xs(month, axis=1, level="viscode"), weights) for month in ("m18", "m24")}
+        rows = pd.DataFrame(ends).join(start)
+        rows = rows.eval("change = m24 - baseline").eval("sooner = m18 - baseline").dropna(subset="change")
         X = first[first.index.isin(rows.index.get_level_values("subject"), level="subject")]
-        # A fold is too few for a steady mean, so each model plans for everyone. It sees no later visit.
-        planned = sum(sample_size(model, X, weights, YEARS, coverage=0.9) for model, _ in folds) / len(folds)
-        for analysis, formula in ("baseline", "baseline"), ("forecast", "baseline + forecast"):
-            real = real_size(rows, f"change ~ {formula}")
-            sizes[name, who, analysis] = {"patients": len(X), "real": real, **planned.loc[analysis]}
-        if (name, who) == ("CDRSB", "stayed"):
-            enriched = [enrichment(model, X, weights, YEARS, shares=[0.7, 0.5, 0.3]) for model, _ in folds]
-            for share, plan in (sum(enriched) / len(folds)).iterrows():
+        alike = planned(sample_size, X, weights, YEARS, coverage=0.9, equal_var=True)
+        slowed = planned(sample_size, X, weights, YEARS)
+        for analysis, covariates in ("baseline", "baseline"), ("forecast", "baseline + forecast"):
+            real = real_size(rows, covariates)
+            sizes[who, name, analysis] = {
+                "patients": len(X),
+                "equal_var: real": real,
+                "its error, %": 100 * relative_error(rows, covariates) if who == "measured" else np.nan,
+                **alike.loc[analysis],
+                "default: real": real * (1 + narrowing(rows, covariates)) / 2,
+                "planned": slowed[analysis],
+            }
+        if (name, who) == ("CDRSB", "measured"):
+            enriched = planned(enrichment, X, weights, YEARS, shares=[0.7, 0.5, 0.3], equal_var=True)
+            for share, plan in enriched.iterrows():
                 passes = rows[rows["expected"] >= plan["threshold"]]
-                plans[share] = {**plan, "treat, real": real_size(passes, "change ~ baseline + forecast")}
-    sizes = pd.DataFrame(sizes).T
-    sizes["percent"] = 100 * sizes["n"] / sizes["real"]
+                plans[share] = {**plan, "treat, real": real_size(passes, "baseline + forecast")}
+    sizes = pd.DataFrame(sizes).T.sort_index()
+    sizes["equal_var, %"] = 100 * sizes["n"] / sizes["equal_var: real"]
+    sizes["default, %"] = 100 * sizes["planned"] / sizes["default: real"]
     show("Subjects per arm, for 25% slowing over 24 months", sizes, 0)
-    show("Enrichment", pd.DataFrame(plans).T, 2)
+    show("Enrichment, with equal_var", pd.DataFrame(plans).T, 2)
 
 
 def level(cohorts, n_splits=2000):
     """The real visits of patients with MCI over two years, in arms that are drawn by lot."""
-    table, (own, _), rng = cohorts.adni.table, next(cohorts.folds("adni")), np.random.default_rng(0)
+    table = cohorts.adni.table
+    own, _ = next(cohorts.folds("adni"))
+    rng = np.random.default_rng(0)
     patients = table.query("viscode == 'bl' and dx == 'MCI'").index.get_level_values("subject")
     trial = table[table.index.isin(patients, level="subject")].query("fold == 0 and time < 2.3")
-    subject, shares = pd.factorize(trial.index.get_level_values("subject"))[0], {}
-    for name, model in {
-        "other folds": own,
-        "a simulated cohort": simulated_stager(["CDRSB", "MMSE", "FAQ"]),
-    }.items():
+    subject, _ = pd.factorize(trial.index.get_level_values("subject"))
+    models = {"other folds": own, "a simulated cohort": simulated_stager(["CDRSB", "MMSE", "FAQ"])}
+    shares = {}
+    for name, model in models.items():
         X = trial[model.feature_names_in_]
         arms = (rng.permutation(subject.max() + 1)[subject] % 2 for _ in range(n_splits))
         p = np.array([treatment_effect(model, X, arm, "CDRSB", 0)["p"].item() for arm in arms])
@@ -188,35 +227,36 @@ def leaving(_, n_trials=2000):
     show(f"One large trial, and {n_trials} small ones of a drug that does nothing", pd.DataFrame(results).T)
 
 
-def simulation(_, n_cohorts=10, n_trials=50):
+def simulation(_, n_cohorts=20, n_trials=50, n_candidates=2000):
     """Patients with MCI, seen twice a year, whose rate the drug lowers by 25%. Each cohort plans its trials.
 
-    The true share of each marker's change that this prevents comes from a very large trial with no drop-out.
+    The true share of each marker's change that this prevents, and the size that is needed to show it, come
+    from a very large trial with no drop-out.
     """
     models = [simulated_stager(SIMULATED, seed) for seed in range(n_cohorts)]
     rng = np.random.default_rng(0)
     large = simulated_patients(600_000, SLOWING, max_visits=2, interval=YEARS, jitter=0, dropout=0, missing=0)
     start, end = (large[k::2].droplevel("time") for k in (0, 1))
-    candidates = large[:4000:2].drop(columns="arm")
+    entrants = large[::2].drop(columns="arm")
+    candidates = [entrants[k * n_candidates :][:n_candidates] for k in range(n_cohorts)]
     results = {}
     for dropout, marker in product([0, 0.6], ["ADAS13", "CDRSB"]):
         rows = start.assign(baseline=start[marker], change=end[marker] - start[marker])
         change = rows.groupby("arm")["change"].mean()
         share = 1 - change["drug"] / change["placebo"]
+        needed = size_for(share * change["placebo"], smf.ols("change ~ arm + baseline", rows).fit().scale)
         schedule = {"max_visits": 5, "interval": 0.5, "jitter": 0.1, "dropout": dropout, "missing": 0}
         pool = simulated_patients(150_000, SLOWING, **schedule)
         left = pool.groupby("subject").size().lt(5).mean()
-        needed = real_size(rows.query("arm == 'placebo'"), "change ~ baseline")
-        plans = pd.DataFrame(
-            sample_size(m, candidates, marker, YEARS, coverage=0.9).loc["baseline"] for m in models
-        )
+        plans = []
         effects = []
-        for model in models:
-            n = sample_size(model, candidates, marker, YEARS, share, dropout=left)["forecast"]
+        for model, X in zip(models, candidates, strict=True):
+            plans.append(sample_size(model, X, marker, YEARS, share, coverage=0.9).loc["baseline"])
+            n = sample_size(model, X, marker, YEARS, share, dropout=left)["forecast"]
             for trial in drawn_trials(pool, n, n_trials, rng):
-                effects.append(
-                    treatment_effect(model, trial, "arm", marker, "placebo", duration=YEARS).assign(n=n)
-                )
+                effect = treatment_effect(model, trial, "arm", marker, "placebo", duration=YEARS)
+                effects.append(effect.assign(n=n))
+        plans = pd.DataFrame(plans)
         effects = pd.concat(effects)
         found = {
             "planned / needed": plans["n"].median() / needed,
@@ -230,6 +270,27 @@ def simulation(_, n_cohorts=10, n_trials=50):
             found |= {name: effects[name].mean(), f"{name}, covered": covered.mean()}
         results[marker, f"{left:.0%} leave"] = found
     show(f"{n_trials} simulated trials from each of {n_cohorts} cohorts", pd.DataFrame(results).T)
+
+
+def selection(_, n_cohorts=10):
+    """Plans for the MMSE in patients with MCI, from cohorts of 300, with and without the diagnosis in X."""
+    large = simulated_patients(60_000, 0, max_visits=2, interval=YEARS, jitter=0, dropout=0, missing=0)
+    start = large[::2]
+    rows = pd.DataFrame({"baseline": start["MMSE"], "change": np.diff(large["MMSE"])[::2]})
+    markers = ["ADAS13", "MMSE", "hippocampus"]
+    ratios = {}
+    for seed, (name, more) in product(range(n_cohorts), {"without": [], "with": ["dx"]}.items()):
+        model = simulated_stager(markers + more, seed, n_subjects=300)
+        X = start[model.feature_names_in_]
+        means = model.forecast_mean(X, [0, YEARS])["MMSE"].to_numpy()
+        rows["forecast"] = means[1::2]
+        with warnings.catch_warnings(record=True, action="always") as warned:
+            plans = enrichment(model, X[seed::n_cohorts], "MMSE", YEARS, shares=[1, 0.3], equal_var=True)
+        for share, plan in plans.iterrows():
+            needed = real_size(rows[np.diff(means)[::2] <= plan["threshold"]], "baseline + forecast")
+            ratios[name, share, seed] = {"planned / needed": plan["treat"] / needed, "warned": len(warned)}
+    by_case = pd.DataFrame(ratios).T.groupby(level=[0, 1])
+    show("By the diagnosis in X, and the share enrolled", by_case.agg(["median", "min", "max"]), 2)
 
 
 def mmrm(_):
@@ -260,7 +321,9 @@ def cdisc(cohorts):
 
 
 def misfit(cohorts):
-    shares, rng, found = {}, np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    shares = {}
+    found = []
     for name in studies.STUDIES:
         p = pd.concat([model.misfit(X) for model, X in cohorts.folds(name)])
         shares[name] = {"below 0.01": p.lt(0.01).mean(), "below 0.05": p.lt(0.05).mean()}
@@ -268,7 +331,9 @@ def misfit(cohorts):
     for model, X in cohorts.folds("adni"):
         # One later visit of each subject gets the markers of another subject's, and keeps its covariates.
         chosen = X[X.groupby("subject").cumcount() > 0].groupby("subject").sample(random_state=rng).index
-        swapped, markers, order = X.copy(), cohorts.adni.markers, chosen[rng.permutation(len(chosen))]
+        markers = cohorts.adni.markers
+        order = chosen[rng.permutation(len(chosen))]
+        swapped = X.copy()
         swapped.loc[order, markers] = np.roll(X.loc[order, markers], 1, axis=0)
         scanned = [table.loc[chosen, markers].notna().sum(axis=1) > 6 for table in (X, swapped)]
         for truth, table in enumerate([X, swapped]):
@@ -294,7 +359,8 @@ def explain(cohorts):
         "Left Hippocampus": table["Left Hippocampus"],
     }
     model, X = next(cohorts.folds("adni"))
-    before, parts = model.explain(X).abs().mean(), {}
+    before = model.explain(X).abs().mean()
+    parts = {}
     for name, added in cases.items():
         bounds = cohorts.adni.bounds | {"added": cohorts.adni.bounds.get(name, (None, None))}
         wider = table.assign(added=added)
@@ -311,15 +377,20 @@ def explain(cohorts):
 
 def next_test(cohorts):
     """First visits that have every marker. Two are shown, drawn by lot, and then one more."""
-    markers, rng, errors, choices = cohorts.adni.markers, np.random.default_rng(0), [], []
+    markers = cohorts.adni.markers
+    rng = np.random.default_rng(0)
+    errors = []
+    choices = []
     for model, test in cohorts.folds("adni"):
         X = test.groupby("subject").head(1).dropna(subset=markers)
         shown = rng.random((len(X), len(markers))).argsort(axis=1) < 2
-        few, full = X.assign(**X[markers].where(shown)), model.transform(X)["progress"]
+        few = X.assign(**X[markers].where(shown))
+        full = model.transform(X)["progress"]
         after = {name: model.transform(few.assign(**{name: X[name]}))["progress"] - full for name in markers}
         errors.append(pd.DataFrame(after).abs().mask(shown))
         choices.append(model.next_test(few).mask(shown).idxmax(axis=1))
-    errors, choices = pd.concat(errors), pd.concat(choices)
+    errors = pd.concat(errors)
+    choices = pd.concat(choices)
     ranked = errors[errors.mean().sort_values().index]
     results = {
         "next_test's choice": errors.to_numpy()[
@@ -335,8 +406,9 @@ def next_test(cohorts):
 
 
 def speed(cohorts):
-    (model, X), table = next(cohorts.folds("adni")), cohorts.adni.table
-    counts, times = X.groupby("subject").size(), {}
+    model, X = next(cohorts.folds("adni"))
+    counts = X.groupby("subject").size()
+    times = {}
     for n in 1, int(counts.median()), counts.max():
         patient = X.loc[[counts.idxmax()]][:n]
         calls = (model.explain, model.misfit, model.next_test)
@@ -344,15 +416,15 @@ def speed(cohorts):
             call.__name__: 1000 * timed(lambda f=call, x=patient: f(x), 10)[1] for call in calls
         }
     show("One patient with 16 markers, in ms", pd.DataFrame(times).T, 1)
-    candidates = table.query("viscode == 'bl' and dx == 'MCI'")[X.columns]
+    model, X = next(cohorts.folds("adni", ["dx"]))
+    candidates = cohorts.adni.table.query("viscode == 'bl' and dx == 'MCI'")[X.columns]
     seconds = timed(lambda: sample_size(model, candidates, "CDRSB", YEARS), 3)[1]
     show(f"sample_size for {len(candidates)} candidates", pd.Series({"seconds": seconds}, name="time"))
 
 
-PARTS = {
-    part.__name__: part
-    for part in (planning, level, leaving, simulation, mmrm, cdisc, misfit, explain, next_test, speed)
-}
+TRIALS = (planning, selection, level, leaving, simulation, mmrm, cdisc)
+ONE_PATIENT = (misfit, explain, next_test, speed)
+PARTS = {part.__name__: part for part in (*TRIALS, *ONE_PATIENT)}
 
 if __name__ == "__main__":
     options = parser(__doc__)

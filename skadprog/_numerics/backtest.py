@@ -9,6 +9,7 @@ mean and SD of a forecast, and u its features:
 How surely the subjects fix β and γ is how surely they fix a plan, also where the model is wrong.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,12 +26,15 @@ from skadprog._numerics.records import Queries, Records, newness
 from skadprog._numerics.staying import staying_weights
 
 DRAWS = 40
-PENALTY = 100.0  # the model counts as so many visits: its means are seldom off by more than a tenth of an SD
+PENALTY = 30.0  # the model counts as so many visits: its means are seldom off by more than a fifth of an SD
 WEAK_PENALTY = 10.0  # intervals allow for a third of an SD
 KNOTS = (0.1, 0.5, 0.9)  # the quantiles of the horizons at which the corrections bend
-FURTHEST = 10.0  # SDs; a trial's variance has the rare steep declines in it, but no slips of typing
-SQUARES = 2.0  # the variance of a squared standard normal
+DEGREE = 2  # within a grade, those with the worst scores decline more than a line allows
+LEAST_LOG_GAP = 0.1  # horizons that are closer than this are the same visit
+LARGEST_ERROR = 10.0  # SDs; a trial's variance has the rare steep declines in it, but no slips of typing
+VARIANCE_OF_SQUARE = 2.0  # of a standard normal
 LEAST_VARIANCE = 0.1  # of the forecast's
+ENOUGH_SUBJECTS = 200  # for the mean of the course's correlations, which differ little between people
 
 
 @dataclass(frozen=True)
@@ -39,21 +43,22 @@ class Features:
 
     horizons: NDArray
     stage: int  # the place, among the rated markers, of the one that goes most with progress
-    n_grades: int  # trials enrol by such a marker, so each of its grades has a term
+    n_grades: int  # trials enrol by such a marker, so each of its grades has terms of its own
+    degree: int = 0  # of those, as a polynomial in the forecast score
 
     @classmethod
     def learn(cls, course: Course, prediction: Prediction) -> "Features":
         horizons = np.quantile(prediction.ahead, KNOTS)
-        horizons = horizons[np.diff(np.log(horizons), prepend=-np.inf) > 0.1]  # or they are the same visit
+        horizons = horizons[np.diff(np.log(horizons), prepend=-np.inf) > LEAST_LOG_GAP]
         if not len(course.rated):
             return cls(horizons, 0, 0)
         stage = int(np.abs(prediction.link[:, course.rated]).mean(axis=0).argmax())
         highest = np.fmax.reduce(prediction.grades[:, stage, 0], initial=0)
-        return cls(horizons, stage, round(highest) + 1)
+        return cls(horizons, stage, round(highest) + 1, DEGREE)
 
     @property
     def size(self) -> int:
-        return (3 + self.n_grades) * len(self.horizons)
+        return (3 + self.n_grades * (1 + self.degree)) * len(self.horizons)
 
     def nearness(self, ahead: NDArray) -> NDArray:
         """(queries, horizons). Before the first, errors fade with the time in which they could arise."""
@@ -66,7 +71,9 @@ class Features:
         score = prediction.mean[:, marker]
         change = (score - prediction.now[:, marker]) / prediction.spread[:, marker]
         grades = [prediction.grades[:, self.stage, 0].round() == grade for grade in range(self.n_grades)]
-        terms = np.column_stack([np.ones(len(score)), change, score, *grades]).clip(-WILD, WILD)
+        powers = [score**power / math.factorial(power) for power in range(1 + self.degree)]
+        by_grade = [power * grade for power in powers for grade in grades]
+        terms = np.column_stack([np.ones(len(score)), change, score, *by_grade]).clip(-WILD, WILD)
         return (terms[:, :, None] * nearness[:, None]).reshape(len(terms), self.size)
 
 
@@ -93,27 +100,30 @@ class Backtest:
         queries = Queries(subject, held.records.time[later], held.records.x[later])
         _, plain, prediction = engine.predict(firsts, queries)
         means, spreads = moments(engine.forecasts, prediction, rough_nodes(len(later)))
-        misses = (held.records.values[later] - means).clip(-FURTHEST * spreads, FURTHEST * spreads)
+        misses = (held.records.values[later] - means).clip(-LARGEST_ERROR * spreads, LARGEST_ERROR * spreads)
 
         features = Features.learn(course, prediction)
         nearness = features.nearness(queries.ahead)
         weights = staying_weights(held, course.events.final)[later]
         rng = np.random.default_rng(0)  # the subjects' order is canonical
-        luck = rng.choice([-1.0, 1.0], (len(people), DRAWS))[subject]
-        doubt = rng.standard_normal((2, features.size, DRAWS))
+        signs = rng.choice([-1.0, 1.0], (len(people), DRAWS))[subject]
+        mean_draws, variance_draws = rng.standard_normal((2, features.size, DRAWS))
         found = np.empty((means.shape[1], 2, features.size, 1 + DRAWS))
         for marker in range(means.shape[1]):
             rows = np.flatnonzero(~np.isnan(misses[:, marker]) & (spreads[:, marker] > 0))
             terms = features.of(prediction, marker, nearness)[rows]
-            visits = _Visits(terms, nearness[rows], weights[rows], luck[rows])
+            visits = _Visits(terms, nearness[rows], weights[rows], signs[rows])
             spread = spreads[rows, marker]
-            found[marker, 0], left = visits.regress(misses[rows, marker], spread, doubt[0], 1.0)
-            found[marker, 1], _ = visits.regress(left**2 - spread**2, spread**2, doubt[1], SQUARES)
+            found[marker, 0], residuals = visits.regress(misses[rows, marker], spread, mean_draws, 1.0)
+            surplus = residuals**2 - spread**2
+            found[marker, 1], _ = visits.regress(surplus, spread**2, variance_draws, VARIANCE_OF_SQUARE)
 
         kept = np.flatnonzero(course.kept)
-        expected = correlations(course, firsts, queries, plain, kept)
-        excess = [_excess(misses[:, kept], spreads[:, kept], expected, weights * each) for each in nearness.T]
-        return cls(features, found[..., 0], found[..., 1:].astype(np.float32), np.array(excess))
+        shares = nearness.T * weights
+        seen, counts = _seen_correlations(misses[:, kept], shares)
+        expected = _expected_correlations(course, firsts, queries, plain.spread, spreads, shares)
+        excess = (seen - expected) * counts / (counts + WEAK_PENALTY) * (1 - np.eye(len(kept)))
+        return cls(features, found[..., 0], found[..., 1:].astype(np.float32), excess)
 
     def corrections(self, course: Course, prediction: Prediction, chosen: NDArray, n_draws: int) -> NDArray:
         """(2, queries, 1 + draws, chosen): uᵀβ and uᵀγ as estimated, and then as they might be."""
@@ -145,14 +155,16 @@ def outlook(
     course = engine.course
     chosen = np.flatnonzero(weights)
     _, plain, prediction = engine.predict(records, queries)
-    parts = weights[chosen] * moments(engine.forecasts, prediction, MEAN_NODES[None])[1][:, None, chosen]
-    together = correlations(course, records, queries, plain, chosen)
+    _, spreads = moments(engine.forecasts, prediction, MEAN_NODES[None])
+    parts = weights[chosen] * spreads[:, None, chosen]  # (queries, 1, chosen)
+    together = correlations(course, records, queries, plain.spread, chosen)
     shifts = stretches = np.zeros(parts.shape)
     if backtest is not None:
         shifts, stretches = backtest.corrections(course, prediction, chosen, n_draws)
         together = (together + backtest.added_correlations(course, queries.ahead, chosen)).clip(-1, 1)
-    spreads = parts * np.sqrt(np.maximum(1 + stretches, LEAST_VARIANCE))
-    return np.stack([np.vecdot(parts, shifts), np.vecdot(spreads @ together, spreads).clip(0)], axis=2)
+    stretched = parts * np.sqrt(np.maximum(1 + stretches, LEAST_VARIANCE))
+    variances = np.vecdot(stretched @ together, stretched).clip(0)
+    return np.stack([np.vecdot(parts, shifts), variances], axis=2)
 
 
 @dataclass(frozen=True)
@@ -162,14 +174,14 @@ class _Visits:
     terms: NDArray
     nearness: NDArray
     weights: NDArray
-    luck: NDArray  # (visits, draws): a sign, the same for all of a subject's visits
+    signs: NDArray  # (visits, draws), the same for all of a subject's visits
 
-    def regress(self, y: NDArray, size: NDArray, doubt: NDArray, noise: float) -> tuple[NDArray, NDArray]:
+    def regress(self, y: NDArray, size: NDArray, draws: NDArray, noise: float) -> tuple[NDArray, NDArray]:
         """Fit y = size · terms · coef. Gives coef beside its errors (terms, 1 + draws), and the residuals.
 
         The sums are in the marker's unit, as a trial's are, but every horizon counts alike. `noise` is the
         variance of y / size. An error is the step to a weaker penalty, plus a wild bootstrap's draw, plus
-        the `doubt` that remains where there are no visits.
+        the prior's `draws`, which remain where there are no visits.
         """
         shares = self.nearness / self.nearness.sum(axis=1, keepdims=True)
         usual = shares @ (size @ shares / np.maximum(shares.sum(axis=0), 1e-9))
@@ -178,8 +190,8 @@ class _Visits:
         unit = np.eye(len(information))
         coef = np.linalg.solve(information + PENALTY * unit, weighted @ y)
         residuals = y - size * (self.terms @ coef)
-        pull = (PENALTY - WEAK_PENALTY) * coef[:, None] + (weighted * residuals) @ self.luck
-        errors = np.linalg.solve(information + WEAK_PENALTY * unit, pull + np.sqrt(WEAK_PENALTY) * doubt)
+        pull = (PENALTY - WEAK_PENALTY) * coef[:, None] + (weighted * residuals) @ self.signs
+        errors = np.linalg.solve(information + WEAK_PENALTY * unit, pull + np.sqrt(WEAK_PENALTY) * draws)
         return np.column_stack([coef, errors]), residuals
 
 
@@ -191,21 +203,35 @@ def _later_rows(records: Records) -> NDArray:
     return later[subject % (len(later) // most + 1) == 0]
 
 
-def _excess(misses: NDArray, spreads: NDArray, expected: NDArray, weights: NDArray) -> NDArray:
-    """The correlation of each pair of markers over the visits that have both, less the `expected` one.
+def _seen_correlations(misses: NDArray, shares: NDArray) -> tuple[NDArray, NDArray]:
+    """(horizons, markers, markers): over the visits that have both markers; and what those count for.
 
     A fast decline shows in all markers at once, and more so in their own units than in their scores.
+    `shares` (horizons, visits) weight the visits.
     """
     measured = ~np.isnan(misses)
-    weighted = measured * weights[:, None]
-
-    def pooled(values: NDArray, products: NDArray) -> NDArray:
-        squares = (values**2).T @ weighted
-        return products / np.sqrt(np.where(squares * squares.T > 0, squares * squares.T, np.inf))
-
     misses = np.nan_to_num(misses)
-    spreads = spreads * measured
-    seen = pooled(misses, (misses * weighted).T @ misses)
-    foreseen = pooled(spreads, np.einsum("na,nab,nb->ab", spreads * weighted, expected, spreads))
-    counts = measured.T @ weighted
-    return (seen - foreseen) * counts / (counts + WEAK_PENALTY) * ~np.eye(len(counts), dtype=bool)
+    products = np.array([(misses.T * share) @ misses for share in shares])
+    squares = np.array([(misses.T**2 * share) @ measured for share in shares])
+    counts = np.array([(measured.T * share) @ measured for share in shares])
+    return _normalised(products, squares), counts
+
+
+def _expected_correlations(
+    course: Course, firsts: Records, queries: Queries, of_scores: NDArray, of_values: NDArray, shares: NDArray
+) -> NDArray:
+    """The course's, for the kept markers. The forecasts have the SDs `of_scores` and `of_values`."""
+    kept = np.flatnonzero(course.kept)
+    n_subjects = len(firsts.time)
+    some = np.arange(0, n_subjects, n_subjects // ENOUGH_SUBJECTS + 1)
+    rows, asked = queries.within(some)
+    each = correlations(course, firsts.select(some), asked, of_scores[rows], kept)
+    spreads = of_values[np.ix_(rows, kept)]
+    covariances = spreads[:, :, None] * each * spreads[:, None]
+    pooled = np.tensordot(shares[:, rows], covariances, 1)
+    return _normalised(pooled, np.diagonal(pooled, axis1=1, axis2=2)[..., None])
+
+
+def _normalised(products: NDArray, squares: NDArray) -> NDArray:
+    scales = np.sqrt(squares * squares.mT)
+    return products / np.where(scales > 0, scales, np.inf)

@@ -35,25 +35,29 @@ def moments(forecasts: ForecastMap, prediction: Prediction, nodes: NDArray) -> N
         values = markers.inverse(forecasts.scores(prediction.take(some), z))
         if markers.graded.any():
             values = np.where(markers.graded, markers.nearest_level(values), values)
-        shares = density(z) / density(z).sum(axis=1, keepdims=True)
-        result[0, some] = mean = (shares * values).sum(axis=1)
-        result[1, some] = np.sqrt((shares * (values - mean[:, None]) ** 2).sum(axis=1))
+        shares = density(z).mT
+        shares /= shares.sum(axis=2, keepdims=True)
+        means = shares @ values
+        variances = shares @ (values - means) ** 2
+        result[0, some] = means[:, 0]
+        result[1, some] = np.sqrt(variances[:, 0])
     return result
 
 
 def correlations(
-    course: Course, records: Records, queries: Queries, plain: Prediction, chosen: NDArray
+    course: Course, records: Records, queries: Queries, spreads: NDArray, chosen: NDArray
 ) -> NDArray:
-    """(queries, chosen, chosen), of the markers' scores. `plain` is the course's own prediction."""
+    """(queries, chosen, chosen), of the markers' scores. `spreads` are all the scores' SDs, by the course."""
     if len(chosen) < 2:
         return np.ones((len(queries.origin), len(chosen), len(chosen)))
     order = np.argsort(queries.origin, kind="stable")
     ahead = course.clock(records).ahead(queries)
-    *_, between, within = course.filter(records, course.reduce(records), queries.origin[order], ahead[order])
+    reduced = course.reduce(records)
+    *_, between, within = course.filter(records, reduced, queries.origin[order], ahead[order])
     _, drift, noise = course.dynamics.covariances.matrices
     covariance = (between[:, :-1, :-1] + within)[np.argsort(order)]
     covariance += drift * queries.ahead[:, None, None] + noise
     loadings = course.per_marker(np.eye(len(noise)))
-    scaled = loadings[:, chosen] / plain.spread[:, None, chosen]
+    scaled = loadings[:, chosen] / spreads[:, None, chosen]
     # What the factors leave of a marker is its own, and counts only on the diagonal.
     return np.where(np.eye(len(chosen), dtype=bool), 1.0, scaled.mT @ covariance @ scaled)

@@ -2,13 +2,12 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, log_expit
+from scipy.special import log_expit
 
 from skadprog._numerics.calibration.held_out import HeldOut
 
 PENALTY = 10.0  # of a score's effect on the log odds of leaving
-HEAVIEST = 10.0  # no one visit may stand in for more
-ROUNDS = 6
+MOST_WEIGHT = 10.0  # no one visit may stand in for more
 
 
 def staying_weights(held: HeldOut, final: bool) -> NDArray:
@@ -20,21 +19,24 @@ def staying_weights(held: HeldOut, final: bool) -> NDArray:
     first = records.first[records.subject]
     stays = np.ones(len(first), dtype=bool)
     stays[records.last] = final & held.onsets.seen
+    if stays.all():
+        return np.ones(len(stays))
+
     scores = held.posterior.summary + held.posterior.noise
     scores = scores - scores.mean(axis=0)
     number = np.arange(len(first)) - first
-    # Each visit has its own odds, which are hardly held, since a study ends at one of them.
-    at_entry = np.hstack([PENALTY * np.eye(number.max() + 1)[number], scores[first]])
-    steps = _log_chances(at_entry, stays) - _log_chances(np.hstack([at_entry, scores]), stays)
-    before = np.cumsum(steps) - steps
-    return np.exp(np.minimum(before - before[first], np.log(HEAVIEST)))
+    # Each visit has its own odds. A large term is hardly penalised, and a study ends at one of them.
+    which_visit = PENALTY * np.eye(number.max() + 1)[number]
+    at_entry = np.hstack([which_visit, scores[first]])
+    by_now = np.hstack([at_entry, scores])
+    log_ratios = _log_chances(at_entry, stays) - _log_chances(by_now, stays)
+    summed = np.cumsum(log_ratios) - log_ratios
+    log_weights = summed - summed[first]
+    return np.exp(np.minimum(log_weights, np.log(MOST_WEIGHT)))
 
 
-def _log_chances(terms: NDArray, outcome: NDArray) -> NDArray:
-    """Of a yes, by ridge logistic regression."""
-    coef = np.zeros(terms.shape[1])
-    for _ in range(ROUNDS):
-        chance = expit(terms @ coef)
-        information = (terms.T * (chance * (1 - chance))) @ terms + PENALTY * np.eye(len(coef))
-        coef += np.linalg.solve(information, terms.T @ (outcome - chance) - PENALTY * coef)
-    return log_expit(terms @ coef)
+def _log_chances(terms: NDArray, stays: NDArray) -> NDArray:
+    from sklearn.linear_model import LogisticRegression  # slow to import
+
+    regression = LogisticRegression(C=1 / PENALTY, fit_intercept=False, solver="newton-cholesky")
+    return log_expit(regression.fit(terms, stays).decision_function(terms))

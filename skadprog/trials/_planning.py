@@ -1,5 +1,6 @@
 """How many subjects a trial needs, and whom to enrol."""
 
+import math
 import warnings
 from dataclasses import dataclass
 from numbers import Real
@@ -17,6 +18,7 @@ from skadprog.trials._inputs import Marker
 from skadprog.trials._outlook import Outlook
 
 SHARES = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)
+ANALYSES = {"baseline": False, "forecast": True}  # whether the forecast is a covariate
 
 
 @one_thread()
@@ -31,11 +33,13 @@ def sample_size(
     dropout: float = 0.0,
     *,
     coverage: float | None = None,
+    equal_var: bool = False,
 ) -> pd.Series | pd.DataFrame:
     """The subjects per arm that it takes to show a slowing, among candidates like those in `X`.
 
     The mean and the variance of their change are the model's, corrected by how its forecasts from a first
-    visit fared in the training cohort. The treated arm is taken to vary as much as the control.
+    visit fared in the training cohort. A warning says if the candidates may have been chosen by something
+    that is not in `X`, such as a diagnosis.
 
     Parameters
     ----------
@@ -59,6 +63,10 @@ def sample_size(
     coverage : float, default=None
         The confidence level of an interval for each size, such as 0.9. It allows for the luck of the training
         cohort and of the candidates, but not for a trial whose patients decline otherwise than they do.
+    equal_var : bool, default=False
+        A slower disease also spreads less. So with a `slowing` of a quarter, the treated are taken to vary as
+        the controls do after three quarters of the trial. If true, they vary as the controls do at its end.
+        That is the textbook's plan, and right for a treatment that helps everyone by the same amount.
 
     Returns
     -------
@@ -74,8 +82,8 @@ def sample_size(
     >>> from skadprog.datasets import make_cohort
     >>> from skadprog.trials import sample_size
     >>> train, new = (make_cohort(100, random_state=seed).visits for seed in (0, 1))
-    >>> stager = TimeWarpRegressor().fit(train[["MMSE", "FAQ"]], label_onset(train))
-    >>> candidates = new.query("time == 0 and dx == 'MCI'")[["MMSE", "FAQ"]]
+    >>> stager = TimeWarpRegressor().fit(train[["MMSE", "FAQ", "dx"]], label_onset(train))
+    >>> candidates = new.query("time == 0 and dx == 'MCI'")[["MMSE", "FAQ", "dx"]]
     >>> sample_size(stager, candidates, "MMSE", duration=2).index.tolist()
     ['baseline', 'forecast']
     >>> sample_size(stager, candidates, {"FAQ": 1, "MMSE": -1}, duration=2, coverage=0.9).columns.tolist()
@@ -83,13 +91,12 @@ def sample_size(
     """
     design = Design(slowing, power, alpha, dropout)
     level = None if coverage is None else central(coverage)[1]
-    outlook = Outlook.of(model, X, marker, duration, drawn=level is not None)
-    analyses = {"baseline": False, "forecast": True}
-    sizes = {name: design.size(outlook.effect(forecast)) for name, forecast in analyses.items()}
+    outlook = Outlook.of(model, X, marker, duration, 0 if equal_var else slowing, drawn=level is not None)
+    sizes = {name: design.size(outlook.effect(forecast)) for name, forecast in ANALYSES.items()}
     n = pd.Series(sizes, name="per_arm").astype(int)
     if level is None:
         return n
-    ends = [[design.size(end) for end in outlook.limits(forecast, level)] for forecast in analyses.values()]
+    ends = [[design.size(end) for end in outlook.limits(forecast, level)] for forecast in ANALYSES.values()]
     plans = n.to_frame("n").join(pd.DataFrame(ends, n.index, ["lower", "upper"]))
     if np.isinf(plans["upper"]).any():
         warnings.warn(
@@ -112,6 +119,7 @@ def enrichment(
     dropout: float = 0.0,
     *,
     shares: ArrayLike = SHARES,
+    equal_var: bool = False,
 ) -> pd.DataFrame:
     """What is gained by enrolling only the candidates who are expected to decline most.
 
@@ -121,7 +129,7 @@ def enrichment(
 
     Parameters
     ----------
-    model, X, marker, duration, slowing, power, alpha, dropout
+    model, X, marker, duration, slowing, power, alpha, dropout, equal_var
         As in `sample_size`.
     shares : array-like, default=(1.0, 0.9, ..., 0.1)
         The shares of the candidates to keep.
@@ -139,8 +147,8 @@ def enrichment(
     >>> from skadprog.datasets import make_cohort
     >>> from skadprog.trials import enrichment
     >>> train, new = (make_cohort(100, random_state=seed).visits for seed in (0, 1))
-    >>> stager = TimeWarpRegressor().fit(train[["MMSE", "FAQ"]], label_onset(train))
-    >>> candidates = new.query("time == 0 and dx == 'MCI'")[["MMSE", "FAQ"]]
+    >>> stager = TimeWarpRegressor().fit(train[["MMSE", "FAQ", "dx"]], label_onset(train))
+    >>> candidates = new.query("time == 0 and dx == 'MCI'")[["MMSE", "FAQ", "dx"]]
     >>> enrichment(stager, candidates, "MMSE", duration=2).columns.tolist()
     ['threshold', 'screen', 'treat']
     """
@@ -148,15 +156,18 @@ def enrichment(
     if kept.ndim != 1 or not len(kept) or not ((kept > 0) & (kept <= 1)).all():
         raise ValueError(f"`shares` must lie above 0 and up to 1, such as 0.5 for half; got {shares!r}.")
     design = Design(slowing, power, alpha, dropout)
-    outlook = Outlook.of(model, X, marker, duration)
-    sign = outlook.direction
-    ranked, plans = np.sort(sign * outlook.decline)[::-1], []
-    for threshold in ranked[np.rint(kept * len(ranked)).clip(1).astype(int) - 1]:
-        passes = sign * outlook.decline >= threshold
+    outlook = Outlook.of(model, X, marker, duration, 0 if equal_var else slowing)
+    worsening = outlook.direction * outlook.decline
+    ranked = np.sort(worsening)[::-1]
+    counts = np.rint(kept * len(ranked)).clip(1).astype(int)
+    plans = []
+    for threshold in ranked[counts - 1]:
+        passes = worsening >= threshold
         chosen = outlook.take(passes)
         chosen.require_decline(f"the top {passes.mean():.0%} of the candidates", "Give other `shares`.")
-        n = int(design.size(chosen.effect(forecast=True)))
-        plans.append((sign * threshold, -(-n * len(passes) // passes.sum()), n))
+        to_treat = int(design.size(chosen.effect(forecast=True)))
+        to_screen = math.ceil(to_treat * len(passes) / passes.sum())
+        plans.append((outlook.direction * threshold, to_screen, to_treat))
     return pd.DataFrame(plans, pd.Index(kept, name="share"), ["threshold", "screen", "treat"])
 
 

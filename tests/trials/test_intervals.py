@@ -60,7 +60,7 @@ def test_the_interval_holds_the_size_that_is_needed_and_narrows_with_the_cohort(
     needed = TTestIndPower().solve_power(0.25 * change.mean() / spread, alpha=0.05, power=0.8)
     widths = []
     for model in large, small:
-        plan = sample_size(model, X, weights, 2, coverage=0.99).loc["baseline"]
+        plan = sample_size(model, X, weights, 2, coverage=0.99, equal_var=True).loc["baseline"]
         assert plan["lower"] < needed < plan["upper"]
         widths.append(np.log(plan["upper"] / plan["lower"]))
     assert 2 < widths[1] / widths[0] < 2 * np.sqrt(12)  # twelve times the subjects, but the same candidates
@@ -72,6 +72,7 @@ def test_the_table_has_the_sizes_of_the_series(small, X):
     assert plans.eval("lower < n < upper").all()
 
 
+@pytest.mark.filterwarnings("ignore:These candidates are at other stages")  # copies of ten people are
 def test_few_candidates_widen_the_interval(large, X):
     few = X[:10]
     copies = pd.concat(

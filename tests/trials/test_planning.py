@@ -15,6 +15,9 @@ from skadprog.cohort import label_onset
 from skadprog.datasets import make_cohort
 from skadprog.trials import enrichment, sample_size, treatment_effect
 
+# `X` holds patients with MCI, and `stager` has no diagnosis. test_power.py is about that.
+pytestmark = pytest.mark.filterwarnings("ignore:These candidates are at other stages")
+
 
 @pytest.fixture(scope="module")
 def X(stager):
@@ -26,7 +29,7 @@ def test_sizes_are_those_of_a_t_test_on_the_models_own_patients(stager, X):
     ends = stager.sample(X, [2], 200, random_state=0)["ADAS13"].to_numpy()
     forecast = stager.forecast_mean(X, [2])["ADAS13"]
     rows = pd.DataFrame({"end": ends, "base": np.tile(X["ADAS13"], 200), "forecast": np.tile(forecast, 200)})
-    planned = sample_size(stager, X, "ADAS13", 2, slowing=0.3, power=0.9, alpha=0.01)
+    planned = sample_size(stager, X, "ADAS13", 2, slowing=0.3, power=0.9, alpha=0.01, equal_var=True)
     for name, formula in ("baseline", "end ~ base"), ("forecast", "end ~ base + forecast"):
         effect = 0.3 * rows.eval("end - base").mean() / np.sqrt(smf.ols(formula, rows).fit().scale)
         assert planned[name] == pytest.approx(
