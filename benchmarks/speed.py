@@ -25,7 +25,6 @@ import pandas as pd
 from _cases import CURVES, FORMS, SIZES, Models, Size, cases, draw, fit, method_of, methods, ready
 from _common import show, timed
 from joblib import cpu_count
-from protocols import studies
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestRegressor
 from threadpoolctl import threadpool_limits
@@ -241,8 +240,8 @@ def headline(arguments):
         cohort("adni", n_markers)  # so that drawing it is not timed
         return ready(title("adni", n_markers, name, "fit"), models[n_markers].train, name)
 
-    if arguments.data:
-        yield from _fits_on_adni(arguments.data)
+    if arguments.fold:
+        yield from _fits_on_adni(arguments.fold)
     subtyped = draw(Size(1000, 2, 6, [12]), 12, arguments.seed, n_subtypes=3)
     yield ready("1,000 × 12: three subtypes, fit", fit, "three subtypes", subtyped)
     yield answer("adni", 16, "joint", "explain")
@@ -258,13 +257,25 @@ def headline(arguments):
         yield answer("adni", 166, name, "transform")
 
 
-def _fits_on_adni(folder):
-    study = studies.adni(folder)
+def _store_adni_fold(data, path):
+    """An older checkout cannot import the protocols, so both sides get the fold as a file."""
+    from protocols import studies
+
+    study = studies.adni(data)
     fold = study.table[study.table["fold"] != 0]
     X = fold[[*study.markers, "age"]]
-    stager = skadprog.TimeWarpRegressor(skadprog.QuantileProgressionModel(["age"], study.bounds))
+    pd.to_pickle((X, fold["progress"], fold["converted"], study.bounds), path)
+
+
+def _fits_on_adni(path):
+    X, progress, converted, bounds = pd.read_pickle(path)
+    stager = skadprog.TimeWarpRegressor(skadprog.QuantileProgressionModel(["age"], bounds))
     for name, model in {"joint": stager, "boosted": skadprog.BoostedForecaster(stager)}.items():
-        yield ready(f"ADNI fold: {name}.fit", model.fit, X, fold["progress"], fold["converted"])
+        yield ready(f"ADNI fold: {name}.fit", model.fit, X, progress, converted)
+    fitted = cache(partial(clone(stager).fit, X, progress, converted))
+    answers = {"predict": [X], "transform": [X], "risk": [X, [1, 3]], "forecast": [X, [1, 2]]}
+    for method, call in answers.items():
+        yield method_of(f"ADNI fold: joint.{method}", fitted, method, call)
 
 
 def alone(arguments):
@@ -305,9 +316,13 @@ def compare(arguments):
 def _seconds_in(checkout, arguments):
     command = [sys.executable, __file__, *sys.argv[1:], "--seed", str(arguments.seed), "--parts", "alone"]
     variables = os.environ | ONE_THREAD | {"PYTHONPATH": str(checkout)}
-    with tempfile.TemporaryDirectory() as empty:
+    with tempfile.TemporaryDirectory() as folder:
         if _times_compiling(arguments):  # as after an install
-            variables["NUMBA_CACHE_DIR"] = empty
+            variables["NUMBA_CACHE_DIR"] = folder
+        if arguments.data:
+            fold = Path(folder) / "fold.pickle"
+            _store_adni_fold(arguments.data, fold)
+            command += ["--fold", str(fold)]
         output = subprocess.check_output(command, env=variables)
     return json.loads(output.splitlines()[-1])
 
@@ -320,6 +335,7 @@ def main():
     parser.add_argument("--parts", nargs="*", choices=PARTS, default=["table", "latency", "jobs"])
     parser.add_argument("--against", type=Path, help="the checkout to compare with")
     parser.add_argument("--data", type=Path, help="a folder that holds adni/, to compare fits on ADNI too")
+    parser.add_argument("--fold", type=Path, help=argparse.SUPPRESS)  # from `compare` to `alone`
     parser.add_argument("--sizes", nargs="*", choices=SIZES, default=list(SIZES))
     parser.add_argument("--forms", nargs="*", choices=FORMS, default=FORMS)
     parser.add_argument("--markers", nargs="*", type=int)

@@ -1,7 +1,7 @@
 """Work in chunks: side by side, with a progress bar, and with the same result for any number of jobs."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
@@ -48,7 +48,9 @@ def in_order(calls: Iterator, n_jobs: int | None, **options: Any) -> Iterator:
 @contextmanager
 def one_thread() -> Iterator[None]:
     """A context or decorator for small products and trees, which threads slow down on a busy machine."""
-    with _controller().limit(limits=1):
+    controller = _controller()
+    needed = any(library.num_threads != 1 for library in controller.lib_controllers)  # quicker than limiting
+    with controller.limit(limits=1) if needed else nullcontext():
         yield
 
 

@@ -56,6 +56,8 @@ class Sizes:
         high = float(self.high[k])
         varies_little = high < NARROW * low
         factor = NEAR if varies_little and (many or covariate) else FAR
+        if sizes.min() >= typical / factor and sizes.max() <= factor * typical:  # spares the slow quantiles
+            return False
         least, middle, most = np.quantile(sizes, [0.1, 0.5, 0.9])
         margin = 1 if many else NEAR / 2  # one person may well lie in a long tail
         if middle > typical:

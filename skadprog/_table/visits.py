@@ -71,14 +71,15 @@ class Visits:
     def index(self) -> pd.Index:
         return self.data.index if self.keys is None else self.keys
 
-    @property
+    @cached_property
     def columns(self) -> list[Hashable]:
         return self.data.columns.tolist()
 
     @cached_property
     def _numbers(self) -> tuple[dict[Hashable, int], NDArray]:
         """The places and values of all numeric columns of a small table: pandas is slow to pick a few."""
-        names = [name for name, dtype in self.data.dtypes.items() if dtype.kind in NUMERIC_KINDS]
+        dtypes = zip(self.columns, self.data.dtypes.tolist(), strict=True)
+        names = [name for name, dtype in dtypes if dtype.kind in NUMERIC_KINDS]
         places = {name: k for k, name in enumerate(names)}
         return places, self._only(names).to_numpy(dtype=float, na_value=np.nan)
 

@@ -41,6 +41,7 @@ LARGEST_ERROR = 5.0  # in mean sizes, so that one slip does not widen everyone's
 SPREAD_ROUNDS = 6  # of Fisher scoring
 LONGEST_SPREAD_STEP = 0.5  # of a coefficient in one round, so that the exponential cannot overshoot
 MEAN_NODES = np.linspace(-4, 4, 49)  # the normal scores over which a forecast is averaged
+MOST_NODE_VALUES = 250_000  # that are averaged at once, so that they stay in the processor's cache
 
 # --- Grades ---
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
+from sklearn.utils import gen_batches
 
 from skadprog._numerics.calibration.constants import (
     HALF_NORMAL_MEAN,
@@ -13,6 +14,7 @@ from skadprog._numerics.calibration.constants import (
     LONGEST_HORIZON,
     LONGEST_SPREAD_STEP,
     MEAN_NODES,
+    MOST_NODE_VALUES,
     OVERALL_SPREAD_PENALTY,
     SHORTEST_SPREAD_HORIZON,
     SPREAD_PENALTY,
@@ -76,9 +78,13 @@ class ForecastMap:
 
     def mean(self, prediction: Prediction) -> NDArray:
         """(queries, markers)."""
-        values = self.markers.inverse(self.scores(prediction, MEAN_NODES[:, None]))
         weights = density(MEAN_NODES)
-        mean = weights / weights.sum() @ values
+        weights /= weights.sum()
+        mean = np.empty(prediction.mean.shape)
+        n_queries, n_markers = prediction.mean.shape
+        for some in gen_batches(n_queries, MOST_NODE_VALUES // (len(weights) * n_markers) + 1):
+            scores = self.scores(prediction.take(some), MEAN_NODES[:, None])
+            mean[some] = weights @ self.markers.inverse(scores)
         if self.markers.graded.any():
             spreads = self._spreads(prediction)
             for k in np.flatnonzero(self.markers.graded).tolist():

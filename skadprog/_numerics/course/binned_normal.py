@@ -18,7 +18,7 @@ class BinnedNormal(NamedTuple):
 
     edges: NDArray  # between the cells, in SDs from the mean
     shares: NDArray  # of the cells, among the people who are enrolled
-    scaling: NDArray | float = 1.0  # what enrolment multiplied each share by
+    enrolment: NDArray | float = 1.0  # how readily the people in each cell are enrolled
     enrolled: NDArray = np.ones(1)  # the share of all people who are enrolled
 
     @classmethod
@@ -27,10 +27,11 @@ class BinnedNormal(NamedTuple):
 
     @classmethod
     def of_enrolled(cls, edges: NDArray, enrolment: NDArray) -> "BinnedNormal":
-        """`enrolment` says how readily the people in each cell are enrolled."""
-        shares = _cell_shares(edges) * enrolment
-        enrolled = shares.sum(axis=-1, keepdims=True) + TINY
-        return cls(edges, shares / enrolled, enrolment / enrolled, enrolled)
+        shares = _cell_shares(edges)
+        enrolled = (shares @ enrolment)[..., None] + TINY
+        shares *= enrolment
+        shares /= enrolled
+        return cls(edges, shares, enrolment, enrolled)
 
     def relative(self, by_share: NDArray) -> NDArray:
         """The derivatives, given that one cell's gain is the others' loss."""
@@ -38,7 +39,7 @@ class BinnedNormal(NamedTuple):
 
     def pulls(self, by_share: NDArray) -> NDArray:
         """The derivatives by a move of each edge to the left."""
-        return np.diff(by_share * self.scaling) * density(self.edges)
+        return np.diff(by_share * self.enrolment / self.enrolled) * density(self.edges)
 
     def scores(self, pulls: NDArray) -> tuple[NDArray, NDArray]:
         """Each subject's derivatives by the mean, in SDs, and by the log of the SD."""

@@ -150,18 +150,20 @@ class Markers:
         # The straight end must not take a positive marker, such as a concentration, below zero.
         positive = np.isinf(floor) & (self.values[:, 1] > 0)
         floor = np.where(positive, 0, floor)
-        return np.clip(_interpolate(z, self.scores, self.values), floor, ceiling)
+        values = _interpolate(z, self.scores, self.values)
+        np.maximum(values, floor, out=values)
+        return np.minimum(values, ceiling, out=values)
 
     def observe(self, y: NDArray) -> tuple[NDArray, NDArray]:
         """The lowest and the highest score that each value allows."""
         side = censoring(y, self.bounds)
-        y = np.clip(y, *self.bounds)
         lower = self.forward(self._squeezed(y))
         upper = lower.copy()
         for k in np.flatnonzero(self.graded):
             half_step = self.step[k] / 2
-            lower[..., k] = np.interp(y[..., k] - half_step, self.values[k], self.scores[k])
-            upper[..., k] = np.interp(y[..., k] + half_step, self.values[k], self.scores[k])
+            level = y[..., k].clip(*self.bounds[:, k])
+            lower[..., k] = np.interp(level - half_step, self.values[k], self.scores[k])
+            upper[..., k] = np.interp(level + half_step, self.values[k], self.scores[k])
         lower[side < 0] = -np.inf
         upper[side > 0] = np.inf
         return lower, upper
@@ -199,6 +201,8 @@ class Markers:
         """A bound takes the half step beside it, so the last step before it shrinks to the other half."""
         y = np.clip(y, *self.bounds)
         coarse = np.flatnonzero(self.step)
+        if not len(coarse):
+            return y
         floor, ceiling = self.bounds[:, coarse]
         into_lowest_step = np.maximum(floor + self.step[coarse] - y[..., coarse], 0)
         into_highest_step = np.maximum(y[..., coarse] - (ceiling - self.step[coarse]), 0)
@@ -210,6 +214,8 @@ def typical_scores(lower: NDArray, upper: NDArray) -> NDArray:
     """One score for each interval: its middle or, if it is open, the mean of the cohort's tail."""
     z = (lower + upper) / 2
     is_open = np.isinf(z)
+    if not is_open.any():
+        return z
     side = np.sign(z[is_open]).astype(int)
     closed_end = np.where(side < 0, upper[is_open], lower[is_open])
     z[is_open], _ = tail_moments(closed_end, side)

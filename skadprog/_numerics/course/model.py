@@ -278,7 +278,7 @@ class Course:
             weights=filtered.weights,
             scores=self.scores(steady, records.x, reduced.level),
             summary=summary,
-            noise=np.nan_to_num(measured - summary),
+            noise=np.where(np.isnan(measured), 0.0, measured - summary),
             log_density=log_density + reduced.log_density,
             distance=distance + reduced.distance,
             grades=self._grades_so_far(records),

@@ -26,8 +26,8 @@ class Shares:
     @property
     def weights(self) -> NDArray:
         """(subjects, states)."""
-        warps = self.rates[:, :, None] * self.starts
-        weights = self.subtypes[:, :, None, None] * warps[:, None]
+        subtypes_and_rates = self.subtypes[:, :, None] * self.rates[:, None]
+        weights = subtypes_and_rates[..., None] * self.starts[:, None]
         return weights.reshape(len(self.x), -1)
 
     @cached_property
@@ -38,6 +38,8 @@ class Shares:
     def subtypes(self) -> NDArray:
         """(subjects, subtypes)."""
         coef = self.terms.subtypes.reshape(self.design.shape[1], -1)
+        if coef.shape[1] == 1:
+            return np.ones((len(self.x), 1))
         return softmax(self.design @ coef, axis=1)
 
     @cached_property
@@ -83,11 +85,13 @@ class Shares:
     def starts(self) -> NDArray:
         """(subjects, rates, starts), given the rate. The healthy are at the earliest start."""
         healthy = self.healthy[:, None]
-        shares = self.moving_starts.shares * (1 - healthy[..., None])
-        shares[..., 0] += healthy
-        if self.layout.stable:
-            stable = np.tile(self.stable_starts.shares, (len(self.x), 1, 1))
-            shares = np.concatenate([stable, shares], axis=1)
+        _, n_moving, n_starts = self.moving_starts.shares.shape
+        n_stable = int(self.layout.stable)
+        shares = np.empty((len(self.x), n_stable + n_moving, n_starts))
+        shares[:, n_stable:] = self.moving_starts.shares * (1 - healthy[..., None])
+        shares[:, n_stable:, 0] += healthy
+        if n_stable:
+            shares[:, 0] = self.stable_starts.shares
         return self._floored(shares)
 
     @cached_property

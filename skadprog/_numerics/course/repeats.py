@@ -20,7 +20,8 @@ class Repeats(NamedTuple):
         again = measured & (before >= 0)
         # A visit that measured nothing is unpractised if no earlier one measured anything.
         practised = np.where(measured.any(axis=1), again.any(axis=1), (before >= 0).any(axis=1))
-        if not memory:
+        gaps = np.diff(records.time)[np.diff(records.subject) == 0]
+        if not (gaps < memory).any():
             return cls(~practised, np.ones(measured.shape))
         waited = np.where(again, records.time[:, None] - records.time[before], np.inf)
         weights = (waited / memory).clip(LEAST_TEST_WEIGHT, 1)
