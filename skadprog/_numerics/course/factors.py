@@ -99,7 +99,7 @@ class Factors:
         return spectral(added[0], lambda values: np.maximum(1 - values, LEAST_FACTOR_VARIANCE))
 
     def offset(self, x: NDArray) -> NDArray:
-        return self.effects[0] + x @ self.effects[1:]
+        return np.column_stack([np.ones(len(x)), x]) @ self.effects
 
     def stand_ins(self, lower: NDArray, upper: NDArray, own: NDArray) -> tuple[NDArray, NDArray, NDArray]:
         """What `intervals.stand_ins` gives for people of the cohort."""
@@ -112,42 +112,44 @@ class Factors:
     def reduce(self, records: Records, lower: NDArray, upper: NDArray, repeats: Repeats) -> Reduced:
         """Find each visit's factors, and filter the own levels from visit to visit."""
         offset = self.offset(records.x)
-        low = lower[:, self.summarised] - offset
-        high = upper[:, self.summarised] - offset
-        crowding = repeats.crowding[:, self.summarised]
+        # `compress` keeps each row together in memory, which a mask does not.
+        low = lower.compress(self.summarised, axis=1) - offset
+        high = upper.compress(self.summarised, axis=1) - offset
+        crowding = repeats.crowding.compress(self.summarised, axis=1)
         n_rows, n_summarised = low.shape
         n_kept = self.n_kept
         n_scores = n_kept + self.n_factors
 
         factors = np.empty((n_rows, self.n_factors))
         noise = np.zeros((n_rows, n_scores, n_scores))
-        level = np.zeros(low.shape)
-        variance = np.tile(self.own_level, (n_rows, 1))
-        latest = np.full(low.shape, np.nan)  # each marker's latest score
+        level = np.empty(low.shape)
+        variance = np.empty(low.shape)
         log_density = np.empty(n_rows)
         distance = np.empty(n_rows)
         for batch in records.batches(VALUES_PER_BATCH // n_summarised + 1):
+            # Per subject. Those who come again are the first of those who came last time.
+            own = np.zeros((len(batch[0]), n_summarised))
+            own_variance = np.tile(self.own_level, (len(own), 1))
+            latest = np.full(own.shape, np.nan)  # each marker's latest score
             for visit, rows in enumerate(batch):
                 if visit > 0:
                     gaps = records.time[rows] - records.time[rows - 1]
-                    level[rows] = level[rows - 1]
-                    latest[rows] = latest[rows - 1]
-                    variance[rows] = variance[rows - 1] + np.outer(gaps, self.own_drift)
-                before = level[rows]
+                    own = own[: len(rows)]
+                    latest = latest[: len(rows)]
+                    own_variance = own_variance[: len(rows)] + np.outer(gaps, self.own_drift)
                 found = self._visit(
-                    low[rows] - before,
-                    high[rows] - before,
-                    latest[rows] - before,
-                    variance[rows],
-                    crowding[rows],
+                    low[rows] - own, high[rows] - own, latest - own, own_variance, crowding[rows]
                 )
+                latest = np.where(np.isnan(found.scores), latest, own + found.scores)
+                own = own + found.moved
+                own_variance = found.variance
+
                 factors[rows] = found.factors
                 noise[rows, n_kept:, n_kept:] = found.noise
-                level[rows] = before + found.moved
-                variance[rows] = found.variance
+                level[rows] = own
+                variance[rows] = own_variance
                 log_density[rows] = found.log_density
                 distance[rows] = found.distance
-                latest[rows] = np.where(np.isnan(found.scores), latest[rows], before + found.scores)
 
         return Reduced(
             lower=np.hstack([lower[:, ~self.summarised], factors]),
@@ -157,13 +159,13 @@ class Factors:
             variance=variance,
             log_density=log_density,
             distance=distance,
-            repeats=self._reduced_repeats(repeats, ~np.isnan(low)),
+            repeats=self._reduced_repeats(repeats, crowding, ~np.isnan(low)),
         )
 
-    def _reduced_repeats(self, repeats: Repeats, measured: NDArray) -> Repeats:
-        """The factors of a visit get the mean weight of its summarised tests."""
+    def _reduced_repeats(self, repeats: Repeats, crowding: NDArray, measured: NDArray) -> Repeats:
+        """The factors of a visit get the mean weight of its summarised tests, which have this `crowding`."""
         n_tests = measured.sum(axis=1) + TINY
-        weight = (measured / repeats.crowding[:, self.summarised] ** 2).sum(axis=1) + TINY
+        weight = (measured / crowding**2).sum(axis=1) + TINY
         of_factors = np.sqrt(n_tests / weight)[:, None].repeat(self.n_factors, axis=1)
         return repeats._replace(crowding=np.hstack([repeats.crowding[:, ~self.summarised], of_factors]))
 

@@ -16,13 +16,15 @@ class Repeats(NamedTuple):
     @classmethod
     def of(cls, records: Records, measured: NDArray, memory: float) -> "Repeats":
         """Tests of a marker within the time `memory` have the weight of one test between them."""
-        before = records.previous(measured)
-        again = measured & (before >= 0)
+        earlier = np.roll(records.accumulate(np.logical_or, measured), 1, axis=0)
+        earlier[records.first] = False
+        again = measured & earlier
         # A visit that measured nothing is unpractised if no earlier one measured anything.
-        practised = np.where(measured.any(axis=1), again.any(axis=1), (before >= 0).any(axis=1))
+        practised = np.where(measured.any(axis=1), again.any(axis=1), earlier.any(axis=1))
         gaps = np.diff(records.time)[np.diff(records.subject) == 0]
         if not (gaps < memory).any():
             return cls(~practised, np.ones(measured.shape))
+        before = records.previous(measured)
         waited = np.where(again, records.time[:, None] - records.time[before], np.inf)
         weights = (waited / memory).clip(LEAST_TEST_WEIGHT, 1)
         return cls(~practised, weights**-0.5)
