@@ -67,6 +67,7 @@ class Cohort:
     diagnoses: pd.Series
     y: np.ndarray
     converted: np.ndarray
+    marker: str | int  # the one that moves most, as `X` names it
 
     @property
     def dx(self):
@@ -79,11 +80,6 @@ class Cohort:
     @property
     def keyed(self):
         return self.form != "array"
-
-    @property
-    def marker(self):
-        """The first one's name."""
-        return "m0" if self.keyed else 1
 
 
 class Case(NamedTuple):
@@ -139,7 +135,9 @@ def draw(size, n_markers, seed, gaps=USUAL_GAPS, form="index", n_subtypes=1):
         onset = onset.iloc[order]
     y = onset["progress"].to_numpy()
     converted = onset["converted"].to_numpy()
-    return Cohort(_in_form(table, form), form, table, diagnoses, y, converted)
+    position = 1 + int(np.abs(heights).argmax())
+    marker = position if form == "array" else columns[position]
+    return Cohort(_in_form(table, form), form, table, diagnoses, y, converted, marker)
 
 
 def _schedule(size, rng):
@@ -299,7 +297,9 @@ def _answers(name, data, models, scored):
     for method, arguments in methods(name, data).items():
         if method == "score" and not scored:
             continue
-        if method in ("change_scores", "risk") and not data.keyed:
+        # Without subjects nobody was followed. `score` still times `predict`, for those whose onset is seen.
+        own_onset = name in ("joint", "boosted") and method in ("predict", "predict_interval")
+        if not data.keyed and (own_onset or method in ("change_scores", "risk")):
             continue
         yield method_of(f"{name}.{method}", models.later(name), method, arguments)
 
@@ -359,8 +359,8 @@ def _displays(data, models):
         "Patient": ("joint", [X], most_visited),
         "CovariateEffects": ("joint", [], {}),
         "Subtype": ("mixture", [], {}),
-        "Enrichment": ("joint", [X, "m0", 2], {}),
-        "TreatmentEffect": ("joint", [X, _arms(X), "m0", 0], {}),
+        "Enrichment": ("joint", [X, data.marker, 2], {}),
+        "TreatmentEffect": ("joint", [X, _arms(X), data.marker, 0], {}),
     }
     for name, (estimator, arguments, options) in displays.items():
         display = getattr(plotting, f"{name}Display")
@@ -390,8 +390,8 @@ def _trials(data, models):
     X = data.X
     stager = models.later("joint")
     for plan in (trials.sample_size, trials.enrichment):
-        yield with_model(f"trials.{plan.__name__}", plan, stager, X, "m0", 2)
-    yield with_model("trials.treatment_effect", trials.treatment_effect, stager, X, _arms(X), "m0", 0)
+        yield with_model(f"trials.{plan.__name__}", plan, stager, X, data.marker, 2)
+    yield with_model("trials.treatment_effect", trials.treatment_effect, stager, X, _arms(X), data.marker, 0)
 
 
 def _readers(n_subjects, folder):
