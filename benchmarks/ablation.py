@@ -47,13 +47,15 @@ def changed(part, path, change):
 def thresholds_risk(model, X, horizons):
     time = X.index.get_level_values("time").to_series(X.index)
     elapsed = (time - time.groupby("subject").transform("first")).to_numpy()
-    weights, states = model.posterior(X).to_numpy(), model._course.engine.course.states
+    weights = model.posterior(X).to_numpy()
+    states = model._course.engine.course.states
     now, *later = (np.vecdot(weights, states.onset_after(elapsed + horizon)) for horizon in (0, *horizons))
     return pd.DataFrame(1 - np.transpose(later) / (now[:, None] + 1e-300), X.index, horizons)
 
 
 def answers(model, study, test, without):
-    model, X = copy(model), test[study.columns]
+    model = copy(model)
+    X = test[study.columns]
     for path, change in WITHOUT[without].items():
         model._course = changed(model._course, path, change)
     past, future = studies.halves(test)
@@ -71,7 +73,8 @@ def pinball(task, ends):
 
 
 def errors(study, folds):
-    found, scores = {key: pd.concat([fold[key] for fold in folds]) for key in folds[0]}, {}
+    found = {key: pd.concat([fold[key] for fold in folds]) for key in folds[0]}
+    scores = {}
     for task in tasks(study):
         if task.kind != "AUC":
             scores[task.kind, task.key[1]] = task.score(task.rows_of(found[task.key]), 1)
@@ -83,7 +86,8 @@ def errors(study, folds):
 
 
 def main():
-    data, ratios = parser(__doc__).parse_args().data, {}
+    data = parser(__doc__).parse_args().data
+    ratios = {}
     for name, load in studies.STUDIES.items():
         study = load(data)
         study = replace(study, table=study.table[study.table["fold"] > 0])

@@ -42,8 +42,10 @@ def held_out(estimator, study):
     """Our answers for every fold, under the keys of `rivals.answers` and a few more."""
     folds = []
     for fold, test in study.table.groupby("fold"):
-        X, start = test[study.columns], time.process_time()
-        model, fitted = fit(estimator, study, study.table[study.table["fold"] != fold]), time.process_time()
+        X = test[study.columns]
+        start = time.process_time()
+        model = fit(estimator, study, study.table[study.table["fold"] != fold])
+        fitted = time.process_time()
         risks = model.risk(X, study.horizons)
         seconds = {"fit, CPU s": fitted - start, "risk, CPU s": time.process_time() - fitted}
         answers = {("risk", horizon): risks[horizon] for horizon in study.horizons}
@@ -78,7 +80,8 @@ class Task:
 
     def score(self, answers, counts=1):
         """`counts` says how often each visit is drawn."""
-        truth, weight = self.truth.to_numpy(), self.weight * counts
+        truth = self.truth.to_numpy()
+        weight = self.weight * counts
         if self.kind == "AUC":
             return roc_auc_score(truth, answers, sample_weight=weight)
         return np.average(np.abs(answers - truth) ** (2 if self.kind == "Brier" else 1), weights=weight)
@@ -88,7 +91,8 @@ class Task:
 
     def compare(self, ours, theirs, counts=1):
         """The difference in AUC, or the ratio of errors."""
-        first, second = self.score(ours, counts), self.score(theirs, counts)
+        first = self.score(ours, counts)
+        second = self.score(theirs, counts)
         return first - second if self.kind == "AUC" else first / second
 
     def interval(self, ours, theirs, n_resamples):
@@ -116,18 +120,23 @@ def risk_task(kind, rows, horizon):
 
 
 def accuracy(chosen, ours, cache, n_resamples):
-    cells, gaps = {}, {}
+    cells = {}
+    gaps = {}
     for name, study in chosen.items():
         others = rivals_of(name, study, cache)
         for task in tasks(study):
             row = name, task.kind, f"{task.key[1]:g} y" if task.key[0] == "risk" else task.key[1]
             scores = pd.Series({rival: task.score(task.rows_of(x)) for rival, x in others[task.key].items()})
             best = scores.idxmax() if task.kind == "AUC" else scores.idxmin()
-            theirs, cells[row], gaps[row] = task.rows_of(others[task.key][best]), {}, {}
+            theirs = task.rows_of(others[task.key][best])
+            cells[row] = {}
+            gaps[row] = {}
             cells[row]["best rival"] = f"{scores[best]:.4g} ({best})"
             for estimator, answers in ours[name].items():
-                mine, form = task.rows_of(answers[task.key]), "+.3f" if task.kind == "AUC" else ".3f"
-                gap, (low, high) = task.compare(mine, theirs), task.interval(mine, theirs, n_resamples)
+                mine = task.rows_of(answers[task.key])
+                form = "+.3f" if task.kind == "AUC" else ".3f"
+                gap = task.compare(mine, theirs)
+                low, high = task.interval(mine, theirs, n_resamples)
                 cells[row][estimator] = f"{task.score(mine):.4g}  {gap:{form}} ({low:{form}}, {high:{form}})"
                 gaps[row][estimator] = gap
     title = "Held-out figures; then error over the best rival's, or AUC less theirs, with its 95% interval"
@@ -189,7 +198,8 @@ def own_times(study, ours):
 
 
 def beside_jmbayes2(study, ours):
-    result, risks = {"JMbayes2": JMBAYES2}, [task for task in tasks(study) if task.key[0] == "risk"]
+    result = {"JMbayes2": JMBAYES2}
+    risks = [task for task in tasks(study) if task.key[0] == "risk"]
     for estimator, answers in ours.items():
         scores = {
             f"{task.kind} {task.key[1]:g}": task.score(task.rows_of(answers[task.key])) for task in risks
@@ -208,7 +218,8 @@ def records(data, estimators):
             landmarks.risks(fit(estimator, study, table[table["fold"] != fold]), study, test)
             for fold, test in table.groupby("fold")
         )
-    briers, means = {}, {}
+    briers = {}
+    means = {}
     for landmark in landmarks.JUDGED:
         rows = landmarks.standing(study, study.table, landmark).droplevel("time")
         for horizon in study.horizons:
@@ -225,8 +236,10 @@ def records(data, estimators):
 
 
 def deaths(data, estimators):
-    study, result = studies.paquid_deaths(data), {}
-    rows, (horizon,) = study.table.query("at_risk"), study.horizons
+    study = studies.paquid_deaths(data)
+    result = {}
+    rows = study.table.query("at_risk")
+    (horizon,) = study.horizons
     for estimator in estimators:
         rows = rows.assign(risk=held_out(estimator, study)["risk", horizon])
         fifths = rows.groupby(pd.qcut(rows["risk"].rank(method="first"), 5, labels=False) + 1)
@@ -250,7 +263,8 @@ def adapt(data):
 
 
 def main():
-    arguments, parts = parser(__doc__), ["table", "records", "deaths", "adapt"]
+    arguments = parser(__doc__)
+    parts = ["table", "records", "deaths", "adapt"]
     for option, names in ("--cohorts", studies.STUDIES), ("--estimators", ESTIMATORS), ("--parts", parts):
         arguments.add_argument(option, nargs="*", choices=list(names), default=list(names))
     arguments.add_argument("--cache", type=Path, help="a file that keeps the rivals' answers between runs")

@@ -49,7 +49,9 @@ def pinball(test, quantiles):
 
 def curves(table):
     markers = adni.COGNITIVE + adni.VOLUMES + adni.MANIFOLD
-    converters, fits, seconds = table.dropna(subset="progress"), [], []
+    converters = table.dropna(subset="progress")
+    fits = []
+    seconds = []
     for fold in range(adni.N_FOLDS):
         train, test = (
             converters.loc[rows, ["progress", *markers]]
@@ -63,7 +65,8 @@ def curves(table):
         finite = np.isfinite(theirs).all(axis=(0, 2))
         ratio = pinball(test[markers], ours) / pinball(test[markers], theirs)
         fits.append(pd.DataFrame({"ratio": ratio, "converged": converged & finite, "finite": finite}))
-    fits, (theirs, ours) = pd.concat(fits), np.mean(seconds, axis=0)
+    fits = pd.concat(fits)
+    theirs, ours = np.mean(seconds, axis=0)
     rows = {
         f"VGAM {name}": {
             "fits": len(ratio),
@@ -80,7 +83,8 @@ def curves(table):
 
 def plain_search(curves, visits, warps):
     """The paper's search: one warp after another, with the densities of all visits and markers at once."""
-    time, values = visits.index.to_numpy(), visits.to_numpy()
+    time = visits.index.to_numpy()
+    values = visits.to_numpy()
     return np.array(
         [np.nansum(curves.logpdf(values, curves.eta(start + rate * time))) for rate, start in warps]
     )
@@ -90,8 +94,11 @@ def warps(table, markers):
     X = table[markers]
     stager = TimeWarpRegressor(QuantileProgressionModel(bounds=adni.BOUNDS), method="independent")
     found, ours = timed(lambda: stager.fit(X, table["progress"]).transform(X), 3)
-    grid, subjects = stager.posterior(X[:1]).columns, X.index.unique("subject")
-    sample, theirs, lost = subjects[::87], 0, []
+    grid = stager.posterior(X[:1]).columns
+    subjects = X.index.unique("subject")
+    sample = subjects[::87]
+    theirs = 0
+    lost = []
     for subject in sample:
         total, seconds = timed(lambda: plain_search(stager.model_._curves, X.loc[subject], grid))  # noqa: B023
         progress, rate = found.loc[subject].iloc[-1]
@@ -109,9 +116,11 @@ def warps(table, markers):
 
 
 def staging(table, markers):
-    errors, columns = [], [*markers, "age"]
+    errors = []
+    columns = [*markers, "age"]
     for fold in range(adni.N_FOLDS):
-        train, test = table[table["fold"] != fold], table[table["fold"] == fold].dropna(subset="progress")
+        train = table[table["fold"] != fold]
+        test = table[table["fold"] == fold].dropna(subset="progress")
         stager = TimeWarpRegressor(QuantileProgressionModel(["age"], adni.BOUNDS), method="independent")
         stager.fit(train[columns], train["progress"])
         errors.append(stager.predict(test[columns], onset_seen=True) - test["progress"])
@@ -124,11 +133,13 @@ def staging(table, markers):
 def pipelines(table, markers):
     scans = table[table["dx"] != "MCI"].dropna(subset=adni.VOLUMES)
     null = NullModelResidualTransformer(passthrough=["age"], reference_label="CN")
-    splits, folds = SubjectShuffleSplit(10, test_size=0.4, random_state=0), SubjectKFold(5)
+    splits = SubjectShuffleSplit(10, test_size=0.4, random_state=0)
+    folds = SubjectKFold(5)
     search = GridSearchCV(make_pipeline(null, StandardScaler(), SVC()), {"svc__C": [0.3, 1, 3]}, cv=splits)
     chain = make_pipeline(NullModelResidualTransformer(), QuantileProgressionModel(), TimeWarpRegressor())
     staged = Pipeline([("stage", TimeWarpRegressor()), ("classify", LogisticRegression())])
-    X, progress = table[["age", *markers]], table["progress"]
+    X = table[["age", *markers]]
+    progress = table["progress"]
     shared = {"cv": folds, "n_jobs": 2, "error_score": "raise"}
     runs = {
         "nested search, accuracy": lambda: cross_val_score(
@@ -152,7 +163,8 @@ def main():
     arguments = parser(__doc__)
     arguments.add_argument("--parts", nargs="*", default=["curves", "warps", "staging", "pipelines"])
     arguments = arguments.parse_args()
-    table, markers = adni.load(arguments.data), adni.COGNITIVE + adni.KEY_VOLUMES
+    table = adni.load(arguments.data)
+    markers = adni.COGNITIVE + adni.KEY_VOLUMES
     if "curves" in arguments.parts:
         curves(table)
     for part in (warps, staging, pipelines):

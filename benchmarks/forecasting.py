@@ -20,7 +20,8 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 from skadprog import BoostedForecaster, QuantileProgressionModel, TimeWarpRegressor
 from skadprog._numerics.survival import censoring_weights
 
-Q, YEARS = [0.05, 0.25, 0.5, 0.75, 0.95], 3.0
+Q = [0.05, 0.25, 0.5, 0.75, 0.95]
+YEARS = 3.0
 arguments = parser(__doc__)
 arguments.add_argument("--parts", nargs="*", default=["accuracy", "ablation", "volumes", "speed"])
 arguments.add_argument("--leaspy")
@@ -42,7 +43,8 @@ def cross_validate(trained):
     """Every task's held-out answers. `trained(train)` gives a fitted model."""
     answers = {task: [] for task in [*adni.TARGETS, "staging", "conversion"]}
     for fold in range(adni.N_FOLDS):
-        train, test = table[table["fold"] != fold], table[table["fold"] == fold]
+        train = table[table["fold"] != fold]
+        test = table[table["fold"] == fold]
         model = trained(train)
         for target in adni.TARGETS:
             past, truth = adni.forecast_task(test, target)
@@ -91,7 +93,8 @@ def paired(metric, truth, ours, theirs):
 def figures(answers, learners):
     """For each row of the table: the metric, the ordinary learners' answers with the truth, and ours."""
     rows = {target: (absolute_error, learners[target], answers[target][0.5]) for target in adni.TARGETS}
-    risk, signed = answers["conversion"], (2 * learners["conversion"]["truth"] - 1) * conversion_weights()
+    risk = answers["conversion"]
+    signed = (2 * learners["conversion"]["truth"] - 1) * conversion_weights()
     return rows | {
         "staging, years": (absolute_error, learners["staging"], answers["staging"]["median"]),
         "conversion AUC": (roc_auc_score, learners["conversion"], risk),
@@ -102,7 +105,8 @@ def figures(answers, learners):
 
 def coverage(answers, learners):
     forecast = pd.concat([answers[target].assign(truth=learners[target]["truth"]) for target in adni.TARGETS])
-    truth, shares = forecast["truth"], {}
+    truth = forecast["truth"]
+    shares = {}
     for name, low, high in (("50%", 0.25, 0.75), ("90%", 0.05, 0.95)):
         ties_out, ties_in = (
             truth.between(forecast[low], forecast[high], ends).mean() for ends in ("neither", "both")
@@ -151,9 +155,12 @@ def ablation(models, learners):
 
 def volumes():
     """How well progress from the 35 volumes and age tells held-out CN from AD."""
-    scans, columns, progress = table.dropna(subset=adni.VOLUMES, how="all"), [*adni.VOLUMES, "age"], []
+    scans = table.dropna(subset=adni.VOLUMES, how="all")
+    columns = [*adni.VOLUMES, "age"]
+    progress = []
     for fold in range(adni.N_FOLDS):
-        train, test = scans[scans["fold"] != fold], scans[scans["fold"] == fold]
+        train = scans[scans["fold"] != fold]
+        test = scans[scans["fold"] == fold]
         model = TimeWarpRegressor(covariates=["age"])
         model.fit(train[columns], train["progress"], converted=train["dx"] == "AD")
         progress.append(model.transform(test[columns])["progress"])
@@ -185,15 +192,15 @@ def speed():
 
 
 def leaspy():
-    train, (past, truth) = (
-        table[table["fold"] != 0],
-        adni.forecast_task(table[table["fold"] == 0], "MMSE"),
-    )
+    train = table[table["fold"] != 0]
+    past, truth = adni.forecast_task(table[table["fold"] == 0], "MMSE")
     # Leaspy wants markers that rise from 0 to 1, along age.
     values = train[adni.MARKERS]
-    low, high = values.min(), values.max()
+    low = values.min()
+    high = values.max()
     rises = values.corrwith(train["progress"]) > 0
-    zero, one = low.where(rises, high), high.where(rises, low)
+    zero = low.where(rises, high)
+    one = high.where(rises, low)
 
     def written(rows, path, markers):
         scaled = ((rows[adni.MARKERS] - zero) / (one - zero)).clip(0.001, 0.999)[markers]
@@ -201,7 +208,8 @@ def leaspy():
         keys.join(scaled).dropna(subset=markers or None, how="all").to_csv(path, index=False)
 
     with tempfile.TemporaryDirectory() as name:
-        folder, script = Path(name), Path(__file__).parent / "peers" / "leaspy_fold.py"
+        folder = Path(name)
+        script = Path(__file__).parent / "peers" / "leaspy_fold.py"
         written(train, folder / "train.csv", adni.MARKERS)
         written(past, folder / "past.csv", adni.MARKERS)
         written(table.loc[truth.index], folder / "asked.csv", [])

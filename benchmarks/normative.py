@@ -34,7 +34,8 @@ def held_out(X, table):
 
 
 def calibration(X, table):
-    controls, (z, change) = table["dx"] == "CN", held_out(X, table)
+    controls = table["dx"] == "CN"
+    z, change = held_out(X, table)
     rows = {
         name: {
             "within 0.1 in mean and SD": ((s.mean().abs() <= 0.1) & ((s.std() - 1).abs() <= 0.1)).sum(),
@@ -50,7 +51,8 @@ def calibration(X, table):
     show("Below the 5th centile, %", {"share": {"all": below.mean(), **thirds}}, 1)
 
     always = controls.groupby("subject").transform("all")
-    converter, rows = table["progress"].notna(), {}
+    converter = table["progress"].notna()
+    rows = {}
     for marker in "Left Hippocampus", "Right Hippocampus":
         kept = (always | converter) & change[marker].notna()
         scores = {"change score": change[marker], "difference of z": z[marker].groupby("subject").diff()}
@@ -60,9 +62,12 @@ def calibration(X, table):
 
 def diagnosis(X, table):
     """Visits with AD or CN are classified. A patient's earlier visits with MCI may serve as their past."""
-    X, dx, rows = X[table["dx"].notna()], table["dx"].dropna(), []
+    X = X[table["dx"].notna()]
+    dx = table["dx"].dropna()
+    rows = []
     for train, test in SubjectShuffleSplit(10, test_size=0.4, random_state=0).split(X, dx):
-        train, test = X.iloc[train], X.iloc[test]
+        train = X.iloc[train]
+        test = X.iloc[test]
         a, b = (part.index[dx[part.index] != "MCI"] for part in (train, test))
         norms = NormativeModel(passthrough=["age"], reference_label="CN", change=True)
         scores = pd.concat([norms.fit_transform(train, dx[train.index]), norms.transform(test)])
@@ -95,12 +100,15 @@ def pcntoolkit(X, table, python):
         ]
         subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL, check=True)
         theirs = json.loads(Path(folder, "result.json").read_text())
-    fold, ours = controls.pop("fold"), {"seconds": [], "quantiles": []}
+    fold = controls.pop("fold")
+    ours = {"seconds": [], "quantiles": []}
     for k, test in controls.groupby(fold):
-        model, train = NormativeModel(), controls[fold != k]
+        model = NormativeModel()
+        train = controls[fold != k]
         ours["seconds"].append(timed(lambda m=model, a=train, b=test: m.fit(a).transform(b))[1])
         ours["quantiles"] += model.quantile(test["age"], Q).to_numpy().reshape(len(test), -1, len(Q)).tolist()
-    y, rows = controls.drop(columns="age").to_numpy(), {}
+    y = controls.drop(columns="age").to_numpy()
+    rows = {}
     for name, run in ("skadprog", ours), (f"PCNtoolkit {theirs['version']}", theirs):
         error = (y[..., None] - run["quantiles"]) / y.std(axis=0)[:, None]
         rows[name] = {
@@ -121,15 +129,18 @@ def study(rng, effects, site, ill):
 
 
 def sites():
-    runs, site = [], np.arange(8).repeat(200)
+    runs = []
+    site = np.arange(8).repeat(200)
     for seed in range(100, 110):
         rng = np.random.default_rng(seed)
         effects = rng.normal(size=(2, 9, 10)) * np.array([0.6, 0.15])[:, None, None]
         ill = rng.random(len(site)) < np.where(site < 2, 0.7, 0.05)
-        train, test = study(rng, effects, site, ill), study(rng, effects, site, ill)
+        train = study(rng, effects, site, ill)
+        test = study(rng, effects, site, ill)
         model = NormativeModel(site="site").fit(train, reference=~ill)
         blind = NormativeModel().fit(train.drop(columns="site"), reference=~ill)
-        z, row = model.transform(test), {}
+        z = model.transform(test)
+        row = {}
         for name, scores in ("with", z), ("without", blind.transform(test.drop(columns="site"))):
             row[f"site told from z {name} `site`"] = cross_val_score(
                 RandomForestClassifier(50, class_weight="balanced", random_state=0),
@@ -154,8 +165,11 @@ def sites():
 
 def bands():
     """The truth is known: 200 subjects, three visits each, and 100 independent markers for 100 trials."""
-    rng, at, rows = np.random.default_rng(100), np.array([60.0, 70, 80]), {}
-    subject, time = np.arange(200).repeat(3), np.tile([0.0, 1, 2], 200)
+    rng = np.random.default_rng(100)
+    at = np.array([60.0, 70, 80])
+    rows = {}
+    subject = np.arange(200).repeat(3)
+    time = np.tile([0.0, 1, 2], 200)
     age = rng.uniform(55, 83, 200)[subject] + time
     z = 0.9 * rng.normal(size=(200, 100))[subject] + np.sqrt(0.19) * rng.normal(size=(600, 100))
 

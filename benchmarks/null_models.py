@@ -45,7 +45,8 @@ def lmer(table, random):
 
 
 def statsmodels(table):
-    design, subject = np.vander(table["age"], 2), table.index.get_level_values(0).to_numpy()
+    design = np.vander(table["age"], 2)
+    subject = table.index.get_level_values(0).to_numpy()
     with warnings.catch_warnings(action="ignore"):
         return [MixedLM(table[marker].to_numpy(), design, subject).fit() for marker in table.columns[1:]]
 
@@ -81,7 +82,8 @@ def residuals(**arguments):
 
 def accuracies(X, dx, n_splits):
     """A row per split: the accuracy on raw volumes, and what each `level` adds to it."""
-    columns, cv = {}, SubjectShuffleSplit(n_splits, test_size=0.4, random_state=0)
+    columns = {}
+    cv = SubjectShuffleSplit(n_splits, test_size=0.4, random_state=0)
     for patients in "AD", "MCI":
         kept = dx.isin(["CN", patients])
         score = partial(cross_val_score, X=X[kept], y=dx[kept], cv=cv)
@@ -105,7 +107,10 @@ def levels(X, dx):
 def search_step(X, dx):
     rows = {}
     for name, kept in ("AD and CN", dx.isin(["CN", "AD"])), ("three classes", dx.notna()):
-        table, y, null, svm = X[kept], dx[kept], residuals(), classifier()
+        table = X[kept]
+        y = dx[kept]
+        null = residuals()
+        svm = classifier()
         (train, test), split = timed(partial(next, SubjectShuffleSplit(test_size=0.4).split(table, y)))
         features, fit = timed(partial(null.fit_transform, table.iloc[train], y.iloc[train]), 5)
         held, transform = timed(partial(null.transform, table.iloc[test]), 5)
@@ -136,7 +141,8 @@ if __name__ == "__main__":
     arguments.add_argument("--parts", nargs="+", choices=parts, default=parts)
     options = arguments.parse_args()
     table = adni.load(options.data).dropna(subset=["age", *adni.VOLUMES])
-    X, dx = table[["age", *adni.VOLUMES]], table["dx"]
+    X = table[["age", *adni.VOLUMES]]
+    dx = table["dx"]
     if "peers" in options.parts:
         peers(X[dx == "CN"])
     if "levels" in options.parts:

@@ -40,7 +40,8 @@ METHODS = {
 
 def reconstruction(metric, **design):
     """The metric in each run. The true quantiles are the slow part, so they are found once."""
-    tables, errors = {}, []
+    tables = {}
+    errors = []
 
     def quantile(progress, q):
         if not tables:
@@ -70,7 +71,8 @@ def simulated_staging():
     """Days of error, from the first 1, 3 or 5 visits of new subjects."""
     rows = []
     for run in range(RUNS // 5):
-        train, tests = make_known_curves(random_state=run), new_subjects(RUNS + run)
+        train = make_known_curves(random_state=run)
+        tests = new_subjects(RUNS + run)
         sets = {name: [name] for name in train.visits} | {"all": list(train.visits)}
         for (name, markers), method in product(sets.items(), ["independent", "joint"]):
             stager = TimeWarpRegressor(method=method, warp="translation")
@@ -87,7 +89,8 @@ def simulation():
     for noise, published in PUBLISHED_ERROR.items():
         errors = reconstruction(mean_curve_error, alignment_noise=noise)
         rows[noise, "published"] = pd.Series(published, errors.columns)
-        rows[noise, "ours"], rows[noise, "standard error"] = errors.mean(), errors.sem()
+        rows[noise, "ours"] = errors.mean()
+        rows[noise, "standard error"] = errors.sem()
     show("Error of the mean curve, by days of noise in alignment", pd.DataFrame(rows).T)
     designs = [
         *({"sampling": kind, "n_samples": n} for kind in SAMPLINGS for n in (100, 500, 1000, 1900)),
@@ -121,7 +124,8 @@ class Study:
 
     def folds(self, markers, method):
         """Every visit as the method sees it, an unfitted stager, and masks of training and test rows."""
-        table, X = self.table, self.table[["age", *markers]]
+        table = self.table
+        X = self.table[["age", *markers]]
         for fold in range(adni.N_FOLDS):
             train = (table["fold"] != fold) | table["progress"].notna()
             test = ~train & table.index.isin(self.test.index)
@@ -147,13 +151,17 @@ def ranking(study):
 
 def applications(study):
     """Each stager is fitted once a fold, for staging, thresholds and forecasts."""
-    table, test = study.table, study.test
+    table = study.table
+    test = study.test
     patients = test[test["group"] != "CN"].index.unique("subject")
     future = table[(table["viscode"] == "m36") & table.index.isin(patients, level="subject")]
-    stages, errors = {}, {}
+    stages = {}
+    errors = {}
     for (name, markers), method in product(study.sets.items(), METHODS):
         targets = [target for target in TARGETS if target in markers and name != "image"]
-        places, misses, naive = [], [], []
+        places = []
+        misses = []
+        naive = []
         for X, stager, train, held_out in study.folds(markers, method):
             places.append(stager.fit(X[train], **study.onsets(train)).transform(X[held_out]))
             if targets:
@@ -192,10 +200,8 @@ def show_thresholds(stages):
     for problem, name, method in product(PROBLEMS, ["volume", "manifold", "image"], ["translation", "joint"]):
         table = stages[method, name]
         y = table["group"].map(PROBLEMS[problem]).dropna()
-        years, folds = (
-            table.loc[y.index, ["progress"]] / 365.25,
-            StratifiedKFold(10, shuffle=True, random_state=0),
-        )
+        years = table.loc[y.index, ["progress"]] / 365.25
+        folds = StratifiedKFold(10, shuffle=True, random_state=0)
         chance = cross_val_predict(LogisticRegression(), 10 * years, y, cv=folds, method="predict_proba")
         rows[problem, name, method] = scores(y, chance[:, 1])
     show("Thresholds on progress", pd.DataFrame(rows).T)
@@ -229,7 +235,8 @@ def scores(truth, chance):
 def classifier(study):
     """CN against AD from end to end: curves and threshold are both learned within each training set."""
     truth = study.groups.map(PROBLEMS["CN / AD"]).dropna()
-    y, rows = truth.reindex(study.table.index), {"published": PUBLISHED_ACCURACY}
+    y = truth.reindex(study.table.index)
+    rows = {"published": PUBLISHED_ACCURACY}
     # Labelled training subjects show the same three visits as those in the test.
     shown = y.index.isin(study.test.index) | ~y.index.isin(truth.index.unique("subject"), level="subject")
     for method in ("translation", "joint"):

@@ -110,7 +110,8 @@ def classify(sides, train, test, problem):
 
 
 def scores(result):
-    truth, guess = result["truth"], result["margin"] > 0
+    truth = result["truth"]
+    guess = result["margin"] > 0
     specificity, sensitivity = recall_score(truth, guess, average=None)
     return {
         "accuracy": (truth == guess).mean(),
@@ -129,10 +130,12 @@ def standard_error(values):
 
 def study(scans, volumes, names, problems=PROBLEMS, covariates=None):
     """The held-out results under each (problem, feature set, split)."""
-    results, rng = {}, np.random.default_rng(0)
+    results = {}
+    rng = np.random.default_rng(0)
     for split, (everyone, test) in enumerate(splits(scans)):
         for name in names:
-            train, reference = everyone, None
+            train = everyone
+            reference = None
             if name == "F1 as published":  # a small reference cohort, which the SVM never sees
                 reference = some(everyone[everyone["reference"]], N_REFERENCE, rng)
                 train = everyone.drop(reference.index)
@@ -192,7 +195,8 @@ def leads_by_age(results, visits, sexes):
 
 def variant_markers(scans, volumes):
     """With every stable control, and how often with as few as the paper had of one sex."""
-    controls, rng = scans.loc[scans["reference"], ["age", *volumes]], np.random.default_rng(0)
+    controls = scans.loc[scans["reference"], ["age", *volumes]]
+    rng = np.random.default_rng(0)
     whole = NullModelResidualTransformer().fit(controls).summary()
     draws = [some(controls, N_REFERENCE // 2, rng) for _ in range(100)]
     small = [NullModelResidualTransformer().fit(draw).summary()["variant"] for draw in draws]
@@ -227,7 +231,8 @@ def causes(scans, volumes, manifold):
 
 def training_sets(train, rng):
     """Name, visits and columns to hide, for training sets that are small or confounded with age."""
-    ill, old = train["dx"] == "AD", train["age"] > train["age"].median()
+    ill = train["dx"] == "AD"
+    old = train["age"] > train["age"].median()
     for n in (10, 20, 50):
         yield f"{2 * n} subjects", pd.concat([some(train[ill], n, rng), some(train[~ill], n, rng)]), []
     for name, rows in {"patients older": ill == old, "patients younger": ill != old}.items():
@@ -237,7 +242,8 @@ def training_sets(train, rng):
 
 def conditions(scans, volumes):
     """Balanced accuracy for AD against HC. The test side is always left as it is."""
-    rng, records = np.random.default_rng(0), {}
+    rng = np.random.default_rng(0)
+    records = {}
     for train, test in splits(scans[scans["dx"] != "MCI"], 30):
         for case, chosen, hidden in training_sets(train, rng):
             sets = {name: features(name, chosen, test, volumes) for name in ("raw", "age-corrected", "F1")}
@@ -251,7 +257,8 @@ def conditions(scans, volumes):
 
 
 def on_adni(data):
-    visits, volumes = adni.load(data), adni.VOLUMES
+    visits = adni.load(data)
+    volumes = adni.VOLUMES
     scans = labelled(visits, volumes)
     print(f"ADNI: {len(scans)} scans of {len(scans.index.unique('subject'))} subjects")
     show("Variant markers", variant_markers(scans, volumes))

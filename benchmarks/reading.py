@@ -50,7 +50,8 @@ def main():
     arguments.add_argument("--repeats", type=int, default=3)
     size = arguments.parse_args()
     warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-    lab, own = ["id", "date", "visit", "age", "dx"], partial(read_visits, subject="id", time="date")
+    lab = ["id", "date", "visit", "age", "dx"]
+    own = partial(read_visits, subject="id", time="date")
     adni = ["RID", "EXAMDATE", "Years_bl", "AGE", "DX"]
     # name: reader, header, how the file is written, and what pandas must be told to read numbers
     cases = {

@@ -73,23 +73,24 @@ SCENARIOS = {
 
 def draw(columns, n_subjects, max_visits, fatal, seed):
     cohort = make_cohort(n_subjects, max_visits=max_visits, interval=8 / max_visits, random_state=seed)
-    X, onset = columns(cohort, np.random.default_rng(seed)), label_onset(cohort.visits)
+    X = columns(cohort, np.random.default_rng(seed))
+    onset = label_onset(cohort.visits)
     rows = onset["converted"] == 0 if fatal else onset["converted"].notna()
     bounds = {name: limits for name, limits in cohort.bounds.items() if name in X}
     return X[rows], onset[rows], cohort.truth[rows], bounds
 
 
 def judge(model, stager, X, onset, truth):
-    y, known, last = (
-        onset["progress"],
-        onset["progress"].notna(),
-        ~X.index.get_level_values(0).duplicated("last"),
-    )
-    interval, warp = model.predict_interval(X, onset_seen=True), stager.transform(X)
+    y = onset["progress"]
+    known = onset["progress"].notna()
+    last = ~X.index.get_level_values(0).duplicated("last")
+    interval = model.predict_interval(X, onset_seen=True)
+    warp = stager.transform(X)
     visit = X.groupby("subject").cumcount()
     moving = last & (visit >= 3) & (truth["group"] != "control")
 
-    past, future = X[visit < 3], X[visit.between(3, 5)].drop(columns="age")
+    past = X[visit < 3]
+    future = X[visit.between(3, 5)].drop(columns="age")
     forecast = model.forecast(past, future.index, Q)
     low, lower, median, upper, high = (forecast.xs(q, axis=1, level=1) for q in Q)
     carried = (
@@ -106,7 +107,8 @@ def judge(model, stager, X, onset, truth):
         return ((future >= a) & (future <= b))[clear].stack().astype(float).mean()
 
     free = (onset["converted"] == 0) & (visit < 4)
-    risk, event = model.risk(X, 3)[free], (-truth["progress"] / truth["rate"] <= 3)[free]
+    risk = model.risk(X, 3)[free]
+    event = (-truth["progress"] / truth["rate"] <= 3)[free]
     return {
         "staging error": (model.predict(X, onset_seen=True) - y).abs().mean(),
         "its 90%": y.between(interval["lower"], interval["upper"])[known].mean(),
@@ -169,7 +171,8 @@ def observed(rng, onset, rate, leaves, n_visits, years=10.0):
 def effects(arguments):
     summaries = []
     for seed in range(arguments.seed, arguments.seed + arguments.cohorts):
-        rng, n = np.random.default_rng(seed), 400
+        rng = np.random.default_rng(seed)
+        n = 400
         x = pd.DataFrame(rng.normal(size=(n, 4)), columns=EFFECTS.index)
         onset = (1 + rng.gamma(4, 1.5, n) - x @ EFFECTS["onset"]).to_numpy()
         rate = (rng.gamma(12, 1 / 12, n) * np.exp(x @ np.log(EFFECTS["rate"]))).to_numpy()
@@ -179,12 +182,10 @@ def effects(arguments):
         summaries.append(TimeWarpRegressor(covariates=list(x)).fit(X, y).summary())
     found = pd.concat(summaries)
     for kind, truth in EFFECTS.items():
-        estimate, low, high, true = (
-            found[kind],
-            found[f"{kind}_lower"],
-            found[f"{kind}_upper"],
-            truth[found.index],
-        )
+        estimate = found[kind]
+        low = found[f"{kind}_lower"]
+        high = found[f"{kind}_upper"]
+        true = truth[found.index]
         table = {
             "truth": truth,
             "mean": estimate.groupby(level=0).mean(),
@@ -196,7 +197,8 @@ def effects(arguments):
 
 
 def rare(arguments):
-    law, rows = stats.weibull_min(1.5, scale=122), {}
+    law = stats.weibull_min(1.5, scale=122)
+    rows = {}
 
     def study(n, rng):
         onset = law.rvs(n, random_state=rng)
@@ -204,7 +206,8 @@ def rare(arguments):
 
     for seed in range(arguments.seed, arguments.seed + 5):
         rng = np.random.default_rng(seed)
-        (X, y, _), (new, _, onset) = study(1000, rng), study(20_000, rng)
+        X, y, _ = study(1000, rng)
+        new, _, onset = study(20_000, rng)
         model = TimeWarpRegressor().fit(X, y)
         horizons = model.longest_horizon_ * np.array([0.1, 0.3, 0.6, 1])
         risks = model.risk(new.groupby("subject").head(1), horizons)
@@ -246,12 +249,15 @@ def long_records(arguments):
         }
 
     # The same people each time: the shorter records are the longer ones, thinned.
-    dense, rows = (clinic(80, arguments.seed, 400), clinic(150, arguments.seed + 1, 400)), {}
+    dense = (clinic(80, arguments.seed, 400), clinic(150, arguments.seed + 1, 400))
+    rows = {}
     for n_visits in (60, 400):
         kept = [X.groupby("subject").cumcount() * n_visits % 400 < n_visits for X, *_ in dense]
         train, test = ([part[k] for part in study] for study, k in zip(dense, kept, strict=True))
         rows[f"{n_visits} visits each"] = judged(train[:2], *test)
-    usual, test, many = clinic(300, arguments.seed), clinic(600, arguments.seed + 1), clinic(40, 0, 2400)
+    usual = clinic(300, arguments.seed)
+    test = clinic(600, arguments.seed + 1)
+    many = clinic(40, 0, 2400)
     longest = many[0][many[1]["progress"].notna()].groupby("subject").size().idxmax()
     one = [part.loc[[longest]][:1600].rename(index={longest: -1}, level=0) for part in many]
     rows["8 visits each"] = judged(usual[:2], *test)
@@ -263,9 +269,12 @@ def long_records(arguments):
 def stability(arguments):
     rows = {}
     for seed in range(arguments.seed, arguments.seed + 5):
-        (X, onset, _), (new, later, _) = clinic(1000, seed), clinic(300, seed + 1000)
-        model, free = fitted(X, onset), new[later["converted"] == 0]
-        subject, rng = X.index.get_level_values("subject"), np.random.default_rng(seed)
+        X, onset, _ = clinic(1000, seed)
+        new, later, _ = clinic(300, seed + 1000)
+        model = fitted(X, onset)
+        free = new[later["converted"] == 0]
+        subject = X.index.get_level_values("subject")
+        rng = np.random.default_rng(seed)
         converter = rng.choice(subject[onset["progress"].notna()])
         moves = [
             fitted(X[subject != k], onset[subject != k]).risk(free, [1, 3, 5]) - model.risk(free, [1, 3, 5])

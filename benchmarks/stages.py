@@ -52,7 +52,8 @@ def msm_visits(name, table, train):
 
 def msm(name, train, tasks):
     """Its chances for each task, and the CPU seconds of its fit."""
-    n_stages, visits = len(train["stage"].cat.categories), msm_visits(name, train, train)
+    n_stages = len(train["stage"].cat.categories)
+    visits = msm_visits(name, train, train)
     if name in FATAL:
         last = train.query("event == 1 and duration > 0").groupby("subject").tail(1).reset_index()
         died = (last["time"] + last["duration"]).set_axis(last["subject"])
@@ -76,9 +77,11 @@ def msm(name, train, tasks):
 
 
 def beside_msm(name, study):
-    scores, seconds = [], []
+    scores = []
+    seconds = []
     for fold, test in study.table.groupby("fold"):
-        train, tasks = study.table[study.table["fold"] != fold], list(graded.tasks(test))
+        train = study.table[study.table["fold"] != fold]
+        tasks = list(graded.tasks(test))
         model, ours = cpu_timed(partial(fit, study, train))
         rivals, theirs = msm(name, train, tasks)
         seconds.append({"msm": theirs, "ours": ours})
@@ -108,7 +111,8 @@ def with_ratio(scores):
 def agreement(name, study, n_draws=4000):
     """The largest gap, over the people of a fold, between the shares of draws and `forecast_proba`."""
     model = fit(study, study.table.query("fold > 0"))
-    first, gaps = study.table.query("fold == 0").groupby("subject").head(1)[study.columns], {}
+    first = study.table.query("fold == 0").groupby("subject").head(1)[study.columns]
+    gaps = {}
     for events in False, True:
         chances = model.forecast_proba(first, [5], "stage", events=events)
         draws = model.sample(first, [5], n_draws, random_state=0, events=events)
@@ -121,7 +125,8 @@ def agreement(name, study, n_draws=4000):
 
 def speed(name, study, n_subjects=20_000):
     """On people drawn from the cohort, with a fifth of their stages blanked for `impute`."""
-    model, rng = fit(study, study.table), np.random.default_rng(0)
+    model = fit(study, study.table)
+    rng = np.random.default_rng(0)
     drawn = pd.DataFrame({"subject": rng.choice(study.table.index.unique("subject"), n_subjects)})
     X = drawn.reset_index().merge(study.table[study.columns].reset_index()).drop(columns="subject")
     X = X.rename(columns={"index": "subject"}).set_index(["subject", "time"])
@@ -149,7 +154,8 @@ def known_diagnosis(study, horizons=(3, 5, 7)):
     risks = {}
     for name, extra in {"without": [], "with": ["stage"]}.items():
         model = TimeWarpRegressor(covariates=["age"], bounds={key: study.bounds[key] for key in TESTS})
-        X, folds = table[["age", *TESTS, *extra]], PredefinedSplit(table["fold"])
+        X = table[["age", *TESTS, *extra]]
+        folds = PredefinedSplit(table["fold"])
         risks[name] = out_of_fold(model, X, onset, cv=folds, horizon=horizons).loc[first.index]
     found = {}
     for stage, dx in enumerate(["healthy", "MCI"]):

@@ -32,10 +32,12 @@ def cpu(function, *arguments, **keywords):
 
 
 def judged(kind, seed, **design):
-    study, n_visits = simulate(kind, seed, **design), design.get("n_visits", 1)
+    study = simulate(kind, seed, **design)
+    n_visits = design.get("n_visits", 1)
     model, seconds = cpu(DiseaseCourseMixture(len(study.curves)).fit, study.X, reference=study.reference)
     truths, accuracy = study.matching(model.predict(study.new)[n_visits - 1 :: n_visits])
-    turns, ordering = study.turns[truths], model.ordering()
+    turns = study.turns[truths]
+    ordering = model.ordering()
     turns = pd.DataFrame((turns - 0.5) * YEARS if model.timed_ else turns, columns=study.X.columns).stack()
     return {
         "accuracy": accuracy,
@@ -51,7 +53,8 @@ def over_seeds(seeds, **design):
 
 
 def scans(data):
-    ours, theirs = over_seeds(SEEDS), pd.DataFrame(PYSUSTAIN, ["accuracy", "stage", "CPU s"]).T
+    ours = over_seeds(SEEDS)
+    theirs = pd.DataFrame(PYSUSTAIN, ["accuracy", "stage", "CPU s"]).T
     show("One scan each: means over seeds", ours.groupby(level=0).mean())
     both = theirs.add_prefix("pySuStaIn: ").join(ours[theirs.columns])
     show("Beside pySuStaIn", both.assign(faster=theirs["CPU s"] / ours["CPU s"]))
@@ -64,7 +67,8 @@ def counting(data):
         "one axis": lambda kind, seed: simulate(kind, seed, shares=(1.0,), axes=1),
         "ten axes": lambda kind, seed: simulate(kind, seed, shares=(1.0,), axes=10),
     }
-    chosen, seconds = {}, {}
+    chosen = {}
+    seconds = {}
     for (name, design), kind, seed in product(designs.items(), KINDS, SEEDS):
         study = design(kind, seed)
         model, seconds[name, kind, seed] = cpu(
@@ -85,14 +89,16 @@ def held_out(table, fit, answer):
 
 
 def forecasts(data):
-    table, columns = adni.load(data), [*adni.MARKERS, "age"]
+    table = adni.load(data)
+    columns = [*adni.MARKERS, "age"]
 
     def answer(model, test):
         tasks = {target: adni.forecast_task(test, target) for target in adni.TARGETS}
         fans = (model.forecast(past[columns], truth.index)[name] for name, (past, truth) in tasks.items())
         return model.transform(test[columns])["progress"], *fans
 
-    model, rows = DiseaseCourseMixture(covariates=["age"], bounds=adni.BOUNDS), {}
+    model = DiseaseCourseMixture(covariates=["age"], bounds=adni.BOUNDS)
+    rows = {}
     progress, *fans = held_out(table, lambda train: model.fit(train[columns]), answer)
     for target, fan in zip(adni.TARGETS, fans, strict=True):
         rivals = adni_rivals.forecast(table, target)
@@ -128,15 +134,19 @@ def beside_the_stager(study):
 
 def first_scans(data):
     table = adni.load(data).dropna(subset=[*adni.VOLUMES, "dx"])
-    number, columns = table.groupby("subject").cumcount(), [*adni.VOLUMES, "age"]
-    first, second = table[number == 0], table[number == 1]
+    number = table.groupby("subject").cumcount()
+    columns = [*adni.VOLUMES, "age"]
+    first = table[number == 0]
+    second = table[number == 1]
     model = DiseaseCourseMixture("auto", covariates=["age"], reference_label="CN")
-    counted, rows = model.fit(first[columns], first["dx"]).n_subtypes_, {}
+    counted = model.fit(first[columns], first["dx"]).n_subtypes_
+    rows = {}
     again = first[first.index.isin(second.index.get_level_values(0), level=0) & first["dx"].ne("CN")]
     second = second[second.index.isin(again.index.get_level_values(0), level=0)]
     for n in sorted({2, max(counted, 2)}):
         model.set_params(n_subtypes=n).fit(first[columns], first["dx"])
-        before, after = model.predict(again[columns]), model.predict(second[columns])
+        before = model.predict(again[columns])
+        after = model.predict(second[columns])
         rows[n] = {
             **subtype_replication(model, first[columns], first["dx"], n_splits=3).mean(),
             "kept at the next scan": (before == after).mean(),

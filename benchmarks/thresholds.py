@@ -12,7 +12,8 @@ from protocols import sila
 
 from skadprog import DiseaseCourseMixture
 
-THRESHOLD, EARLIEST = 21, -40
+THRESHOLD = 21
+EARLIEST = -40
 YEARS = np.array([0.0, 2.0, 4.0])
 SEEDS = range(100, 110)
 STUDIES = {
@@ -28,7 +29,8 @@ def study(seed, n_subjects=500, noise=5, spread=0.2, plateau=None):
     """Scans, and the true time from each subject's last one to the threshold. 40% accumulate."""
     rng = np.random.default_rng(seed)
     crossing = np.where(rng.random(n_subjects) < 0.4, rng.uniform(-20, 5, n_subjects), np.inf)
-    pace, healthy = rng.lognormal(np.log(5), spread, n_subjects), rng.normal(0, 5, n_subjects)
+    pace = rng.lognormal(np.log(5), spread, n_subjects)
+    healthy = rng.normal(0, 5, n_subjects)
     who, scan = np.nonzero(np.arange(len(YEARS)) < rng.integers(2, 4, (n_subjects, 1)))
     rise = pace[who] * (YEARS[scan] - crossing[who])
     if plateau is not None:

@@ -9,7 +9,8 @@ import pandas as pd
 from leaspy.io.data import Data
 from leaspy.models import LogisticModel
 
-folder, iterations = Path(sys.argv[1]), int(sys.argv[2])
+folder = Path(sys.argv[1])
+iterations = int(sys.argv[2])
 train, past, asked = (
     pd.read_csv(folder / f"{name}.csv", dtype={"ID": str}) for name in ("train", "past", "asked")
 )

@@ -9,7 +9,8 @@ from pathlib import Path
 import pandas as pd
 from pcntoolkit import BLR, BsplineBasisFunction, NormativeModel, NormData
 
-table, q = pd.read_csv("visits.csv"), json.loads(sys.argv[1])
+table = pd.read_csv("visits.csv")
+q = json.loads(sys.argv[1])
 markers = table.columns.drop(["fold", "age"]).tolist()
 result = {"version": version("pcntoolkit"), "seconds": [], "quantiles": []}
 for fold in sorted(set(table["fold"])):

@@ -51,7 +51,8 @@ def load(data):
     markers = COGNITIVE + VOLUMES + MANIFOLD
     raw = scores.join(volumes[VOLUMES]).join(manifold[MANIFOLD]).reset_index()
     raw = raw[raw[markers].notna().any(axis=1)]
-    subject, date = raw["RID"], pd.to_datetime(raw["ScanDate"])
+    subject = raw["RID"]
+    date = pd.to_datetime(raw["ScanDate"])
     visits = pd.DataFrame(
         {
             "subject": subject,

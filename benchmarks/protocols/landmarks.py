@@ -5,7 +5,8 @@ import pandas as pd
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.util import Surv
 
-JUDGED, LEARNED = (2.0, 5.0, 8.0), np.arange(1.0, 13)
+JUDGED = (2.0, 5.0, 8.0)
+LEARNED = np.arange(1.0, 13)
 
 
 def history(table, landmark):

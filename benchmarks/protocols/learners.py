@@ -47,7 +47,8 @@ def held_out(train, test, truth, models=REGRESSORS, method="predict"):
 
     Every column but "fold" and `truth` is a feature.
     """
-    columns, answers = train.columns.drop(["fold", truth]), pd.DataFrame(np.nan, test.index, list(models))
+    columns = train.columns.drop(["fold", truth])
+    answers = pd.DataFrame(np.nan, test.index, list(models))
     for name, model in models.items():
         for fold, asked in test.groupby("fold"):
             known = train[train["fold"] != fold]

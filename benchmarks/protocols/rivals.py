@@ -51,11 +51,14 @@ def forecasts(study, target):
 def landmark_risks(study, model):
     """Every visit at risk is a row, and each cause has its own hazard. A column per horizon."""
     rows = study.table.query("at_risk")
-    X, step = features(study, study.table).loc[rows.index], min(study.horizons) / 10
-    steps, causes = np.ceil(rows["duration"] / step), sorted(set(rows["event"]) - {0})
+    X = features(study, study.table).loc[rows.index]
+    step = min(study.horizons) / 10
+    steps = np.ceil(rows["duration"] / step)
+    causes = sorted(set(rows["event"]) - {0})
     risks = pd.DataFrame(np.nan, rows.index, study.horizons)
     for fold in rows["fold"].unique():
-        test, cumulative = rows["fold"] == fold, []
+        test = rows["fold"] == fold
+        cumulative = []
         for cause in causes:
             model.fit(X[~test], Surv.from_arrays(rows["event"][~test] == cause, steps[~test]))
             cumulative.append(model.predict_cumulative_hazard_function(X[test], return_array=True))

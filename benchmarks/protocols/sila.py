@@ -3,7 +3,9 @@
 import numpy as np
 from statsmodels.nonparametric.smoothers_lowess import lowess
 
-N_VALUES, STEP, MOST_STEPS = 150, 0.25, 200
+N_VALUES = 150
+STEP = 0.25
+MOST_STEPS = 200
 SPANS = np.arange(0.05, 0.55, 0.05)  # of the smoother, among which the best fit of the slopes is taken
 
 
@@ -22,7 +24,8 @@ def sampled_rates(values):
     low, high, slope = lines(values)
     grid = np.linspace(low.min(), high.max(), N_VALUES)
     spans = (low <= grid[:, None]) & (grid[:, None] <= high)
-    grid, spans = grid[spans.sum(axis=1) > 1], spans[spans.sum(axis=1) > 1]
+    grid = grid[spans.sum(axis=1) > 1]
+    spans = spans[spans.sum(axis=1) > 1]
     rates = spans @ slope / spans.sum(axis=1)
     smoothed = [lowess(rates, grid, span, return_sorted=False) for span in SPANS]
     errors = [((np.interp((low + high) / 2, grid, each) - slope) ** 2).sum() for each in smoothed]
@@ -48,7 +51,8 @@ def time_to(values, threshold):
     """From each subject's last scan, with all of their scans laid on the curve, which goes on straight."""
     times, levels = curve(values, threshold)
     pace = (levels[-1] - np.interp(times[-1] - 3, times, levels)) / 3
-    times, levels = np.append(times, times[-1] + 50), np.append(levels, levels[-1] + 50 * pace)
+    times = np.append(times, times[-1] + 50)
+    levels = np.append(levels, levels[-1] + 50 * pace)
     shifts = np.arange(times[0], times[-1], STEP / 5)
 
     def best_shift(scans):

@@ -69,7 +69,8 @@ def _scored(table):
 def adni(data):
     """Memory clinics. Onset is dementia, and the visits with MCI are at risk."""
     raw = adni_tables.load(data).reset_index()
-    subject, time = raw["subject"], raw["time"]
+    subject = raw["subject"]
+    time = raw["time"]
     end = (time - raw["progress"]).fillna(time.groupby(subject).transform("max"))
     table = _labelled(raw, subject, time, raw["progress"].notna().astype(int), end)
     undated = table["dx"].eq("AD").groupby("subject").transform("any") & table["progress"].isna()

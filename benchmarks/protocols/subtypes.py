@@ -12,8 +12,11 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import expit
 from scipy.stats import spearmanr
 
-KINDS, SHARES = ("events", "smooth"), (0.5, 0.3, 0.2)
-N_CONTROLS, N_NEW, GRID = 300, 2000, np.linspace(0, 1, 1201)
+KINDS = ("events", "smooth")
+SHARES = (0.5, 0.3, 0.2)
+N_CONTROLS = 300
+N_NEW = 2000
+GRID = np.linspace(0, 1, 1201)
 YEARS, LASTING = 15.0, 0.5  # the whole course; the share of the noise's variance that a person keeps
 
 
@@ -48,8 +51,10 @@ def simulate(kind, seed, n_markers=10, n_patients=600, shares=SHARES, n_visits=1
 
     With `axes`, patients form a continuum: each marker's depth varies by 30% along one of so many axes.
     """
-    rng, n = np.random.default_rng(seed), n_patients + n_new
-    subtype, stage = rng.choice(len(shares), n, p=shares), rng.random(n)
+    rng = np.random.default_rng(seed)
+    n = n_patients + n_new
+    subtype = rng.choice(len(shares), n, p=shares)
+    stage = rng.random(n)
     mean, loading = (_events if kind == "events" else _sigmoids)(rng, len(shares), n_markers)
 
     def noise(rows):
@@ -58,7 +63,8 @@ def simulate(kind, seed, n_markers=10, n_patients=600, shares=SHARES, n_visits=1
 
     first = np.vstack([noise(n), noise(N_CONTROLS)])
     level = LASTING * first + np.sqrt(LASTING * (1 - LASTING)) * noise(len(first))
-    rate, visits = rng.gamma(9, 1 / 9, n) / YEARS, {}
+    rate = rng.gamma(9, 1 / 9, n) / YEARS
+    visits = {}
     depth = 1.0
     if axes:
         tilts = rng.normal(size=(n, axes))[:, np.arange(n_markers) % axes] * np.resize([1, -1], n_markers)
@@ -89,7 +95,8 @@ def _events(rng, n_subtypes, n_markers):
 
 def _sigmoids(rng, n_subtypes, n_markers):
     middles = np.array([[rng.permutation(np.linspace(0.2, 0.8, n_markers))] for _ in range(n_subtypes)])
-    height, loading = rng.uniform(1.5, 4, n_markers), rng.uniform(0.5, 0.8, n_markers)
+    height = rng.uniform(1.5, 4, n_markers)
+    loading = rng.uniform(0.5, 0.8, n_markers)
 
     def mean(stage):
         return height * (expit((stage[:, None] - middles) / 0.12) - expit(-middles / 0.12))

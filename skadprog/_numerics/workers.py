@@ -10,6 +10,8 @@ from typing import Any
 from joblib import Parallel, delayed, effective_n_jobs
 from threadpoolctl import ThreadpoolController
 
+CALLS_PER_JOB = 4  # in one batch: enough to keep each job busy, and few enough to hold in memory
+
 
 @dataclass(frozen=True)
 class Workers:
@@ -39,7 +41,8 @@ def in_order(calls: Iterator, n_jobs: int | None, **options: Any) -> Iterator:
         parallel = Parallel(n_jobs, return_as="generator", **options)
     except ValueError:  # the multiprocessing backend gives only lists
         with Parallel(n_jobs, **options) as parallel:
-            while batch := list(islice(calls, 4 * effective_n_jobs(n_jobs))):
+            size = CALLS_PER_JOB * effective_n_jobs(n_jobs)
+            while batch := list(islice(calls, size)):
                 yield from parallel(batch)
     else:
         yield from parallel(calls)

@@ -16,17 +16,19 @@ from skadprog._numerics.course.visit import add, inner, rescale, shrunk
 
 @compiled
 def run_smoother(
-    tables: Tables, cells: Cells, priors: NDArray, x: NDArray, lags: NDArray
+    tables: Tables, cells: Cells, priors: NDArray, x: NDArray, by_reading: NDArray
 ) -> tuple[NDArray, NDArray, NDArray, NDArray, NDArray, NDArray]:
-    """Per subject: the log-likelihood, the weights, the gradient (d, m) in the coefficients, and two pairs
-    of factors (2, m, m) and (2, d, d) whose Kronecker products add up to about their information.
+    """Filter each subject forwards, and then smooth backwards.
 
+    Returns per subject: the log-likelihood; the weights; the gradient (d, m) in the coefficients; and two
+    pairs of factors, (2, m, m) and (2, d, d), whose Kronecker products add up to about their information.
     Last come the moments (2, 3, m, m) of A, C and B, whose gradient is half the first less the second.
-    `lags`, if not empty, is filled with the derivatives by each row's reading of the clock.
+    `by_reading`, if not empty, is filled with the derivatives by each row's reading of the clock.
     """
     n = len(priors)
     m = len(tables.curves)
-    d = tables.curves.shape[1] // len(tables.basis) * tables.basis.shape[1] + x.shape[1]
+    n_subtypes = tables.curves.shape[1] // len(tables.basis)
+    d = n_subtypes * tables.basis.shape[1] + x.shape[1]
     loglik = np.zeros(n)
     posterior = np.zeros(priors.shape)
     gradient = np.zeros((n, d, m))
@@ -69,9 +71,10 @@ def run_smoother(
         )
         rows, changes = _designs(tables, readings, x[first:last], states, roots, gains, d)
         np.dot(rows.T, noises, gradient[subject])
-        for visit in range(len(time) if len(lags) else 0):
-            own = noises[visit * len(states) :]
-            lags[first + visit] = _lag(tables, readings[visit], states, roots, own)
+        if len(by_reading):
+            for visit in range(len(time)):
+                own = noises[visit * len(states) :]
+                by_reading[first + visit] = _slope_by_reading(tables, readings[visit], states, roots, own)
         _information(changes, precisions, precision[subject, 1], design[subject])
     return loglik, posterior, gradient, precision, design, moments
 
@@ -174,7 +177,9 @@ def _designs(
 
 
 @internal
-def _lag(tables: Tables, reading: float, states: NDArray, roots: NDArray, noises: NDArray) -> float:
+def _slope_by_reading(
+    tables: Tables, reading: float, states: NDArray, roots: NDArray, noises: NDArray
+) -> float:
     """The scores of a visit's noise, times how fast each curve moves there."""
     where = places(tables, states, reading)
     points = len(tables.basis)
@@ -201,4 +206,4 @@ def _information(changes: NDArray, precisions: NDArray, precision: NDArray, squa
         weight = inner(change, change)
         add(precision, weight, precisions[visit])
         total += weight
-    add(precision, 1 / total - 1, precision)
+    add(precision, 1 / total - 1, precision)  # divides it by the total
