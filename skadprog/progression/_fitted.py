@@ -1,5 +1,6 @@
 """What a fitted estimator of the course holds, and how a visit table reaches its numerics."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -181,6 +182,17 @@ class FittedCourse:
             raise ValueError(
                 "`at` changes a covariate, but the risks of events are known only for the covariates at the "
                 "last visit. Leave out events=True, or the columns of `at`."
+            )
+        later = origin < records.last[future.subject]
+        recorded = records.x[origin + (later & (ahead > 0))]  # which held since the visit before
+        contradicts = later & (np.abs(plan - recorded) > SLACK)[:, self.pace == 0].any(axis=1)
+        if contradicts.any():
+            warnings.warn(
+                f"`at` gives {future.describe(contradicts.argmax())} other covariates than X does, and later "
+                "visits overrule them. A table's times are on the visits' clock, not from the last visit. "
+                "Give times after that visit, or leave the later visits out of X.",
+                UserWarning,
+                stacklevel=5,
             )
         queries = Queries(origin, ahead, np.where(np.isnan(plan), x, plan))
         with one_thread():

@@ -69,7 +69,8 @@ def crossing(fitted: FittedCourse, name: Hashable, value: Any, q: NDArray) -> Ca
             f"{name!r} {'rises' if sign > 0 else 'falls'} with the disease, so {value!r} is where it starts, "
             "and nobody passes it. Give a later value."
         )
-    return partial(crossing_times, course, marker, score, sign, fitted.pace, fitted.reach, q)
+    followed = fitted.longest_follow_up or np.inf  # if nobody came twice, the onsets give the clock
+    return partial(crossing_times, course, marker, score, sign, fitted.pace, fitted.reach, followed, q)
 
 
 def _modelled(fitted: FittedCourse, name: Any) -> int:

@@ -106,12 +106,8 @@ def _moved(course: Course, at: NDArray, dynamics: Dynamics) -> NDArray:
 
 
 def _basis_from_health(course: Course, dynamics: Dynamics, at: NDArray) -> NDArray:
-    health = np.array([_health(course)])
+    health = np.array([course.healthy_progress])
     return dynamics.spline(np.maximum(at, health)) - dynamics.spline(health)
-
-
-def _health(course: Course) -> float:
-    return max(course.health, course.dynamics.spline.breaks[0])
 
 
 def _pick(values: NDArray, places: NDArray) -> NDArray:
@@ -123,6 +119,6 @@ def _whole_course(course: Course, n_segments: int) -> NDArray:
     """Progress from health to the end of the curves, spaced like the knots, on the scale that users see."""
     breaks = course.dynamics.spline.breaks
     knots = np.arange(len(breaks))
-    places = np.linspace(np.interp(_health(course), breaks, knots), knots[-1], n_segments + 1)
+    places = np.linspace(np.interp(course.healthy_progress, breaks, knots), knots[-1], n_segments + 1)
     points = np.interp(places, knots, breaks)
     return (points - course.origin) / course.pace

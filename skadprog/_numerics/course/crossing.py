@@ -1,11 +1,17 @@
 """When a marker's level passes a value: the chance that it has by each time, turned into quantiles.
 
-    P(passed by t) = Σ weight · Φ((peak(start + rate · t) + level + trend · t − value) / SD(t))
+    P(passed by t) = Σ weight · Φ((peak(start + rate · t) + level(t) + trend · t − value) / SD(t))
 
 The sum is over states. `peak` is the furthest that the curve has gone so far, so a curve that turns is dated
-by its first crossing. The level is taken to have been as it is now since the first visit. Before that, and
-from now on, it drifts. `trend` is the effect of covariates that move with the calendar, at their `pace`.
+by its first crossing. Back to the first visit, the level is smoothed (Rauch, Tung and Striebel), each marker
+alone. Before that, and from now on, it drifts. `trend` is the effect of covariates that move with the
+calendar, at their `pace`.
+
+Someone who looks healthy may never move at all. So beyond the cohort's follow-up, the late end of an interval
+does not count on their states.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +28,24 @@ from skadprog._numerics.course.visit import normal, rescale
 from skadprog._numerics.records import Records
 
 NOW = len(CROSSING_TIMES) // 2  # the place of the visit itself among those times
+
+
+class _Level(NamedTuple):
+    """A marker's own level at each visit, given that visit and the earlier ones."""
+
+    time: NDArray  # since the subject's first visit
+    weights: NDArray  # (rows, states)
+    means: NDArray  # (rows, states)
+    variance: NDArray  # in any state
+    drift: float  # the variance that a unit of time adds
+
+
+class _Nodes(NamedTuple):
+    """The times around each visit at which the crossing is tried."""
+
+    ahead: NDArray
+    readings: NDArray  # (rows, nodes), of the disease's clock
+    offsets: NDArray  # (rows, nodes): the covariates' effects, less the score to pass
 
 
 def direction(course: Course, marker: int, score: float, pace: NDArray, reach: float) -> int:
@@ -48,28 +72,40 @@ def crossing_times(
     sign: int,
     pace: NDArray,
     reach: float,
+    followed: float,
     q: NDArray,
     records: Records,
 ) -> NDArray:
     """Quantiles (rows, q) of the time from each visit. Beyond `reach` either way, they are infinite."""
     belief = Belief.of(course, records, course.reduce(records))
     ahead = reach * CROSSING_TIMES
-    times = records.time[:, None] + ahead
 
-    # These three add up to how far the level is past the score. The `sign` makes that rise.
+    # Peaks, levels and offsets add up to how far the marker is past the score. The `sign` makes that rise.
     peaks = np.maximum.accumulate(sign * _curves(course, marker), axis=1).ravel()
-    offset = _effects(course, marker, records.x, belief.own) - score
-    levels = sign * (belief.levels @ _loading(course, marker) + offset[:, None])
-    now, a_unit_later = _effects(course, marker, np.array([np.zeros(len(pace)), pace]))
-    trend = sign * (a_unit_later - now) * ahead
-
+    effects = _effects(course, marker, records.x)
+    own = _effects(course, marker, records.x, belief.own) - effects
+    means = sign * (belief.levels @ _loading(course, marker) + own[:, None])
     variance, drift, _ = belief.variances()
-    unobserved = ahead.clip(min=0) + (-times).clip(min=0)  # the time after this visit, or before the first
-    spread = np.sqrt(variance[:, marker, None] + drift[marker] * unobserved)
+    level = _Level(
+        records.time.astype(float), belief.weights, means, variance[:, marker].copy(), drift[marker]
+    )
 
-    readings = course.clock(records).at(times)
-    passed = _passed(course.tables, peaks, belief.weights, levels, readings, trend, spread, q.min(), q.max())
-    return _quantiles(passed, ahead, q)
+    now, a_unit_later = _effects(course, marker, np.array([np.zeros(len(pace)), pace]))
+    offsets = sign * (effects[:, None] - score + (a_unit_later - now) * ahead)
+    readings = course.clock(records).at(records.time[:, None] + ahead)
+    nodes = _Nodes(ahead, readings, offsets)
+    passed, moving = _passed(course.tables, peaks, _under_way(course), level, nodes, q.min(), q.max())
+    times = _quantiles(passed, ahead, q)
+    maybe_never = (q > np.maximum(moving[:, None], 0.5)) & (times > followed)
+    return np.where(maybe_never, np.inf, times)
+
+
+def _under_way(course: Course) -> NDArray:
+    """For each point of the tabulated curves, how clearly the markers have left health: from 0 to 1."""
+    breaks = course.dynamics.spline.breaks
+    progress = np.linspace(breaks[0], breaks[-1], len(course.tables.basis))
+    subtypes = range(course.states.n_subtypes)
+    return np.concatenate([course.left_health(progress, subtype) for subtype in subtypes])
 
 
 def _loading(course: Course, marker: int) -> NDArray:
@@ -93,51 +129,83 @@ def _effects(course: Course, marker: int, x: NDArray, own: NDArray | float = 0.0
 def _passed(
     tables: Tables,
     peaks: NDArray,
-    weights: NDArray,
-    levels: NDArray,
-    readings: NDArray,
-    trend: NDArray,
-    spread: NDArray,
+    under_way: NDArray,
+    level: _Level,
+    nodes: _Nodes,
     least: float,
     most: float,
-) -> NDArray:
-    """The chance (rows, times) of being past the score.
+) -> tuple[NDArray, NDArray]:
+    """The chance (rows, nodes) of being past the score, and each row's chance of being under way.
 
-    It is followed forwards until it reaches `most`, and backwards until it is below `least`. Then it is held.
+    The first is followed forwards until it reaches `most`, and back until it is below `least`, and then held.
     """
-    passed = np.empty(readings.shape)
-    everyone = np.empty(weights.shape[1], np.uint32)
+    passed = np.empty(nodes.readings.shape)
+    moving = np.zeros(len(passed))
+    everyone = np.empty(level.weights.shape[1], np.uint32)
     for s in range(len(everyone)):
         everyone[s] = s
     for row in range(len(passed)):
-        states, shares, level = likely(
-            everyone, weights[row].copy(), levels[row : row + 1], NEGLIGIBLE_IN_CROSSING
+        states, shares, means = likely(
+            everyone, level.weights[row].copy(), level.means[row : row + 1].copy(), NEGLIGIBLE_IN_CROSSING
         )
         rescale(shares)
+        for s, point in enumerate(places(tables, states, nodes.readings[row, NOW])):
+            moving[row] += shares[s] * under_way[point]
+
         chance = 0.0
-        for node in range(NOW, len(trend)):
+        for node in range(NOW, len(nodes.ahead)):
             if chance < most:
-                points = places(tables, states, readings[row, node])
-                chance = _chance(peaks, points, shares, level, trend[node], spread[row, node])
+                points = places(tables, states, nodes.readings[row, node])
+                variance = level.variance[row] + level.drift * nodes.ahead[node]
+                chance = _chance(peaks, points, shares, means[0], nodes.offsets[row, node], variance)
             passed[row, node] = chance
+
         chance = passed[row, NOW]
+        variance = level.variance[row]
+        visit = row
         for node in range(NOW - 1, -1, -1):
             if chance >= least:
-                points = places(tables, states, readings[row, node])
-                chance = _chance(peaks, points, shares, level, trend[node], spread[row, node])
+                start = level.time[row] + nodes.ahead[node + 1]
+                end = level.time[row] + nodes.ahead[node]
+                visit, variance = _smooth_back(level, states, means[0], variance, visit, start, end)
+                points = places(tables, states, nodes.readings[row, node])
+                chance = _chance(peaks, points, shares, means[0], nodes.offsets[row, node], variance)
             passed[row, node] = chance
-    return passed
+    return passed, moving
+
+
+@inlined
+def _smooth_back(
+    level: _Level, states: NDArray, means: NDArray, variance: float, visit: int, time: float, end: float
+) -> tuple[int, float]:
+    """Carry the states' `means` and their `variance` from `time` back to `end`.
+
+    `visit` is the last row by that time, or the subject's first. Returns it and the variance at the end.
+    """
+    while time > max(end, 0.0):
+        if level.time[visit] >= time:
+            visit -= 1
+        earlier = max(end, level.time[visit])
+        known_then = level.variance[visit] + level.drift * (earlier - level.time[visit])
+        known_later = known_then + level.drift * (time - earlier)
+        gain = known_then / known_later
+        for s in range(len(states)):
+            filtered = level.means[visit, states[s]]
+            means[s] = filtered + gain * (means[s] - filtered)
+        variance = known_then + gain**2 * (variance - known_later)
+        time = earlier
+    return visit, variance + level.drift * (time - end)
 
 
 @inlined
 def _chance(
-    peaks: NDArray, points: NDArray, shares: NDArray, level: NDArray, trend: float, sd: float
+    peaks: NDArray, points: NDArray, shares: NDArray, means: NDArray, offset: float, variance: float
 ) -> float:
     """The sum over states, each of which is at one of the `points` of the curve."""
-    per_sd = 1 / sd
+    per_sd = 1 / np.sqrt(variance)
     chance = 0.0
     for s in range(len(points)):
-        beyond = peaks[points[s]] + level[0, s] + trend
+        beyond = peaks[points[s]] + means[s] + offset
         chance += shares[s] * normal(beyond * per_sd)[0]
     return chance
 

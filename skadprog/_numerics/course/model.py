@@ -167,14 +167,22 @@ class Course:
         Someone stable who looks healthy could as well be far from onset.
         """
         states = self.states
-        dynamics = self.dynamics
         if not self.prior.has_stable:
             return np.ones(len(states.r))
-        from_health = dynamics.mean(states.p0, states.subtype) - dynamics.mean(states.starts[:1])
-        precision = np.linalg.inv(dynamics.covariances.among_people)
-        squared_distance = np.vecdot(from_health @ precision, from_health)
         stable = states.r == states.rates[0]
-        return np.where(stable, -np.expm1(-squared_distance / 2), 1)
+        return np.where(stable, self.left_health(states.p0, states.subtype), 1)
+
+    @property
+    def healthy_progress(self) -> float:
+        return max(self.health, self.dynamics.spline.breaks[0])
+
+    def left_health(self, progress: NDArray, subtype: NDArray | int) -> NDArray:
+        """How clearly the markers at each `progress` differ from those of health: from 0 to 1."""
+        dynamics = self.dynamics
+        health = np.array([self.healthy_progress])
+        change = dynamics.mean(np.maximum(progress, health), subtype) - dynamics.mean(health)
+        precision = np.linalg.inv(dynamics.covariances.among_people)
+        return -np.expm1(-np.vecdot(change @ precision, change) / 2)
 
     def curves(self, progress: NDArray, x: NDArray, subtype: int = 0) -> tuple[NDArray, NDArray]:
         """The mean and SD of the scores among people at this progress, on the scale that users see."""

@@ -102,7 +102,8 @@ def newton(
 
     def solve(vectors: NDArray) -> NDArray:
         result = np.zeros(vectors.shape)
-        result[..., free] = cho_solve(factor, vectors[..., free].T, check_finite=False).T
+        if free.any():  # scipy 1.13 refuses an empty system
+            result[..., free] = cho_solve(factor, vectors[..., free].T, check_finite=False).T
         return result
 
     forced = np.where(free, 0.0, moves)
