@@ -193,7 +193,8 @@ def test_the_prior_gives_each_subjects_gradient_by_every_parameter(course, rng, 
     likelihood = rng.random(prior.weights(x).shape)
     posterior = prior.weights(x) * likelihood
     scores = prior.given(x).scores(posterior / posterior.sum(axis=1, keepdims=True))
-    for place in range(len(prior.parameters)):
+    never_learned = prior.places.untied
+    for place in np.setdiff1d(np.arange(len(prior.parameters)), never_learned):
         step = 1e-5 * (np.arange(len(prior.parameters)) == place)
         lower, upper = (
             np.vecdot(prior.at(prior.parameters + s).weights(x), likelihood) for s in (-step, step)

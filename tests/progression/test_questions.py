@@ -425,3 +425,30 @@ def test_an_amyloid_clock_dates_the_positive_and_spares_the_others():
     covered = ((low <= truth) & (truth <= high))[positive]
     assert abs(covered.mean() - 0.9) < 3 * np.sqrt(0.09 / len(covered))
     assert (median[np.isinf(truth)] < 5).mean() < 0.05
+    assert np.isinf(high[np.isinf(truth)]).mean() > 0.95
+
+
+def test_a_lone_first_value_far_along_the_course_is_not_taken_for_a_slip():
+    rng = np.random.default_rng(0)
+    time = np.array([0.0, 2.0, 4.0])
+    since = np.where(rng.random((400, 1)) < 0.15, rng.uniform(-5, 25, (400, 1)), -np.inf) + time
+    values = np.maximum(21 + 5 * since, rng.normal(0, 5, (400, 1))) + rng.normal(0, 5, since.shape)
+    index = pd.MultiIndex.from_product([range(400), time], names=["subject", "time"])
+    X = pd.DataFrame({"centiloids": values.ravel()}, index)
+    far = values[:, 0] > values[:, 0].mean() + 3.5 * values[:, 0].std()
+    assert far.sum() >= 5
+    rates = DiseaseCourseMixture().fit(X).transform(X)["rate"].to_numpy()[2::3]
+    # All move at one rate. A first value that was clipped would make the next look like a leap.
+    assert rates[far].mean() == pytest.approx(rates[since[:, 0] > 0].mean(), rel=0.25)
+
+
+def test_a_level_that_wandered_over_the_value_is_dated_within_the_visits():
+    rng = np.random.default_rng(0)
+    level = np.cumsum(np.column_stack([rng.normal(0, 0.2, 300), rng.normal(0.2, 1, (300, 8))]), axis=1)
+    index = pd.MultiIndex.from_product([range(300), np.arange(9.0)], names=["subject", "time"])
+    X = pd.DataFrame({"size": (level + rng.normal(0, 0.2, level.shape)).ravel()}, index)
+    dates = 8 + DiseaseCourseMixture().fit(X).time_to(X, "size", 2, quantiles=0.5).to_numpy()[8::9, 0]
+    beyond = level > 2
+    passed_once = (np.diff(beyond).sum(axis=1) == 1) & (level[:, -1] > 3)
+    between_visits = beyond.argmax(axis=1) - 0.5
+    assert np.abs(dates - between_visits)[passed_once].mean() < 0.5

@@ -113,3 +113,12 @@ def test_risks_are_not_given_for_a_plan(halved):
     model, X = halved
     with pytest.raises(ValueError, match="known only for the covariates at the last visit"):
         model.sample(X[:1], plan(X[:1], 1, [1]), events=True)
+
+
+def test_a_plan_that_contradicts_earlier_visits_warns_and_one_that_repeats_them_does_not():
+    X, _ = registry(100, 0, 0.5, 0)
+    model = DiseaseCourseMixture(covariates=["drug"], tol=0.01).fit(X)
+    later = X.query("time > 0")[["drug"]]
+    model.forecast_mean(X, later)
+    with pytest.warns(UserWarning, match="subject 0 at 1.* on the visits' clock"):
+        model.forecast_mean(X, 1 - later)

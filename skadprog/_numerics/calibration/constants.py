@@ -33,6 +33,7 @@ USUAL_LOG_HORIZON = -0.5  # centres the grades' feature
 # --- Forecasts ---
 
 SHIFT_PENALTY = 30.0
+SOONEST_SHARE = 0.05  # of the horizons in training; at shorter ones, a shift would be an extrapolation
 SPREAD_PENALTY = 60.0
 OVERALL_SPREAD_PENALTY = 10.0  # weaker, since a rare marker's spread is often a third off
 HALF_NORMAL_MEAN = np.sqrt(2 / np.pi)  # the mean size of a standard normal error

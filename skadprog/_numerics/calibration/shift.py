@@ -10,6 +10,7 @@ from skadprog._numerics.calibration.constants import (
     FORECAST_SCORE_LIMIT,
     LONGEST_HORIZON,
     SHIFT_PENALTY,
+    SOONEST_SHARE,
 )
 from skadprog._numerics.calibration.quantiles import within
 from skadprog._numerics.calibration.ridge import median_regression
@@ -28,6 +29,7 @@ class Shift:
 
     coef: NDArray  # (markers, features)
     latest: NDArray  # the longest horizon, follow-up so far and total of the two in training, in timescales
+    soonest: float = 0.0  # nearly all horizons in training were longer; before it, the shift fades out
 
     @classmethod
     def learn(cls, course: Course, held_out: Prediction, truth: NDArray, subject: NDArray) -> "Shift":
@@ -47,7 +49,8 @@ class Shift:
                 coef[k] = centred_regression(
                     features[k, known], errors[known, k], subject[known], penalty, one_group
                 )
-        return cls(coef, latest)
+        soonest = np.quantile(held_out.ahead, SOONEST_SHARE) if len(held_out.ahead) else 0.0
+        return cls(coef, latest, float(soonest))
 
     @classmethod
     def crossed(cls, course: Course, held_out: Prediction, truth: NDArray, subject: NDArray) -> Prediction:
@@ -62,6 +65,8 @@ class Shift:
     def __call__(self, prediction: Prediction, timescale: float) -> Prediction:
         features = _features(prediction, timescale, self.latest)
         shift = np.vecdot(features, self.coef[:, None]).T
+        if self.soonest:
+            shift *= np.minimum(prediction.ahead / self.soonest, 1)[:, None]
         return replace(prediction, mean=prediction.mean + prediction.spread * shift)
 
 

@@ -53,7 +53,7 @@ LEAST_ENTRY_SD = 0.5  # of the guessed times of entry, so that learning does not
 ABSENT_LOG_ODDS = -50.0  # of a group that does not exist
 GUESSED_STABLE_SHARE = 0.6  # of the patients who had no onset; learning starts from it
 # The mean of each term before any data, where it is not 0 and the cohort does not suggest one.
-TERM_MEANS = {"log_spread": np.log(0.4), "stable": -1.0, "untied": 0.5}
+TERM_MEANS = {"log_spread": np.log(0.4), "stable": -1.0}
 # The SD of each term around that mean. It keeps the fit finite where the data say nothing.
 TERM_SDS = {
     "centre": 4.0,
@@ -69,7 +69,6 @@ TERM_SDS = {
     "healthy": 1.5,
     "subtypes": 1.5,
     "bumps": 0.7,
-    "untied": 0.5,
 }
 MOST_LOG_SPEED = 3.0  # of the disease's clock, so that a slip in a covariate cannot run a course in a day
 

@@ -65,10 +65,8 @@ class Prior(Regression):
             usual.healthy[0] = logit(healthy.mean())
             # Beside controls, patients span the whole course. Fast rates at its ends would pass for bends.
             usual.untied[:] = 1
-            held = "untied"
         else:
             usual.healthy[0] = ABSENT_LOG_ODDS
-            held = "healthy"
 
         start = usual
         if layout.stable and others.any():  # then most of the others may be the stable
@@ -92,7 +90,7 @@ class Prior(Regression):
             usual=np.concatenate(usual),
             leeway=np.concatenate(Terms.filled(n_covariates, 1, TERM_SDS, layout.n_bumps)),
         )
-        return prior.holding(held)
+        return prior if healthy.any() else prior.holding("healthy")
 
     @cached_property
     def terms(self) -> Terms:

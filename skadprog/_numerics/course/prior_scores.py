@@ -70,15 +70,11 @@ def _of_moving_starts(shares: Shares, by_share: NDArray, by_stable_log_odds: NDA
     by_centre = by_mean / sd
     by_log_enrolment = (by_share * normal.shares).sum(axis=1)  # of each start
 
-    by_untied = np.empty((n_subjects, 0))
-    if len(shares.terms.untied):
-        edge_moves = shares.time_edges * layout.log_rates[:, None] / sd
-        by_untied = -(pulls * edge_moves).sum(axis=(1, 2))
     return {
         "centre": by_centre,
         "sooner": by_centre[:, None] * shares.x,
         "log_scale": by_log_sd,
-        "untied": by_untied,
+        "untied": np.zeros((n_subjects, len(shares.terms.untied))),  # it is never learned
         "log_enrolment": by_log_enrolment @ layout.past,
         "bumps": by_log_enrolment @ layout.bumps,
         "healthy": by_healthy_log_odds[:, None] * shares.design,

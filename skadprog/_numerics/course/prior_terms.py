@@ -23,7 +23,7 @@ class Terms(NamedTuple):
     healthy: NDArray  # the log-odds of being healthy: a constant, and each covariate's effect
     subtypes: NDArray  # W, flattened
     bumps: NDArray  # the log of how much more readily people are enrolled around some starts
-    untied: NDArray  # 1 − α, if it is learned: a start is rate^α times the time since onset
+    untied: NDArray  # 1 − α, without onsets: a start is rate^α times the time since onset
 
     @classmethod
     def filled(cls, n_covariates: int, n_subtypes: int, values: dict[str, float], n_bumps: int) -> "Terms":

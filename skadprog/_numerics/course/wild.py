@@ -1,7 +1,8 @@
 """Wild values are clipped: a score counts as if it lay at most `WILD` SDs from its prediction.
 
 The prediction is from the earlier visits and the rest of this one, so values that fall together vouch for
-each other. A score also counts as far as that marker's last one went, so a fall that lasts is believed.
+each other. A score also counts as far as that marker's last one went, so a fall that lasts is believed. A
+lone score at a first visit has nothing to vouch for it, and counts as far as any state could take it.
 
 Clipping all scores at once is Huber's estimate, in which a value that lies further out never pulls less.
 Shapes: m markers, n of them measured, g states.
@@ -29,15 +30,17 @@ def clipped(
     lower = cells.lower[row].copy()
     upper = cells.upper[row].copy()
     mean, joint = _moments(expected, covariance, measured, weights)
-    ends = np.empty((n, 4))  # of the score, and of the marker's last one; all from the mean
+    ends = np.empty((n, 4))  # of the score, then how high and low it is believed anyway; all from the mean
     away = np.empty(n)  # from the mean to where the score counts
     for i in range(n):
         k = measured[i]
-        last_lower, last_upper = _last(cells, row, k)
+        highest, lowest = _last(cells, row, k)
+        if n == 1 and cells.time[row] == 0:
+            highest, lowest = _extremes(expected[k], WILD * np.sqrt(covariance[k, k]))
         ends[i, 0] = lower[k] - mean[i]
         ends[i, 1] = upper[k] - mean[i]
-        ends[i, 2] = last_lower - mean[i]
-        ends[i, 3] = last_upper - mean[i]
+        ends[i, 2] = highest - mean[i]
+        ends[i, 3] = lowest - mean[i]
         away[i] = _counted(0.0, WILD * np.sqrt(joint[i, i]), ends, i)
     precision = _inverse(joint)
     _settle(away, precision, ends)
@@ -102,6 +105,17 @@ def _last(cells: Cells, row: int, k: int) -> tuple[float, float]:
         if cells.lower[row, k] <= cells.upper[row, k]:
             return min(cells.lower[row, k], FENCE), max(cells.upper[row, k], -FENCE)
     return -np.inf, np.inf
+
+
+@inlined
+def _extremes(predictions: NDArray, reach: float) -> tuple[float, float]:
+    """The highest and the lowest score within `reach` of some state's prediction."""
+    highest = -np.inf
+    lowest = np.inf
+    for prediction in predictions:
+        highest = max(highest, prediction)
+        lowest = min(lowest, prediction)
+    return highest + reach, lowest - reach
 
 
 @inlined
