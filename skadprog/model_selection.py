@@ -12,7 +12,7 @@ from sklearn.utils import _safe_indexing, check_consistent_length, check_random_
 
 from skadprog._pipelines import last_step
 from skadprog._risks.predict import predicted_risks
-from skadprog._risks.rivals import fit_rival, survival_method
+from skadprog._risks.rivals import check_gives_risks, fit_rival, survival_method
 from skadprog._table.future import read_future
 from skadprog._table.keys import subjects_of
 from skadprog._table.outcomes import onset_columns, outcome_columns
@@ -204,6 +204,8 @@ def out_of_fold(
     >>> risk.index.equals(X.index)
     True
     """
+    if method == "risk":
+        check_gives_risks(estimator)
     visits = as_visits(X)
     if isinstance(cv, Integral):
         cv = SubjectKFold(cv)

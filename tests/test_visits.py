@@ -94,3 +94,14 @@ def test_values_per_row_are_checked():
         visits.floats_per_row([1, 2], "y")
     with pytest.raises(ValueError, match="no entry for subject a"):
         visits.look_up(TABLE.set_index(["subject", "time"])["score"].iloc[:2], "converted")
+
+
+def test_a_number_for_an_id_that_is_text_gets_a_hint():
+    visits = as_visits(TABLE.assign(subject=["3", "3", "4"]))
+    with pytest.raises(ValueError, match=r"subject 3, who has no visit in X\. Did you mean '3'"):
+        read_future(visits, pd.MultiIndex.from_tuples([(3, 9.0)]))
+
+
+def test_a_marker_of_text_is_told_its_remedies():
+    with pytest.raises(ValueError, match=r"'score' holds text.*ordered categorical.*if it is a category\.$"):
+        as_visits(TABLE.assign(score="mild")).numeric(["score"])

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.pipeline import Pipeline
 
+from skadprog._pipelines import last_step
 from skadprog._risks.follow_up import check_follow_up, read_follow_up
 from skadprog._risks.predict import CauseSpecific
 from skadprog._table.visits import Visits
@@ -20,12 +21,27 @@ def survival_method(estimator: Any) -> str | None:
     """How another library's survival estimator gives risks, also in a pipeline or search. Else None."""
     if isinstance(estimator, Pipeline):
         return survival_method(estimator[-1])
-    if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):
+    if _is_search(estimator):
         return survival_method(estimator.estimator)
     if hasattr(estimator, "risk"):
         return None
     methods = ("predict_cumulative_incidence", "predict_survival_function")
     return next((method for method in methods if hasattr(estimator, method)), None)
+
+
+def check_gives_risks(estimator: Any) -> None:
+    """Before any fit. A search passes, since it may try other estimators than the one that it holds."""
+    model, _ = last_step(estimator)
+    if not (hasattr(model, "risk") or survival_method(model) or _is_search(model)):
+        raise ValueError(
+            f"A {type(model).__name__} gives no risk within a horizon. That needs a survival estimator, such "
+            "as TimeWarpRegressor or scikit-survival's CoxPHSurvivalAnalysis. For other answers, name the "
+            '`method`, as in method="predict".'
+        )
+
+
+def _is_search(estimator: Any) -> bool:
+    return hasattr(estimator, "refit") and hasattr(estimator, "estimator")
 
 
 def fit_rival(

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from skadprog._table.clock import as_clock, as_number, check_count_of_times, is_date, utc, years_later
-from skadprog._table.keys import KEYS
+from skadprog._table.keys import KEYS, subject_hint
 from skadprog._table.visits import Visits
 
 
@@ -54,7 +54,9 @@ def _at_times(visits: Visits, subject_names: pd.Index, clock: pd.Index, at: pd.M
         raise ValueError(f"`at` has {at.nlevels} levels. It needs two: subject and time.")
     subject = subject_names.get_indexer(at.get_level_values(0))
     if (subject < 0).any():
-        raise ValueError(f"`at` names subject {at[np.argmin(subject)][0]}, who has no visit in X.")
+        unknown = at[np.argmin(subject)][0]
+        hint = subject_hint(unknown, subject_names)
+        raise ValueError(f"`at` names subject {unknown}, who has no visit in X. {hint}")
     check_count_of_times(np.bincount(subject), subject_names, "times in `at`", "Ask for fewer.")
 
     when = as_clock(at.get_level_values(1))

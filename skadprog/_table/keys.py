@@ -69,6 +69,12 @@ def subjects_of(X: Any) -> NDArray | None:
     return None if keys is None else keys.get_level_values(0).to_numpy()
 
 
+def subject_hint(subject: Any, known: pd.Index) -> str:
+    """For an error about a subject who is not among the `known`."""
+    alike = [each for each in known.unique().tolist() if str(each) == str(subject)]
+    return f"Did you mean {alike[0]!r}?" if alike else "Ids go by type too: 7 is not '007'."
+
+
 def has_two_levels(index: Any) -> bool:
     return isinstance(index, pd.MultiIndex) and index.nlevels == 2
 

@@ -143,8 +143,7 @@ class Visits:
             raise ValueError(
                 f"Column {column.name!r} holds text ({column.iloc[row]!r} for {self.describe(row)}), but "
                 "must be numeric. Convert it, make it an ordered categorical if it holds grades, drop it "
-                "from X, or name it in `covariates` if it is a category (a stager takes those from its "
-                "QuantileProgressionModel)."
+                "from X, or name it in `covariates` if it is a category."
             ) from None
 
     def per_row(self, values: Any, name: str) -> NDArray:

@@ -157,8 +157,9 @@ def _per_subject(table: Visits, name: Hashable, argument: str) -> pd.Series:
         row = int(np.argmax(differs))
         raise ValueError(
             f"Column {column.name!r} is {column.iloc[row]} for {table.describe(row)}, but "
-            f"{column.iloc[source[row]]} at another of their visits. Give one value per subject. For a "
-            "diagnosis at each visit, use label_onset."
+            f"{column.iloc[source[row]]} at another of their visits. Give one value per subject. If death "
+            "is a state on a last row, give each subject a flag for it and their last time, and drop the "
+            "rows of death: docs/stages.md shows how. For a diagnosis at each visit, use label_onset."
         )
     return column.iloc[source]
 
@@ -256,5 +257,6 @@ def _check_unit(table: Visits, event: NDArray, duration: NDArray, name: Hashable
     if beyond or before:
         raise ValueError(
             f"Column {name!r} puts the end of follow-up {'far beyond' if beyond else 'well before'} most "
-            "subjects' last visits. Give it in the unit of the clock that `on` names."
+            "subjects' last visits. Give it in the unit of the clock that `on` names. If read_visits "
+            f"converted the times, let it convert this column too, with end={name!r}."
         )

@@ -78,6 +78,9 @@ def risk_report(
         ``_lower`` and an ``_upper`` end. With fewer than 10 subjects who have the event, or 10 who do not,
         all but ``expected`` are NaN, and a warning says so.
 
+        ``subjects`` and ``events`` count people. Without a `landmark` the measures are over visits, so
+        ``observed`` may be far from ``events / subjects``.
+
     Examples
     --------
     >>> import numpy as np

@@ -22,7 +22,7 @@ from skadprog._table.outcomes import onset_columns, outcome_columns, time_from_o
 from skadprog._table.risks import check_people, risks_at
 from skadprog._table.visits import Visits
 from skadprog.metrics._staging import given_onset
-from skadprog.plotting._base import AS_TYPED, BLUE, GREY, Display, label, legend, line_style, symbol
+from skadprog.plotting._base import AS_TYPED, GREY, Display, label, legend, line_style, symbol
 from skadprog.plotting._inputs import best_markers, choose, inner
 from skadprog.progression._base import Forecaster
 from skadprog.progression._course import CourseEstimator
@@ -30,6 +30,8 @@ from skadprog.progression._positions import grades_in, positions
 
 LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
 STAGING = "Time from onset"  # the column of `predict_interval`
+RISK_LINE = "calibration-"  # begins the id of a model's line, by which later displays find it
+MARGIN = 0.03  # around the diagonal, as a share of its length
 
 
 @dataclass(eq=False, repr=False)
@@ -125,6 +127,8 @@ class RiskCalibrationDisplay(Display):
         The Brier score of these risks, weighted as in `skadprog.metrics.risk_brier_score`.
     event : int, default=1
         The event that the risks are about.
+    name : str, default=None
+        The model's name, for a legend. Displays that share an `ax` get a colour and an entry each.
 
     Examples
     --------
@@ -139,7 +143,7 @@ class RiskCalibrationDisplay(Display):
     slope: float | pd.Series = np.nan
     brier: float | pd.Series = np.nan
     event: int = 1
-    _panel_size = (3.2, 3.6)
+    name: str | None = None
 
     @classmethod
     def from_estimator(
@@ -152,6 +156,7 @@ class RiskCalibrationDisplay(Display):
         converted: Any = None,
         event: int = 1,
         n_bins: int = 5,
+        name: str | None = None,
         **options: Any,
     ) -> Self:
         """Check the risk at each subject's first visit before any event.
@@ -165,6 +170,8 @@ class RiskCalibrationDisplay(Display):
             alone, here or by name: onset is then dated midway between the last 0 and the first 1.
         n_bins : int, default=5
             Groups by risk, even in its square root: narrow among the many at low risk.
+        name : str, default=None
+            The model's name, for a legend. To compare models, give them the same `ax`.
         **options
             `ax`, `time_unit` and `event_name`, as in `plot`.
 
@@ -179,7 +186,14 @@ class RiskCalibrationDisplay(Display):
         judged = Judged.from_estimator(estimator, X, y, horizon, converted, event).first_visits()
         (risk,) = judged.risks.values()
         return cls.from_predictions(
-            risk, judged.duration, judged.event, horizon=horizon, event=event, n_bins=n_bins, **options
+            risk,
+            judged.duration,
+            judged.event,
+            horizon=horizon,
+            event=event,
+            n_bins=n_bins,
+            name=name,
+            **options,
         )
 
     @classmethod
@@ -192,6 +206,7 @@ class RiskCalibrationDisplay(Display):
         horizon: ArrayLike,
         event: int = 1,
         n_bins: int = 5,
+        name: str | None = None,
         **options: Any,
     ) -> Self:
         """Check one risk for each subject.
@@ -204,7 +219,7 @@ class RiskCalibrationDisplay(Display):
             The time until the end of follow-up: an outcome's `duration`.
         onset : array-like of shape (n_subjects,)
             Whether onset was seen, or an outcome's `event`.
-        horizon, event, n_bins, **options
+        horizon, event, n_bins, name, **options
             As in `from_estimator`.
 
         Returns
@@ -222,14 +237,14 @@ class RiskCalibrationDisplay(Display):
         if duration.ndim != 1 or ended.ndim != 1:
             raise ValueError("`time` and `onset` must be one column each: an outcome's duration and event.")
         check_consistent_length(risk, duration, ended)
-        for name, values, valid, rule in (
+        for argument, values, valid, rule in (
             ("time", duration, duration >= 0, "0 or more"),
             ("onset", ended, (ended >= 0) & (ended % 1 == 0), "0, 1, 2 or so on"),
             ("risk", risk, (risk >= 0) & (risk <= 1), "from 0 to 1"),
         ):
             if not valid.all():
                 raise ValueError(
-                    f"`{name}` must be {rule}, but {(~valid).sum()} value(s) are not, such as "
+                    f"`{argument}` must be {rule}, but {(~valid).sum()} value(s) are not, such as "
                     f"{values[~valid][0]:g}. Leave out visits after an event, and those without an outcome "
                     "or a risk."
                 )
@@ -243,30 +258,52 @@ class RiskCalibrationDisplay(Display):
             slopes[span] = verdicts.slope(column).value
             briers[span] = verdicts.brier(column).value
         if not pd.api.types.is_list_like(horizon):
-            return cls(bins[span], span, slopes[span], briers[span], event).plot(**options)
+            return cls(bins[span], span, slopes[span], briers[span], event, name).plot(**options)
         table = pd.concat(bins, names=["horizon", "bin"])
-        return cls(table, list(bins), pd.Series(slopes), pd.Series(briers), event).plot(**options)
+        return cls(table, list(bins), pd.Series(slopes), pd.Series(briers), event, name).plot(**options)
 
     @property
     def _n_panels(self) -> int:
         return np.size(self.horizon)
 
+    @property
+    def _panel_size(self) -> tuple[float, float]:  # type: ignore[override]
+        return (3.2, 3.6) if self.name is None else (5.6, 3.3)  # with room for the legend
+
     def _draw(self) -> None:
         panels = np.broadcast(np.ravel(self.horizon), self.slope, self.brier)
         for ax, (horizon, slope, brier) in zip(self.axes_, panels, strict=True):
             bins = self.bins.loc[horizon] if self.bins.index.nlevels > 1 else self.bins
-            percent = 100 * bins
-            highest = percent[["predicted", "upper"]].max(axis=None)
-            _diagonal(ax, np.fmin(1.1 * highest, 100))  # or small risks would lie in one corner
-            ax.vlines(percent["predicted"], percent["lower"], percent["upper"], color=BLUE, linewidth=1)
-            ax.plot(percent["predicted"], percent["observed"], "o-", color=BLUE)
-            title = [self._risk_title(self.event, horizon), f"n = {bins['n'].sum():,}"]
-            scores = {"Slope {:.2f}": slope, "Brier score {:.3f}": brier}
-            title.append(
-                ", ".join(text.format(value) for text, value in scores.items() if np.isfinite(value))
-            )
-            ax.set_title("\n".join(title).strip(), fontsize="medium", **AS_TYPED)
-            label(ax, "Predicted risk (%)", "Observed, with 95% interval (%)")
+            self._draw_panel(ax, bins, self._risk_title(self.event, horizon), _scores(bins, slope, brier))
+
+    def _draw_panel(self, ax: Any, bins: pd.DataFrame, title: str, scores: str) -> None:
+        """The panel may hold the lines of earlier displays."""
+        earlier = [line for line in ax.lines if str(line.get_gid()).startswith(RISK_LINE)]
+        k = len(earlier)
+        percent = 100 * bins
+        highest = percent[["predicted", "upper"]].max(axis=None)
+        top = np.fmin(1.1 * highest, 100)  # or small risks would lie in one corner
+        if not earlier or top > ax.get_xlim()[1] / (1 + MARGIN):
+            _diagonal(ax, top)
+        style = line_style(k)
+        ax.vlines(percent["predicted"], percent["lower"], percent["upper"], color=style["color"], linewidth=1)
+        (line,) = ax.plot(percent["predicted"], percent["observed"], marker=symbol(k), **style)
+        name = f"Model {k + 1}" if self.name is None else self.name
+        line.set(gid=f"{RISK_LINE}{k}", label=f"{name}, {scores}")
+        if earlier or self.name is not None:
+            legend(ax, [(each.get_label(), each) for each in (*earlier, line)], beside=True)
+        else:
+            title = f"{title}\n{scores}"
+        if earlier and not ax.get_title().startswith(title):
+            title = "Risks of several horizons or events"
+        ax.set_title(title, fontsize="medium", **AS_TYPED)
+        label(ax, "Predicted risk (%)", "Observed, with 95% interval (%)")
+
+
+def _scores(bins: pd.DataFrame, slope: float, brier: float) -> str:
+    scores = {"Slope {:.2f}": slope, "Brier score {:.3f}": brier}
+    known = ", ".join(text.format(value) for text, value in scores.items() if np.isfinite(value))
+    return f"n = {bins['n'].sum():,}\n{known}".strip()
 
 
 def _staging_coverage(forecaster: Any, visits: Visits, y: Any) -> dict[Any, np.ndarray]:
@@ -318,5 +355,5 @@ def _covered(truth: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndar
 
 def _diagonal(ax: Any, top: float) -> None:
     ax.plot([0, top], [0, top], color=GREY, linewidth=0.8)
-    limits = (-0.03 * top, 1.03 * top)
+    limits = (-MARGIN * top, (1 + MARGIN) * top)
     ax.set(xlim=limits, ylim=limits)

@@ -92,7 +92,7 @@ class CovariateEffectsDisplay(Display):
             _draw_effect(ax, places, figures, NO_EFFECT[effect])
             names = [wrap(name) if first else "" for name in self.summary.index]
             ax.set_yticks(places, names, **AS_TYPED)
-            label(ax, titles[effect], "Per unit of" if first else "")
+            label(ax, titles[effect], "Covariate\n(effect per unit)" if first else "")
 
 
 def _draw_effect(ax: Any, places: NDArray, figures: NDArray, no_effect: float) -> None:

@@ -4,15 +4,22 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import pandas as pd
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from skadprog._pipelines import last_step
-from skadprog._table.keys import subjects_of
+from skadprog._table.keys import subject_hint, subjects_of
 from skadprog._table.visits import Visits, as_visits
 from skadprog.plotting._base import MOST_PANELS
-from skadprog.progression import QuantileProgressionModel, TimeWarpRegressor
+from skadprog.progression import DiseaseCourseMixture, QuantileProgressionModel, TimeWarpRegressor
 from skadprog.progression._base import Forecaster
 from skadprog.progression._course import CourseEstimator, view_of
+
+PUBLIC_NAMES = {  # what a user may pass, where a display asks for one of these
+    QuantileProgressionModel: ["QuantileProgressionModel", "TimeWarpRegressor"],
+    Forecaster: ["TimeWarpRegressor", "BoostedForecaster"],
+    CourseEstimator: ["TimeWarpRegressor", "BoostedForecaster", "DiseaseCourseMixture"],
+}
 
 
 def inner(estimator: Any, kind: Any) -> Any:
@@ -24,13 +31,20 @@ def inner(estimator: Any, kind: Any) -> Any:
         if not isinstance(found, kind):
             found = getattr(found, attribute, found)
     if not isinstance(found, kind):
-        kinds = kind if isinstance(kind, tuple) else [kind]
-        names = " or ".join(each.__name__ for each in kinds)
-        raise ValueError(
-            f"This display needs a fitted {names}; got a {type(last).__name__}. If a pipeline has it as an "
-            "earlier step, cut the pipeline after it, as in pipeline[:-1]."
-        )
+        raise ValueError(_wrong_estimator(estimator, last, kind))
     return found
+
+
+def _wrong_estimator(estimator: Any, last: Any, kind: Any) -> str:
+    kinds = kind if isinstance(kind, tuple) else [kind]
+    accepted = [name for each in kinds for name in PUBLIC_NAMES.get(each, [each.__name__])]
+    names = " or ".join(dict.fromkeys(accepted))
+    message = f"This display needs a fitted {names}; got a {type(last).__name__}."
+    if isinstance(last, DiseaseCourseMixture) and QuantileProgressionModel in kinds:
+        return f"{message} A mixture gives its curves with `curves`, and SubtypeDisplay draws them."
+    if isinstance(getattr(estimator, "best_estimator_", estimator), Pipeline):
+        return f"{message} If it is an earlier step, cut the pipeline after it, as in pipeline[:-1]."
+    return message
 
 
 def curves_of(estimator: Any) -> QuantileProgressionModel:
@@ -82,9 +96,7 @@ def one_subject(X: Any, subject: Any) -> Visits:
         ids = pd.Index(visits.index if names is None else names)
         rows = ids.isin([subject])
         if not rows.any():
-            alike = [each for each in ids.unique().tolist() if str(each) == str(subject)]
-            hint = f"Did you mean {alike[0]!r}?" if alike else "Ids go by type too: 7 is not '007'."
-            raise ValueError(f"X has no subject {subject!r}. {hint}")
+            raise ValueError(f"X has no subject {subject!r}. {subject_hint(subject, ids)}")
         visits = visits.take(rows)
     if visits.n_subjects > 1:
         raise ValueError(f"X has {visits.n_subjects} subjects. Name one with `subject`.")

@@ -61,6 +61,8 @@ class StageDisplay(Display):
     ) -> Self:
         """Draw the chances from each subject's last visit on.
 
+        They are those of a new rating, with its noise, so they need not start at the observed stage.
+
         Parameters
         ----------
         estimator : TimeWarpRegressor, BoostedForecaster or DiseaseCourseMixture
@@ -76,7 +78,7 @@ class StageDisplay(Display):
         edges : array-like, default=None
             As in `forecast_proba`.
         events : bool or dict, default=False
-            As in `forecast_proba`. A dict also names them by their codes, as in ``{1: "dead"}``.
+            As in `forecast_proba`, such as ``{1: "dead"}``.
         **options
             `ax`, `time_unit`, `units` and `event_name`, as in `plot`.
 
@@ -92,13 +94,13 @@ class StageDisplay(Display):
         if not reach:
             raise ValueError("`horizon` is 0, which leaves nothing to draw. Give a span of time.")
         ahead = np.linspace(0, reach, TIMES)
-        each = model.forecast_proba(visits, ahead, marker, edges, bool(events))
+        each = model.forecast_proba(visits, ahead, marker, edges, events)
         mean = each.to_numpy().reshape(-1, TIMES, each.shape[1]).mean(axis=0)
         chances = pd.DataFrame(mean, pd.Index(ahead, name="time"), each.columns)
         if not events:
             return cls(chances).plot(**options)
-        names = _event_names(view_of(model).endings, events)
-        return cls(chances.rename(columns=names), list(names.values())).plot(**options)
+        n_stages = chances.shape[1] - len(view_of(model).endings)
+        return cls(chances, chances.columns[n_stages:].tolist()).plot(**options)
 
     @classmethod
     def from_predictions(cls, chances: pd.DataFrame, *, events: Any = (), **options: Any) -> Self:
@@ -146,14 +148,6 @@ class StageDisplay(Display):
         legend(ax, list(zip(names, bands, strict=True))[::-1], beside=True)
         label(ax, self._time("Time from last visit"), "Probability")
         ax.set(xlim=chances.index[[0, -1]], ylim=(0, 1))
-
-
-def _event_names(codes: Mapping, given: bool | Mapping) -> dict:
-    """What to call each column of an event. `codes` has their names in `forecast_proba`."""
-    given = given if isinstance(given, Mapping) else {}
-    if unknown := [code for code in given if code not in codes]:
-        raise ValueError(f"`events` names {unknown}, but the events that end the visits are {list(codes)}.")
-    return {column: given.get(code, column) for code, column in codes.items()}
 
 
 def _band_name(band: Any, marker: str) -> Any:

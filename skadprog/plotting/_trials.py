@@ -64,13 +64,14 @@ class EnrichmentDisplay(Display):
         alpha: float = 0.05,
         dropout: float = 0.0,
         shares: ArrayLike = SHARES,
+        equal_var: bool = False,
         **options: Any,
     ) -> Self:
         """Draw a point for each share of the candidates.
 
         Parameters
         ----------
-        estimator, X, marker, duration, slowing, power, alpha, dropout, shares
+        estimator, X, marker, duration, slowing, power, alpha, dropout, shares, equal_var
             As in `skadprog.trials.enrichment`.
         **options
             `ax`, as in `plot`.
@@ -80,7 +81,9 @@ class EnrichmentDisplay(Display):
         display : object
             It keeps the numbers and the figure.
         """
-        plans = enrichment(estimator, X, marker, duration, slowing, power, alpha, dropout, shares=shares)
+        plans = enrichment(
+            estimator, X, marker, duration, slowing, power, alpha, dropout, shares=shares, equal_var=equal_var
+        )
         return cls(plans, marker).plot(**options)
 
     def _draw(self) -> None:

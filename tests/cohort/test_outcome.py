@@ -145,7 +145,8 @@ def test_an_end_may_differ_between_visits_by_rounding():
         ({"futime": dates(END)}, {}, "holds dates, but 'time' holds numbers"),
         ({"futime": "2001-03-01"}, {}, "'futime' must hold numbers or dates"),
         ({"futime": 70 + END, "age": 70}, {"on": "age"}, "not at entry"),
-        ({"futime": END * 365}, {}, "far beyond"),
+        ({"futime": END * 365}, {}, "far beyond.*read_visits.*end='futime'"),
+        ({"status": np.tile([1, 2, 4], 12)}, {"onset": 4}, "death is a state on a last row.*stages.md"),
         ({"futime": END / 12}, {}, "well before"),
     ],
 )

@@ -3,12 +3,12 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import BaseEstimator
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from skadprog import SubjectKFold, SubjectShuffleSplit
+from skadprog import HistoryFeatures, SubjectKFold, SubjectShuffleSplit
 from skadprog._table.future import read_future
 from skadprog._table.visits import as_visits
 from skadprog.datasets import make_cohort
@@ -66,3 +66,9 @@ def test_forecasts_come_in_the_order_of_one_call(at):
 def test_splits_that_leak_or_skip_are_refused(cv, message):
     with pytest.raises(ValueError, match=message):
         out_of_fold(Echo(), X, Y, cv=cv, horizon=1)
+
+
+def test_a_classifier_is_told_that_risks_need_a_survival_estimator():
+    outcome = pd.DataFrame({"event": Y > 0, "duration": 3.0})
+    with pytest.raises(ValueError, match=r"LogisticRegression gives no risk.*survival estimator"):
+        out_of_fold(make_pipeline(HistoryFeatures(), LogisticRegression()), X, outcome, horizon=[2, 5])

@@ -49,6 +49,7 @@ from skadprog.plotting import (
     TreatmentEffectDisplay,
     WormDisplay,
 )
+from skadprog.trials import enrichment
 
 # Subtypes are fitted here to small cohorts that have none.
 pytestmark = pytest.mark.filterwarnings("ignore:These subtypes are not distinct")
@@ -323,6 +324,34 @@ def test_the_slope_tells_risks_that_are_too_extreme_despite_deaths(stretch):
     assert f"Slope {display.slope:.2f}, Brier score {display.brier:.3f}" in display.ax_.get_title()
 
 
+@pytest.mark.parametrize(
+    ("names", "shown"), [([ODD, "Cox"], [ODD, "Cox"]), ([None] * 2, ["Model 1", "Model 2"])]
+)
+def test_models_on_one_panel_keep_their_own_colour_and_score(names, shown):
+    ax = Figure().add_subplot()
+    time = [1] * 10 + [4] * 90
+    for name, risk in zip(names, [0.9, 0.1], strict=True):
+        RiskCalibrationDisplay.from_predictions([risk] * 100, time, [1] * 100, horizon=3, name=name, ax=ax)
+    legend = ax.get_legend()
+    assert [text.get_text() for text in legend.get_texts()] == [
+        f"{shown[0]}, n = 100\nBrier score 0.730",  # 0.1 * 0.1**2 + 0.9 * 0.9**2
+        f"{shown[1]}, n = 100\nBrier score 0.090",
+    ]
+    assert len({line.get_color() for line in legend.get_lines()}) == 2
+    assert ax.get_title() == "Risk of onset within 3 units of time"
+    assert ax.get_xlim()[1] > 90
+    RiskCalibrationDisplay.from_predictions([0.1] * 100, time, [1] * 100, horizon=2, ax=ax)
+    assert "several horizons" in ax.get_title()
+    ax.figure.savefig(io.BytesIO())
+
+
+def test_enrichment_is_drawn_with_equal_variances_if_asked(s):
+    arguments = (s.stager, s.X[:150], ODD, 2)
+    drawn = EnrichmentDisplay.from_estimator(*arguments, shares=[1], equal_var=True).plans
+    assert drawn.equals(enrichment(*arguments, shares=[1], equal_var=True))
+    assert not drawn.equals(enrichment(*arguments, shares=[1]))
+
+
 def test_without_drop_out_the_interval_is_wilsons():
     display = RiskCalibrationDisplay.from_predictions([0.2] * 10, [1] * 3 + [4] * 7, [1] * 10, horizon=3)
     assert_allclose(display.bins[["lower", "upper"]].iloc[0], binomtest(3, 10).proportion_ci(method="wilson"))
@@ -382,7 +411,12 @@ def test_atlas_slices_have_right_on_the_right_in_millimetres(s):
         (lambda s: QuantileFanDisplay.from_estimator(s.stager, markers="tau"), "'tau'.*Choose from"),
         (lambda s: QuantileFanDisplay.from_estimator(s.stager, s.X), "both X and `y`"),
         (lambda s: QuantileFanDisplay.from_estimator(s.stager, ax=Figure().subplots(2)), "3 panels"),
-        (lambda s: MarkerRankingDisplay.from_estimator(make_pipeline(s.norms)), "got a NormativeModel"),
+        (lambda s: MarkerRankingDisplay.from_estimator(make_pipeline(s.norms)), "got a NormativeModel.*cut"),
+        (
+            lambda s: MarkerRankingDisplay.from_estimator(s.norms),
+            r"TimeWarpRegressor; got a NormativeModel\.$",
+        ),
+        (lambda s: QuantileFanDisplay.from_estimator(s.mixture, s.X), "got a DiseaseCourseMixture.*`curves`"),
         (lambda s: CovariateEffectsDisplay(pd.DataFrame({"onset": [1]})), "lacks the columns"),
         (lambda s: RiskCalibrationDisplay.from_estimator(s.stager, s.X, s.y, horizon=3), "`converted` is"),
         (

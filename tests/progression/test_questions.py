@@ -175,6 +175,15 @@ def test_stages_and_the_events_that_end_the_visits_add_up(fatal):
     assert_allclose(living, model.forecast_proba(X, [4], "grade"))
 
 
+def test_events_take_the_names_that_they_are_given(fatal):
+    model, X = fatal.model, fatal.first[:3]
+    named = model.forecast_proba(X, [4], "grade", events={2: "moved"})
+    assert named.columns.tolist() == [*GRADES, "event 1", "moved"]
+    assert_allclose(named["moved"], model.risk(X, 4, event=2))
+    with pytest.raises(ValueError, match=r"`events` names \[3\].* are \[1, 2\]"):
+        model.forecast_proba(X, [4], "grade", events={3: "dead"})
+
+
 def test_a_number_with_two_levels_needs_no_edges(fatal):
     model, X = fatal.model, fatal.first[:9]
     chances = model.forecast_proba(X, [2], "sign")

@@ -76,8 +76,9 @@ def read_visits(
     Returns
     -------
     visits : DataFrame
-        Indexed by (subject, time) and sorted. Those of ``date``, ``age`` (at the visit), ``sex`` (F, M),
-        ``education``, ``site`` and ``dx`` (CN, MCI, AD) that the file has come first.
+        Indexed by (subject, time) and sorted. Those of ``date``, ``age`` (at the visit), ``sex``,
+        ``education``, ``site`` and ``dx`` (CN, MCI, AD) that the file has come first. Words for sex
+        become F and M. Codes, such as 0 and 1, become text as they stand.
 
     Examples
     --------

@@ -1,7 +1,7 @@
 """What a course says of the times in `at`."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from numbers import Integral, Real
 from typing import Any
@@ -75,7 +75,12 @@ class ForecastMethods(CourseBase):
 
     @available_if(is_joint)
     def forecast_proba(
-        self, X: Any, at: Any, marker: Hashable, edges: ArrayLike | None = None, events: bool = False
+        self,
+        X: Any,
+        at: Any,
+        marker: Hashable,
+        edges: ArrayLike | None = None,
+        events: bool | Mapping = False,
     ) -> pd.DataFrame:
         """The chance of each grade of a marker, or of each band of its values, at later times.
 
@@ -92,10 +97,11 @@ class ForecastMethods(CourseBase):
             levels between two bounds is graded too.
         edges : array-like, default=None
             Rising values that part the bands. A value on an edge belongs to the band above it.
-        events : bool, default=False
+        events : bool or dict, default=False
             By default the chances are among those who are still seen then. If true they are of everyone,
             and each event that ends the visits gets its `risk`: every competing event, and an onset after
             which nobody was seen in `fit`, such as death. Times may then reach `longest_horizon_`.
+            A dict also names their columns by their codes, as in ``{1: "dead"}``.
 
         Returns
         -------
@@ -107,14 +113,14 @@ class ForecastMethods(CourseBase):
         bands = Bands.of(fitted, marker, edges)
         if events:
             chances = fitted.with_events.chances_with_events
-            labels = pd.Index([*bands.labels, *fitted.endings.values()])
+            labels = pd.Index([*bands.labels, *_event_names(fitted.endings, events)])
         else:
             chances = fitted.joint.chances
             labels = bands.labels
         visits = check_visits(self, X, reset=False)
         future = read_future(visits, at)
         answer = partial(chances, marker=bands.marker, edges=bands.edges)
-        values = self._per_query(answer, visits, future, at, (len(labels),), self._workers, events)
+        values = self._per_query(answer, visits, future, at, (len(labels),), self._workers, bool(events))
         return pd.DataFrame(values, future.index, labels.rename(marker), copy=False)
 
     @available_if(is_joint)
@@ -238,3 +244,11 @@ def _check_events_can_be_drawn(visits: Visits, future: Future, markers: list) ->
             f"`at` asks for {future.describe(early.argmax())}, before their last visit in X. Events are "
             "drawn from that visit on: drop the later visits from X, or that time from `at`."
         )
+
+
+def _event_names(endings: Mapping, events: bool | Mapping) -> list:
+    """What to call each event's column. `endings` has the usual names, by code."""
+    given = events if isinstance(events, Mapping) else {}
+    if unknown := [code for code in given if code not in endings]:
+        raise ValueError(f"`events` names {unknown}, but the events that end the visits are {list(endings)}.")
+    return [given.get(code, usual) for code, usual in endings.items()]
