@@ -227,7 +227,6 @@ SMALL_SAMPLE_INFLATION = 4.0  # with n subjects, their scatter understates a var
 
 MOST_SUBTYPES = 12  # that `n_subtypes="auto"` tries
 MOST_SEARCH_VISITS = 3000  # from which the starts are found and compared; more seldom change the winner
-N_FINALISTS = 3  # the starts that look best at once, and race on
 TRIAL_ROUNDS = 5  # a course that only starts another need not converge
 LEAST_SUBTYPE_GAIN = 10.0  # in held-out log-likelihood; in simulations, chance gave up to about this
 MOST_INDISTINCT_COUNTS = 2  # in a row, before the search stops: two subtypes may blur what three tell apart

@@ -10,7 +10,6 @@ from skadprog._numerics.course.constants import (
     GUESSED_VARIANCE,
     MOST_SEARCH_VISITS,
     MOST_SUBTYPE_SUBJECTS,
-    N_FINALISTS,
     ROUGH_TOL,
     TRIAL_ROUNDS,
 )
@@ -28,7 +27,7 @@ from skadprog._numerics.workers import Workers
 def find_subtypes(
     course: Course, records: Records, onsets: Onsets, n_subtypes: int, seeds: NDArray, workers: Workers
 ) -> Course:
-    """Each seed clusters what one course leaves unexplained. The best few starts race for some rounds."""
+    """Each seed clusters what one course leaves unexplained. The best start after a few rounds wins."""
     sample = _sample(records, onsets)
     records = records.take(sample)
     onsets = onsets.take(sample)
@@ -43,10 +42,8 @@ def find_subtypes(
     clusterings = np.unique([_clusters(errors, ~healthy, n_subtypes, seed) for seed in seeds], axis=0)
     shares = np.eye(n_subtypes)
     starts = [guessed(course, records, progress, shares[labels[records.subject]]) for labels in clusterings]
-
-    if len(starts) > N_FINALISTS:
-        starts = _ranked(starts, chunks, 1, workers)[:N_FINALISTS]
-    return _ranked(starts, chunks, TRIAL_ROUNDS, workers)[0]
+    fits = workers.map(_try, ((start, chunks) for start in starts), len(starts), "Starts")
+    return max(fits, key=lambda fit: fit.objective).course
 
 
 def _sample(records: Records, onsets: Onsets) -> NDArray:
@@ -81,12 +78,5 @@ def _clusters(errors: NDArray, patients: NDArray, n_subtypes: int, seed: int) ->
     return found
 
 
-def _ranked(starts: list[Course], chunks: list[Chunk], n_rounds: int, workers: Workers) -> list[Course]:
-    """The courses after so many rounds, the best first."""
-    tasks = ((start, chunks, n_rounds) for start in starts)
-    fits = workers.map(_try, tasks, len(starts), "Starts")
-    return [fit.course for fit in sorted(fits, key=lambda fit: -fit.objective)]
-
-
-def _try(course: Course, chunks: list[Chunk], n_rounds: int) -> Fit:
-    return replace(run_em(course, chunks, ROUGH_TOL, n_rounds, Workers(1)), folds=[])
+def _try(course: Course, chunks: list[Chunk]) -> Fit:
+    return replace(run_em(course, chunks, ROUGH_TOL, TRIAL_ROUNDS, Workers(1)), folds=[])
