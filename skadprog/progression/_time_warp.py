@@ -60,8 +60,8 @@ class TimeWarpRegressor(Forecaster, CourseTransformer):
     max_iter : int, default=200
         The most rounds of EM. A `ConvergenceWarning` says if they were too few.
     tol : float, default=3e-4
-        EM stops once rounds gain less log-likelihood per subject than this. A cohort with many markers
-        and few subjects counts as larger than it is.
+        EM stops once rounds gain less log-likelihood per subject than this. Without subtypes, a cohort
+        with many markers and few subjects counts as larger than it is.
     random_state : int, RandomState or None, default=0
         Seed of the starts, and of the draws behind `ordering`.
 

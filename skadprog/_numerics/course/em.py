@@ -63,7 +63,9 @@ def run_em(
     n_plain = 0 if history else PLAIN_ROUNDS
     fit = _evaluate(course, chunks, 1, workers)
     slope = _slope(course, fit.sums)
-    small_gain = tol * max(fit.n_subjects, SUBJECTS_PER_PARAMETER * len(slope.gradient))
+    small_gain = tol * fit.n_subjects
+    if course.states.n_subtypes == 1:  # subtypes part along flat ridges, where small gains add up
+        small_gain = max(small_gain, tol * SUBJECTS_PER_PARAMETER * len(slope.gradient))
     n_small_gains = 0
     n_iter = 1
     retreat = None
