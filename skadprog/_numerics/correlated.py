@@ -42,7 +42,9 @@ class _Schedules:
         counts = np.bincount(subject)[subject[order]]
         rows = [order[counts == n].reshape(-1, n) for n in np.unique(counts)]
         distinct = [np.unique(time[each], axis=0, return_inverse=True) for each in rows]
-        return cls(rows, [times for times, _ in distinct], [which for _, which in distinct])
+        times = [each for each, _ in distinct]
+        which = [each.ravel() for _, each in distinct]  # numpy 2.0.0 gives them an axis more
+        return cls(rows, times, which)
 
     def divided(self, table: NDArray, log_variances: NDArray) -> tuple[NDArray, float]:
         """By the correlations; and the log of their determinant."""
