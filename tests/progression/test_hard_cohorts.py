@@ -1,5 +1,7 @@
 """Cohorts beyond a few numbers a year: health records, items, peaks, practice, rare tests."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -133,6 +135,21 @@ def test_the_mixture_finds_a_peak_and_its_display_draws_it():
     assert curve.max() - max(curve.iloc[[0, -1]]) > 2
     shares = plotting.AbnormalityDisplay.from_estimator(model).shares["flare"]
     assert shares.max() > 0.9 > 0.5 > shares.iloc[-1]
+
+
+@pytest.mark.parametrize("with_onsets", [True, False])
+def test_a_level_that_all_markers_share_does_not_reverse_a_curve(with_onsets):
+    """Large heads have more of every volume. Across people that hides a slow change, which visits show."""
+    slopes = np.array([-0.3, -0.3, -0.3, 0.04, -0.04])
+    for seed in range(3):
+        since, rng = course(100, seed)
+        X = measured(
+            since, rng, {k: partial(np.multiply, slope) for k, slope in enumerate(slopes)}, noise=0.1
+        )
+        X = X.add(rng.normal(0, 3, 100)[since.index.codes[0]], axis=0)
+        model = TimeWarpRegressor().fit(X, labels(since)) if with_onsets else DiseaseCourseMixture().fit(X)
+        early, late = model.curves(np.array(model.progress_range_), 0.5).to_numpy()
+        assert (np.sign(late - early) == np.sign(slopes)).all()
 
 
 def practised(n, seed, times, gain):

@@ -132,21 +132,35 @@ class Dynamics:
     def at(self, parameters: NDArray) -> "Dynamics":
         rises, of_covariances = np.split(parameters, [self.coef.size])
         rises = rises.reshape(self.coef.shape)
-        wrong_way = rises * self._signs(rises) < 0
+        wrong_way = rises * self._signs(self._is_rise @ rises) < 0
         coef = self._cumulation @ np.where(wrong_way, 0.0, rises)
         return replace(self, coef=coef, covariances=self.covariances.at(of_covariances))
 
     def curve_slope(self, gradient: NDArray, information: NDArray) -> Slope:
         """Newton's step for the rises, in which no curve turns. The arguments are by the coefficients."""
+        weights = self._rise_weights(information)
         penalty = self.curve_penalty()
         pull = (penalty @ self.coef.ravel()).reshape(self.coef.shape)
         gradient, information = self._by_rises(gradient - pull, information + penalty)
 
-        # A curve that is still flat takes the direction in which a free step would send it.
-        proposed = self._rises
-        if not self._net_rise.all():
-            proposed = newton(gradient, information).solve(gradient).reshape(self.coef.shape)
-        return _signed_newton(gradient, information, self._rises.ravel(), self._signs(proposed).ravel())
+        # The first guess of a curve's direction may be wrong, so that of a free step is tried too.
+        free_step = newton(gradient, information).solve(gradient).reshape(self.coef.shape)
+        trends = (weights * (self._rises + free_step)).sum(axis=0)
+        suggested = self._signs(trends)
+        kept = self._signs(self._is_rise @ self._rises)
+        kept = np.where(kept == 0, suggested, kept)
+        options = [kept] if (kept == suggested).all() else [kept, suggested]
+        slopes = [
+            _signed_newton(gradient, information, self._rises.ravel(), each.ravel()) for each in options
+        ]
+        return max(slopes, key=Slope.gain)
+
+    def _rise_weights(self, information: NDArray) -> NDArray:
+        """Shaped like `coef`: the data before each rise times those after it. The ends count little."""
+        per_coef = np.diag(information).reshape(self.coef.shape)
+        before = self._cumulation @ per_coef - per_coef
+        after = self._cumulation.T @ per_coef
+        return before * after
 
     def _by_rises(self, gradient: NDArray, information: NDArray) -> tuple[NDArray, NDArray]:
         """The chain rule, from derivatives by the coefficients."""
@@ -157,17 +171,11 @@ class Dynamics:
 
         return along_rows(gradient).ravel(), along_rows(along_rows(information).T).T
 
-    def _signs(self, proposed: NDArray) -> NDArray:
-        """The sign that each parameter must have, or 0. A flat curve follows the `proposed` rises."""
-        net_rise = np.where(self._net_rise != 0, self._net_rise, self._is_rise @ proposed)
-        directions = np.sign(net_rise)
+    def _signs(self, trends: NDArray) -> NDArray:
+        """The sign that each parameter must have, or 0, if the scores have these `trends`."""
+        directions = np.sign(trends.round(9))  # rounded, so that a flat curve has exactly 0
         directions[list(self.turning)] = 0
         return np.outer(self._is_rise, directions)
-
-    @cached_property
-    def _net_rise(self) -> NDArray:
-        """Per score. It is rounded, so that a flat curve has exactly 0."""
-        return (self._is_rise @ self._rises).round(9)
 
     @cached_property
     def _rises(self) -> NDArray:

@@ -30,6 +30,11 @@ class Slope(NamedTuple):
         """EM's."""
         return self.forced + self.solve(self.gradient)
 
+    def gain(self) -> float:
+        """What that step adds to the quadratic."""
+        step = self.step
+        return float(step @ (self.gradient - self.multiply(step) / 2))
+
 
 class Part(Protocol):
     """Each part also has `slope`, which takes its sums over subjects and returns a `Slope`."""
