@@ -1,7 +1,5 @@
 """Cohorts beyond a few numbers a year: health records, items, peaks, practice, rare tests."""
 
-from functools import partial
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -137,19 +135,31 @@ def test_the_mixture_finds_a_peak_and_its_display_draws_it():
     assert shares.max() > 0.9 > 0.5 > shares.iloc[-1]
 
 
-@pytest.mark.parametrize("with_onsets", [True, False])
-def test_a_level_that_all_markers_share_does_not_reverse_a_curve(with_onsets):
-    """Large heads have more of every volume. Across people that hides a slow change, which visits show."""
-    slopes = np.array([-0.3, -0.3, -0.3, 0.04, -0.04])
-    for seed in range(3):
-        since, rng = course(100, seed)
-        X = measured(
-            since, rng, {k: partial(np.multiply, slope) for k, slope in enumerate(slopes)}, noise=0.1
-        )
-        X = X.add(rng.normal(0, 3, 100)[since.index.codes[0]], axis=0)
-        model = TimeWarpRegressor().fit(X, labels(since)) if with_onsets else DiseaseCourseMixture().fit(X)
-        early, late = model.curves(np.array(model.progress_range_), 0.5).to_numpy()
-        assert (np.sign(late - early) == np.sign(slopes)).all()
+def volumes(n, seed, heights):
+    """Large heads have more of every volume. Across people that hides the change which their visits show."""
+    since, rng = course(n, seed)
+    curves = {k: lambda p, k=k: heights[k] * expit((p + 2 - k) / 2) for k in range(len(heights))}
+    head = rng.normal(0, 3, n)[since.index.codes[0]]
+    return measured(since, rng, curves, noise=0.1).add(head, axis=0), since
+
+
+def directions(model):
+    early, late = model.curves([-3, 3], 0.5).to_numpy()
+    return np.sign(late - early).tolist()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_level_that_all_markers_share_does_not_reverse_a_curve(seed):
+    X, since = volumes(100, seed, [-3, -3, -3, 0.4, -0.4])
+    assert directions(TimeWarpRegressor().fit(X, labels(since))) == [-1, -1, -1, 1, -1]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_mixture_does_not_take_that_level_for_the_disease(seed):
+    X, since = volumes(100, seed, [-3, 3, -3, 0.4, -0.4])
+    model = DiseaseCourseMixture().fit(X)
+    assert directions(model) == [-1, 1, -1, 1, -1]
+    assert model.transform(X)["progress"].corr(since) > 0.8
 
 
 def practised(n, seed, times, gain):

@@ -198,6 +198,7 @@ LEAST_FIRST_LEVEL = 0.02  # a variance that starts at 0 would stay there
 LEAST_FIRST_VARIANCE = 1e-3  # covariances from pairs with gaps may have negative eigenvalues
 FIRST_SHRINKAGE = 0.1  # of those covariances, towards their diagonal
 SEVERITY_SHRINKAGE = 0.1  # draws the severity of a visit with few markers towards the cohort's
+LEVEL_PACE = 0.5  # of severity's: a component of the markers that changes more slowly is mostly a level
 SUBJECTS_PER_BAND = 30  # of severity; they give the pace at which it rises there
 MOST_BANDS = 10
 SEVERITY_POINTS = 200  # over which the time to travel through those bands is added up

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from skadprog._numerics.course.constants import (
     LEAST_PACE,
+    LEVEL_PACE,
     MOST_BANDS,
     SEVERITY_POINTS,
     SEVERITY_SHRINKAGE,
@@ -30,8 +31,34 @@ def severity(records: Records, z: NDArray, guide: NDArray) -> NDArray:
     if with_time @ weights >= 0:  # practice can turn the change with time around
         weights = weights + with_time
 
+    return _weighted_mean(z, weights, SEVERITY_SHRINKAGE)
+
+
+def without_shared_level(records: Records, z: NDArray, guide: NDArray) -> NDArray:
+    """The scores, with their main component shrunk to less than the next if it hardly changes with time.
+
+    Such a level, like the size of the head, would drown the disease in `severity`.
+    """
+    if z.shape[1] == 1:
+        return z
+    means = records.means(z)
+    variances, axes = np.linalg.eigh(means.T @ means)
+    main = _weighted_mean(z, axes[:, -1], shrinkage=0)
+    surplus = 1 - variances[-2] / (variances[-1] + TINY)  # as in Fisher's discriminant
+    shrunk = z - surplus * np.outer(main, axes[:, -1])
+    disease_pace = _pace(records, severity(records, shrunk, guide))
+    return shrunk if abs(_pace(records, main)) < LEVEL_PACE * disease_pace else z
+
+
+def _weighted_mean(z: NDArray, weights: NDArray, shrinkage: float) -> NDArray:
     measured_weight = ~np.isnan(z) @ weights**2
-    return np.nan_to_num(z) @ weights / (measured_weight + SEVERITY_SHRINKAGE * weights @ weights + TINY)
+    return np.nan_to_num(z) @ weights / (measured_weight + shrinkage * weights @ weights + TINY)
+
+
+def _pace(records: Records, index: NDArray) -> float:
+    """How fast the `index` rises within subjects, in its SDs; 0 if nobody came twice."""
+    _, rise, followed = spans(records, index)
+    return rise.sum() / (followed.sum() * index.std() + TINY)
 
 
 def _direction(along: NDArray, values: NDArray) -> NDArray:

@@ -28,7 +28,7 @@ from skadprog._numerics.course.markers import Markers
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.prior import Prior
 from skadprog._numerics.course.repeats import Repeats
-from skadprog._numerics.course.severity import severity, spans
+from skadprog._numerics.course.severity import severity, spans, without_shared_level
 from skadprog._numerics.course.states import States
 from skadprog._numerics.course.trends import Trends, possible_practice
 from skadprog._numerics.onsets import Onsets
@@ -57,7 +57,8 @@ def start_without_onsets(records: Records, onsets: Onsets, markers: Markers, smo
         markers = markers.straightened_by_change(records.values, np.flatnonzero(records.time > 0), records.x)
         guide = np.full(len(reference), np.nan)
 
-    index = severity(records, _without_practice(records, markers), guide)
+    z = without_shared_level(records, _without_practice(records, markers), guide)
+    index = severity(records, z, guide)
     if records.counts.max() > 1:
         frame = _in_time(records, index, healthy)
     else:
