@@ -70,13 +70,22 @@ _compile = partial(
     no_cfunc_wrapper=True,
 )
 # For what only compiled code calls. An entrance from Python would take as long to compile as the function.
-internal = _compile(no_cpython_wrapper=True)
-inlined = _compile(no_cpython_wrapper=True, forceinline=True)  # a call counts references to arrays
+# Without numba's runtime they can neither make nor return an array, and spend no time counting references.
+internal = _compile(no_cpython_wrapper=True, _nrt=False)
+inlined = _compile(no_cpython_wrapper=True, _nrt=False, forceinline=True)
 
 
 def compiled(function: Callable) -> Any:
     """Compile `function` at its first call from Python, and keep the code on disk where that is possible."""
-    loop: Any = _compile(function)
+    return _cached(_compile(function), function)
+
+
+def compiled_in_place(function: Callable) -> Any:
+    """As `compiled`, for a function that only fills in the arrays that it is given."""
+    return _cached(_compile(function, _nrt=False), function)
+
+
+def _cached(loop: Any, function: Callable) -> Any:
     with suppress(RuntimeError, OSError):  # no folder to write to, or no source to compare
         loop._cache = _Cache(function)
     return loop

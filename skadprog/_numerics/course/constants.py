@@ -116,6 +116,7 @@ STAND_IN_SWEEPS = 3  # of expectation propagation, which settles fast where the 
 LOWEST_Z = -30.0
 HIGHEST_Z = 9.0
 POINTS_PER_SD = 256
+LANES = 8  # numbers that the widest registers hold
 
 # --- Learning ---
 

@@ -21,10 +21,11 @@ from skadprog._numerics.course.arrays import Tables
 from skadprog._numerics.course.belief import Belief
 from skadprog._numerics.course.compiler import compiled, inlined
 from skadprog._numerics.course.constants import CROSSING_TIMES, LEAST_SHARE, NEGLIGIBLE_IN_CROSSING
-from skadprog._numerics.course.filter import likely, places
+from skadprog._numerics.course.filter import nearest_point
+from skadprog._numerics.course.matrices import rescale
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.simulate import fenced_scores
-from skadprog._numerics.course.visit import normal, rescale
+from skadprog._numerics.course.visit import normal
 from skadprog._numerics.records import Records
 
 NOW = len(CROSSING_TIMES) // 2  # the place of the visit itself among those times
@@ -115,7 +116,7 @@ def _loading(course: Course, marker: int) -> NDArray:
 
 def _curves(course: Course, marker: int) -> NDArray:
     """(subtypes, points), as the filter tabulates them."""
-    curves = _loading(course, marker) @ course.tables.curves
+    curves = course.tables.curves[:, : course.dynamics.n_scores] @ _loading(course, marker)
     return curves.reshape(course.states.n_subtypes, -1)
 
 
@@ -141,23 +142,16 @@ def _passed(
     """
     passed = np.empty(nodes.readings.shape)
     moving = np.zeros(len(passed))
-    everyone = np.empty(level.weights.shape[1], np.uint32)
-    for s in range(len(everyone)):
-        everyone[s] = s
     for row in range(len(passed)):
-        states, shares, means = likely(
-            everyone, level.weights[row].copy(), level.means[row : row + 1].copy(), NEGLIGIBLE_IN_CROSSING
-        )
-        rescale(shares)
-        for s, point in enumerate(places(tables, states, nodes.readings[row, NOW])):
-            moving[row] += shares[s] * under_way[point]
+        states, shares, means = _likely(level, row)
+        for s in range(len(states)):
+            moving[row] += shares[s] * under_way[nearest_point(tables, states[s], nodes.readings[row, NOW])]
 
         chance = 0.0
         for node in range(NOW, len(nodes.ahead)):
             if chance < most:
-                points = places(tables, states, nodes.readings[row, node])
                 variance = level.variance[row] + level.drift * nodes.ahead[node]
-                chance = _chance(peaks, points, shares, means[0], nodes.offsets[row, node], variance)
+                chance = _chance(tables, peaks, states, shares, means, nodes, row, node, variance)
             passed[row, node] = chance
 
         chance = passed[row, NOW]
@@ -167,11 +161,27 @@ def _passed(
             if chance >= least:
                 start = level.time[row] + nodes.ahead[node + 1]
                 end = level.time[row] + nodes.ahead[node]
-                visit, variance = _smooth_back(level, states, means[0], variance, visit, start, end)
-                points = places(tables, states, nodes.readings[row, node])
-                chance = _chance(peaks, points, shares, means[0], nodes.offsets[row, node], variance)
+                visit, variance = _smooth_back(level, states, means, variance, visit, start, end)
+                chance = _chance(tables, peaks, states, shares, means, nodes, row, node, variance)
             passed[row, node] = chance
     return passed, moving
+
+
+@compiled
+def _likely(level: _Level, row: int) -> tuple[NDArray, NDArray, NDArray]:
+    """The states that matter at this row, their shares, and their mean levels."""
+    n_states = level.weights.shape[1]
+    states = np.empty(n_states, np.uint32)
+    shares = np.empty(n_states)
+    means = np.empty(n_states)
+    g = 0
+    for state in range(n_states):
+        states[g] = state
+        shares[g] = level.weights[row, state]
+        means[g] = level.means[row, state]
+        g += shares[g] > NEGLIGIBLE_IN_CROSSING
+    rescale(shares[:g])
+    return states[:g], shares[:g], means[:g]
 
 
 @inlined
@@ -199,13 +209,23 @@ def _smooth_back(
 
 @inlined
 def _chance(
-    peaks: NDArray, points: NDArray, shares: NDArray, means: NDArray, offset: float, variance: float
+    tables: Tables,
+    peaks: NDArray,
+    states: NDArray,
+    shares: NDArray,
+    means: NDArray,
+    nodes: _Nodes,
+    row: int,
+    node: int,
+    variance: float,
 ) -> float:
-    """The sum over states, each of which is at one of the `points` of the curve."""
+    """The sum over states, at one of a row's nodes."""
+    reading = nodes.readings[row, node]
+    offset = nodes.offsets[row, node]
     per_sd = 1 / np.sqrt(variance)
     chance = 0.0
-    for s in range(len(points)):
-        beyond = peaks[points[s]] + means[s] + offset
+    for s in range(len(states)):
+        beyond = peaks[nearest_point(tables, states[s], reading)] + means[s] + offset
         chance += shares[s] * normal(beyond * per_sd)[0]
     return chance
 

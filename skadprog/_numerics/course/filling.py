@@ -12,7 +12,7 @@ from skadprog._numerics.course.arrays import Tables
 from skadprog._numerics.course.belief import Belief
 from skadprog._numerics.course.compiler import compiled
 from skadprog._numerics.course.factors import Reduced
-from skadprog._numerics.course.filter import places
+from skadprog._numerics.course.filter import nearest_point
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.normal import WILD, interval_mean
 from skadprog._numerics.records import Records
@@ -29,22 +29,21 @@ def gap_scores(course: Course, records: Records, whole: bool) -> NDArray:
     if whole:
         level, own = _smoothed(belief, records, level)
 
-    everyone = np.arange(weights.shape[1], dtype=np.uint32)
-    steady = _mean_curves(course.tables, weights, course.clock(records).readings, everyone) + level
+    steady = _mean_curves(course.tables, weights, course.clock(records).readings) + level
     first_test = np.outer(reduced.repeats.unpractised, course.dynamics.first_test)
     noise = _noise(course, records, reduced, steady)
     return course.scores(steady + first_test + noise, records.x, own)
 
 
 @compiled
-def _mean_curves(tables: Tables, weights: NDArray, time: NDArray, everyone: NDArray) -> NDArray:
+def _mean_curves(tables: Tables, weights: NDArray, time: NDArray) -> NDArray:
     """(rows, m), over the states."""
-    mean = np.zeros((len(time), len(tables.curves)))
+    mean = np.zeros((len(time), len(tables.order)))
     for row in range(len(time)):
-        points = places(tables, everyone, time[row])
-        for k in range(len(tables.curves)):
-            for s in range(len(points)):
-                mean[row, k] += weights[row, s] * tables.curves[k, points[s]]
+        for state in range(weights.shape[1]):
+            point = nearest_point(tables, state, time[row])
+            for k in range(len(tables.order)):
+                mean[row, k] += weights[row, state] * tables.curves[point, k]
     return mean
 
 

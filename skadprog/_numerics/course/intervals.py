@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from skadprog._numerics.course.compiler import compiled, internal
 from skadprog._numerics.course.constants import STAND_IN_SWEEPS
-from skadprog._numerics.course.visit import inner, truncated
+from skadprog._numerics.course.matrices import inner
+from skadprog._numerics.course.visit import truncated
 from skadprog._numerics.normal import FENCE, LOG_ROOT_2PI
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from skadprog._numerics.course.arrays import Cells, Tables
+from skadprog._numerics.course.arrays import Cells, Tables, padded_copy
 from skadprog._numerics.course.clock import Clock
 from skadprog._numerics.course.dynamics import Dynamics
 from skadprog._numerics.course.events import Events
@@ -59,11 +59,11 @@ class Course:
 
         # Copies, since a read-only array, as joblib hands to its workers, would be compiled for anew.
         return Tables(
-            curves=curves.T.copy(),
+            curves=padded_copy(curves),
             basis=dynamics.basis.copy(),
             low=float(low),
             density=float((len(dynamics.basis) - 1) / (high - low)),
-            covariances=dynamics.covariances.matrices.copy(),
+            covariances=padded_copy(dynamics.covariances.matrices),
             order=np.append(marker_order, factor_order),
             p0=states.p0.astype(float),
             r=states.r.astype(float),
@@ -204,14 +204,13 @@ class Course:
 
         `prior` (subjects, states) may stand in for the course's own.
         """
-        from skadprog._numerics.course.filter import run_filter  # numba is slow to import
+        from skadprog._numerics.course.answers import run_filter  # numba is slow to import
 
         if prior is None:
             prior = self.prior.weights(records.x[records.first])
         n_levels = len(np.unique(origin)) if keep_levels else 0
         cells = self.cells(records, reduced, self.clock(records))
-        found = run_filter(self.tables, cells, prior, origin.astype(np.int64), ahead.astype(float), n_levels)
-        return Filtered(*found)
+        return run_filter(self.tables, cells, prior, origin.astype(np.int64), ahead.astype(float), n_levels)
 
     def infer(self, records: Records) -> Posterior:
         reduced = self.reduce(records)

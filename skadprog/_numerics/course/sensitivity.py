@@ -1,76 +1,145 @@
 """The derivatives of each visit's progress, as the scores move in some directions, in one pass of the filter.
 
 The filter is linear in the scores, so a direction is filtered as the scores are, and once for all states.
-Shapes: m scores, n of them measured, d directions, g states that are still in the running.
+Shapes: m scores, d directions, g states that are still in the running.
 """
 
-import numpy as np
+from typing import NamedTuple
+
 from numpy.typing import NDArray
 
-from skadprog._numerics.course.arrays import Cells, Tables
-from skadprog._numerics.course.compiler import compiled, internal
-from skadprog._numerics.course.constants import LEAST_WEIGHT
-from skadprog._numerics.course.filter import advance, begin, branch, likely
-from skadprog._numerics.course.visit import add, inner, shrunk
+from skadprog._numerics.course.arrays import Cells, Tables, padded
+from skadprog._numerics.course.compiler import compiled_in_place, inlined
+from skadprog._numerics.course.constants import LANES, LEAST_WEIGHT
+from skadprog._numerics.course.filter import begin, meet, narrow, update
+from skadprog._numerics.course.lanes import load, store
+from skadprog._numerics.course.matrices import add_product, clear
+from skadprog._numerics.course.visit import condition
+from skadprog._numerics.course.workspace import Running, Scratch, Visit, new_running, new_scratch, new_visit
 
 
-@compiled
+class _Slopes(NamedTuple):
+    """The derivatives in each direction."""
+
+    innovations: NDArray  # (m, d)
+    level: NDArray  # (m, d)
+    log_weights: NDArray  # (states, d), by the states' own numbers
+    falls: NDArray  # (g, d): of those, at this visit
+    progress: NDArray  # (rows, d)
+
+
 def progress_slopes(tables: Tables, cells: Cells, priors: NDArray, directions: NDArray) -> NDArray:
     """(rows, d), given each visit and the earlier ones. `directions` is (rows, d, m)."""
     n_rows, d, m = directions.shape
-    slopes = np.zeros((n_rows, d))
-    mean = np.empty((4, m))
+    n_states = priors.shape[1]
+    slopes = _Slopes(
+        innovations=padded(m, d),
+        level=padded(m, d),
+        log_weights=padded(n_states, d),
+        falls=padded(n_states, d),
+        progress=padded(n_rows, d),
+    )
+    pulls = padded(n_states, m)
+    precision, gain = padded(2, m, m)
+    _differentiate(
+        tables,
+        cells,
+        priors,
+        directions,
+        new_running(tables),
+        new_visit(tables),
+        new_scratch(tables),
+        pulls,
+        precision,
+        gain,
+        slopes,
+    )
+    return slopes.progress[:, :d]
+
+
+@compiled_in_place
+def _differentiate(
+    tables: Tables,
+    cells: Cells,
+    priors: NDArray,
+    directions: NDArray,
+    running: Running,
+    visit: Visit,
+    scratch: Scratch,
+    pulls: NDArray,
+    precision: NDArray,
+    gain: NDArray,
+    slopes: _Slopes,
+) -> None:
+    _, d, m = directions.shape
     for subject in range(len(priors)):
         first = cells.ends[subject]
-        states, weights, level, variance = begin(tables, priors[subject])
-        level_slopes = np.zeros((d, m))
-        log_weight_slopes = np.zeros((priors.shape[1], d))
+        g = begin(tables, priors[subject], running)
+        clear(slopes.level)
+        clear(slopes.log_weights)
         for row in range(first, cells.ends[subject + 1]):
-            before = variance.copy()
-            if row > first:
-                add(before, cells.time[row] - cells.time[row - 1], tables.covariances[1])
-            weights, pulls, unmix, shrink, _, _ = advance(
-                tables, cells, row, states, weights, level, variance, mean
+            n = meet(tables, cells, row, running, g, visit, scratch)
+            condition(
+                visit.counted,
+                visit.measured[:n],
+                visit.expected,
+                running.weights[:g],
+                pulls,
+                precision,
+                scratch,
             )
-            if len(shrink):
-                innovations = directions[row].copy()
-                add(innovations, -1.0, level_slopes)
-                _follow_clipping(cells, row, mean, unmix, shrink, innovations)
-                news = np.dot(unmix, innovations.T)
-                add(level_slopes, 1.0, np.dot(shrunk(shrink, news).T, np.dot(unmix, before)))
-                _subtract_rows(log_weight_slopes, states, np.dot(pulls.T, news))
+            update(running, g, visit, pulls, precision, gain)
 
+            for k in range(m):
+                for j in range(d):
+                    slopes.innovations[k, j] = directions[row, j, k] - slopes.level[k, j]
+            _follow_clipping(visit, precision, slopes.innovations)
+            add_product(slopes.level, 1.0, gain, slopes.innovations)
+            _lower_log_weights(running.states[:g], pulls, slopes)
+
+            g = narrow(tables, priors[subject], row == first, running, g, LEAST_WEIGHT, scratch)
+            states = running.states[:g]
             if row == first:
-                states, weights, level = branch(tables, priors[subject], states, weights, level, LEAST_WEIGHT)
-                for state in states:
-                    for k in range(d):
-                        log_weight_slopes[state, k] = log_weight_slopes[tables.slowest[state], k]
-            else:
-                states, weights, level = likely(states, weights, level, LEAST_WEIGHT)
-            _covariance(tables, states, weights, cells.readings[row], log_weight_slopes, slopes[row])
-    return slopes
+                _share_among_rates(tables.slowest, states, slopes.log_weights)
+            _covariance(
+                tables, states, running.weights, cells.readings[row], slopes.log_weights, slopes.progress[row]
+            )
 
 
-@internal
-def _follow_clipping(
-    cells: Cells, row: int, mean: NDArray, unmix: NDArray, shrink: NDArray, innovations: NDArray
-) -> None:
+@inlined
+def _follow_clipping(visit: Visit, precision: NDArray, innovations: NDArray) -> None:
     """A score that was clipped moves only as its prediction from the visit's other scores does."""
-    for k in range(innovations.shape[1]):
-        if mean[2, k] < cells.lower[row, k] or mean[3, k] > cells.upper[row, k]:
-            precision = np.dot(unmix.T, shrunk(shrink, unmix))[k]
-            for innovation in innovations:
-                innovation[k] -= inner(precision, innovation) / (precision[k] + 1e-100)
+    for k in range(len(precision)):
+        if (
+            visit.counted.lower[k] < visit.observed.lower[k]
+            or visit.counted.upper[k] > visit.observed.upper[k]
+        ):
+            add_product(
+                innovations[k : k + 1], -1 / (precision[k, k] + 1e-100), precision[k : k + 1], innovations
+            )
 
 
-@internal
-def _subtract_rows(total: NDArray, rows: NDArray, part: NDArray) -> None:
-    for s in range(len(rows)):
-        for k in range(part.shape[1]):
-            total[rows[s], k] -= part[s, k]
+@inlined
+def _lower_log_weights(states: NDArray, pulls: NDArray, slopes: _Slopes) -> None:
+    """A state's log weight falls by its pulls times the move of the scores."""
+    falls = slopes.falls[: len(states)]
+    clear(falls)
+    add_product(falls, 1.0, pulls, slopes.innovations)
+    for k in range(0, falls.shape[1], LANES):
+        for s in range(len(states)):
+            store(
+                load(slopes.log_weights, states[s], k) - load(falls, s, k), slopes.log_weights, states[s], k
+            )
 
 
-@internal
+@inlined
+def _share_among_rates(slowest: NDArray, states: NDArray, log_weight_slopes: NDArray) -> None:
+    for k in range(0, log_weight_slopes.shape[1], LANES):
+        for s in range(len(states)):
+            store(load(log_weight_slopes, slowest[states[s]], k), log_weight_slopes, states[s], k)
+
+
+@inlined
 def _covariance(
     tables: Tables, states: NDArray, weights: NDArray, time: float, log_weight_slopes: NDArray, found: NDArray
 ) -> None:
@@ -81,5 +150,5 @@ def _covariance(
     for s in range(len(states)):
         state = states[s]
         lead = weights[s] * (tables.p0[state] + tables.r[state] * time - centre)
-        for k in range(len(found)):
-            found[k] += lead * log_weight_slopes[state, k]
+        for k in range(0, len(found), LANES):
+            store(load(found, k) + lead * load(log_weight_slopes, state, k), found, k)

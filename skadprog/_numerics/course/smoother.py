@@ -1,20 +1,62 @@
 """The E-step of the dynamics: the filter, then the disturbance smoother of Durbin and Koopman.
 
 Sums run over the likely states of each subject, so nothing is drawn. Shapes: m markers, g states, d columns
-of the design (each subtype's spline basis, the covariates, and whether the visit is unpractised).
+of the design (each subtype's spline basis, the covariates, and whether the visit is unpractised). A state
+uses only b of those columns, since it has one subtype.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skadprog._numerics.course.arrays import Cells, Tables
-from skadprog._numerics.course.compiler import compiled, internal
-from skadprog._numerics.course.constants import LEAST_WEIGHT_IN_LEARNING, NEGLIGIBLE_IN_SUMS
-from skadprog._numerics.course.filter import advance, begin, branch, likely, places
-from skadprog._numerics.course.visit import add, inner, rescale, shrunk
+from skadprog._numerics.course.arrays import Cells, Tables, padded
+from skadprog._numerics.course.compiler import compiled_in_place, inlined, internal
+from skadprog._numerics.course.constants import LANES, LEAST_WEIGHT_IN_LEARNING, NEGLIGIBLE_IN_SUMS
+from skadprog._numerics.course.filter import begin, keep_likely, meet, narrow, nearest_point, update
+from skadprog._numerics.course.lanes import load, store, sum_of, zeros
+from skadprog._numerics.course.matrices import add, add_product, clear, copy, inner_rows, rescale
+from skadprog._numerics.course.visit import condition
+from skadprog._numerics.course.workspace import Running, Scratch, Visit, new_running, new_scratch, new_visit
 
 
-@compiled
+class _Found(NamedTuple):
+    """What `run_smoother` returns, with each last axis over markers padded."""
+
+    loglik: NDArray
+    posterior: NDArray
+    gradient: NDArray
+    precision: NDArray
+    design: NDArray
+    moments: NDArray
+    by_reading: NDArray
+
+
+class _Trail(NamedTuple):
+    """What the filter leaves of each of a subject's visits, for the way back."""
+
+    place: NDArray  # (visits, states): each state's row of the pulls
+    pulls: NDArray  # (visits, states, m)
+    precision: NDArray  # (visits, m, m)
+    gain: NDArray  # (visits, m, m)
+    forgetting: NDArray  # the share of the past that the level forgets
+    noise: NDArray  # (visits, g, m): the scores of the noise, which the way back fills in
+
+
+class _Design(NamedTuple):
+    """A state's row is its point of the `basis` plus the visit's `x`. The rest is room for one subtype."""
+
+    basis: NDArray  # (points, b)
+    x: NDArray  # (rows, b)
+    columns: NDArray  # (subtypes, b): their places among the d
+    rows: NDArray  # (g, b)
+    changes: NDArray  # (g, b)
+    past: NDArray  # (g, b)
+    gradient: NDArray  # (b, m)
+    squares: NDArray  # (2, b, b)
+    sizes: NDArray  # (visits,): the sum of the squared changes, over all subtypes
+
+
 def run_smoother(
     tables: Tables, cells: Cells, priors: NDArray, x: NDArray, by_reading: NDArray
 ) -> tuple[NDArray, NDArray, NDArray, NDArray, NDArray, NDArray]:
@@ -25,185 +67,270 @@ def run_smoother(
     Last come the moments (2, 3, m, m) of A, C and B, whose gradient is half the first less the second.
     `by_reading`, if not empty, is filled with the derivatives by each row's reading of the clock.
     """
-    n = len(priors)
-    m = len(tables.curves)
-    n_subtypes = tables.curves.shape[1] // len(tables.basis)
-    d = n_subtypes * tables.basis.shape[1] + x.shape[1]
-    loglik = np.zeros(n)
-    posterior = np.zeros(priors.shape)
-    gradient = np.zeros((n, d, m))
-    precision = np.zeros((n, 2, m, m))
-    design = np.zeros((n, 2, d, d))
-    moments = np.zeros((2, 3, m, m))
-    no_mean = np.empty((4, 0))
-    for subject in range(n):
+    n, n_states = priors.shape
+    m = len(tables.order)
+    most_visits = np.diff(cells.ends).max(initial=0)
+    design = _new_design(tables, x, most_visits)
+    d = design.columns.max() + 1
+    trail = _Trail(
+        place=np.zeros((most_visits, n_states), np.uint32),
+        pulls=padded(most_visits, n_states, m),
+        precision=padded(most_visits, m, m),
+        gain=padded(most_visits, m, m),
+        forgetting=np.zeros(most_visits),
+        noise=padded(most_visits, n_states, m),
+    )
+    found = _Found(
+        loglik=np.zeros(n),
+        posterior=np.zeros(priors.shape),
+        gradient=padded(n, d, m),
+        precision=padded(n, 2, m, m),
+        design=np.zeros((n, 2, d, d)),
+        moments=padded(2, 3, m, m),
+        by_reading=by_reading,
+    )
+    _smooth(
+        tables,
+        cells,
+        priors,
+        new_running(tables),
+        new_visit(tables),
+        new_scratch(tables),
+        trail,
+        design,
+        found,
+    )
+    gradient = found.gradient[..., :m]
+    precision = found.precision[..., :m]
+    return found.loglik, found.posterior, gradient, precision, found.design, found.moments[..., :m]
+
+
+def _new_design(tables: Tables, x: NDArray, most_visits: int) -> _Design:
+    points, size = tables.basis.shape
+    n_subtypes = len(tables.curves) // points
+    b = size + x.shape[1]
+    basis = padded(points, b)
+    basis[:, :size] = tables.basis
+    effects = padded(len(x), b)
+    effects[:, size:b] = x
+    columns = np.empty((n_subtypes, b), np.uint32)
+    columns[:, :size] = np.arange(n_subtypes * size).reshape(n_subtypes, size)
+    columns[:, size:] = n_subtypes * size + np.arange(x.shape[1])
+    rows, changes, past = padded(3, len(tables.r), b)
+    return _Design(
+        basis=basis,
+        x=effects,
+        columns=columns,
+        rows=rows,
+        changes=changes,
+        past=past,
+        gradient=padded(b, len(tables.order)),
+        squares=padded(2, b, b),
+        sizes=np.zeros(most_visits),
+    )
+
+
+@compiled_in_place
+def _smooth(
+    tables: Tables,
+    cells: Cells,
+    priors: NDArray,
+    running: Running,
+    visit: Visit,
+    scratch: Scratch,
+    trail: _Trail,
+    design: _Design,
+    found: _Found,
+) -> None:
+    for subject in range(len(priors)):
         first = cells.ends[subject]
-        last = cells.ends[subject + 1]
-        states, weights, level, variance = begin(tables, priors[subject])
-        steps = []
-        for row in range(first, last):
-            before = variance.copy()
-            weights, pulls, unmix, shrink, density, _ = advance(
-                tables, cells, row, states, weights, level, variance, no_mean
+        end = cells.ends[subject + 1]
+        g = begin(tables, priors[subject], running)
+        for row in range(first, end):
+            step = row - first
+            pulls = trail.pulls[step]
+            precision = trail.precision[step]
+            for s in range(g):
+                trail.place[step, running.states[s]] = s
+            n = meet(tables, cells, row, running, g, visit, scratch)
+            density, _ = condition(
+                visit.counted,
+                visit.measured[:n],
+                visit.expected,
+                running.weights[:g],
+                pulls,
+                precision,
+                scratch,
             )
-            steps.append((states, pulls, unmix, shrink, before))
-            if row == first:
-                states, weights, level = branch(
-                    tables, priors[subject], states, weights, level, LEAST_WEIGHT_IN_LEARNING
-                )
-            elif row < last - 1:
-                states, weights, level = likely(states, weights, level, LEAST_WEIGHT_IN_LEARNING)
-            else:  # the levels are of no more use
-                states, weights, level = likely(states, weights, level[:0], LEAST_WEIGHT_IN_LEARNING)
-            loglik[subject] += density
+            found.loglik[subject] += density
+            if row < end - 1:  # after the last visit, the levels are of no more use
+                update(running, g, visit, pulls, precision, trail.gain[step])
+                trail.forgetting[step] = _forgetting(trail.gain[step], n, step)
+            g = narrow(tables, priors[subject], row == first, running, g, LEAST_WEIGHT_IN_LEARNING, scratch)
+
         top = 0.0
-        for s in range(len(states)):
-            posterior[subject, states[s]] = weights[s]
-            top = max(top, weights[s])
-        states, roots, _ = likely(states, weights, level[:0], NEGLIGIBLE_IN_SUMS * top)
+        for s in range(g):
+            found.posterior[subject, running.states[s]] = running.weights[s]
+            top = max(top, running.weights[s])
+        g = keep_likely(running, g, NEGLIGIBLE_IN_SUMS * top)
+        states = running.states[:g]
+        roots = running.weights[:g]
         rescale(roots)
-        for s in range(len(states)):
+        for s in range(g):
             roots[s] = np.sqrt(roots[s])
-        time = cells.time[first:last]
-        readings = cells.readings[first:last]
-        noises, precisions, gains = _backwards(
-            tables, time, steps, states, roots, moments, precision[subject, 0]
+
+        N = found.precision[subject, 0]
+        _backwards(tables.slowest, cells.time[first:end], trail, states, roots, found.moments, N, scratch)
+        readings = cells.readings[first:end]
+        _add_designs(
+            tables,
+            readings,
+            first,
+            trail,
+            states,
+            roots,
+            design,
+            found.gradient[subject],
+            found.design[subject],
         )
-        rows, changes = _designs(tables, readings, x[first:last], states, roots, gains, d)
-        np.dot(rows.T, noises, gradient[subject])
-        if len(by_reading):
-            for visit in range(len(time)):
-                own = noises[visit * len(states) :]
-                by_reading[first + visit] = _slope_by_reading(tables, readings[visit], states, roots, own)
-        _information(changes, precisions, precision[subject, 1], design[subject])
-    return loglik, posterior, gradient, precision, design, moments
+        _mean_precision(design.sizes[: end - first], trail.precision, found.precision[subject, 1])
+        if len(found.by_reading):
+            for step in range(end - first):
+                found.by_reading[first + step] = _slope_by_reading(
+                    tables, readings[step], states, roots, trail.noise[step]
+                )
+
+
+@inlined
+def _forgetting(gain: NDArray, n: int, step: int) -> float:
+    """The mean gain of the n measured scores, and at least what a plain mean of the visits forgets."""
+    trace = 0.0
+    for k in range(len(gain)):
+        trace += gain[k, k]
+    return min(max(trace / max(n, 1), 1 / (step + 1)), 1.0)
 
 
 @internal
 def _backwards(
-    tables: Tables, time: NDArray, steps: list, states: NDArray, roots: NDArray, moments: NDArray, N: NDArray
-) -> tuple[NDArray, NDArray, NDArray]:
-    """Add to the moments. r is the score of the level, times the root of each state's weight; N its variance.
-
-    Returns the scores (visits × g, m) of the noise, and each visit's precision and mean gain.
-    """
-    m = len(N)
+    slowest: NDArray,
+    time: NDArray,
+    trail: _Trail,
+    states: NDArray,
+    roots: NDArray,
+    moments: NDArray,
+    N: NDArray,
+    scratch: Scratch,
+) -> None:
+    """Add to the moments. r is the level's score, times the root of each state's weight; N its variance."""
     g = len(states)
-    last = len(time) - 1
-    r = np.zeros((g, m))
-    noises = np.zeros((len(time) * g, m))
-    drifts = np.empty((last * g, m))
-    precisions = np.zeros((len(time), m, m))
-    gains = np.zeros(len(time))
-    gain = np.empty((m, m))
-    carried = np.empty((m, m))
-    later = np.empty((m, m))
-    passed = np.empty((g, m))
-    place = np.empty(len(tables.r), np.uint32)  # of each state among those in the running
-    for visit in range(last, -1, -1):
-        running, pulls, unmix, shrink, variance = steps[visit]
-        gap = time[visit] - time[visit - 1] if visit else 1.0
-        n = len(shrink)
-        noise = noises[visit * g : (visit + 1) * g]
-        precision = precisions[visit]
-        if n:
-            if visit:
-                add(variance, gap, tables.covariances[1])
-            own = np.empty((g, n))
-            for s in range(len(running)):
-                place[running[s]] = s
-            for s in range(g):
-                column = place[states[s]] if visit else place[tables.slowest[states[s]]]
-                for i in range(n):
-                    own[s, i] = pulls[i, column] * roots[s]
-            np.dot(unmix.T, shrunk(shrink, unmix), precision)
-            np.dot(own, unmix, noise)
-            np.dot(precision, variance, gain)
-            for k in range(m):
-                gains[visit] += gain[k, k] / n
-            if visit < last:
-                add(noise, -1.0, np.dot(r, gain.T, passed))
-                np.dot(np.dot(gain, N, carried), gain.T, later)
-            else:
-                carried.fill(0.0)
-                later.fill(0.0)
-            add(later, 1.0, precision)
-            add(moments[1, 2], 1.0, later)
-            for i in range(m):  # written so that N stays symmetric; or rounding errors grow with every visit
-                for j in range(m):
-                    N[i, j] += (later[i, j] + later[j, i]) / 2 - (carried[i, j] + carried[j, i])
-            add(r, 1.0, noise)
-        # The level enters with covariance A at the first visit, and gains C · Δt before each later one.
-        add(moments[1, min(visit, 1)], gap, N)
-        if visit:
-            drift = drifts[(visit - 1) * g : visit * g]
-            drift.fill(0.0)
-            add(drift, np.sqrt(gap), r)
-    for which, scores in enumerate((r, drifts, noises)):
-        if len(scores):
-            add(moments[0, which], 1.0, np.dot(scores.T, scores, later))
-    return noises, precisions, gains
-
-
-@internal
-def _designs(
-    tables: Tables, time: NDArray, x: NDArray, states: NDArray, roots: NDArray, gains: NDArray, d: int
-) -> tuple[NDArray, NDArray]:
-    """The design (visits × g, d), and its changes from a mean that forgets as the level does."""
-    points, size = tables.basis.shape
-    g = len(states)
-    design = np.zeros((len(time) * g, d))
-    changes = np.empty((len(time) * g, d))
-    past = np.zeros((g, d))
-    for visit in range(len(time)):
-        where = places(tables, states, time[visit])
-        share = min(max(gains[visit], 1 / (visit + 1)), 1.0)
+    r = scratch.rows[:g]
+    carried = scratch.square
+    of_noise = scratch.other_square
+    clear(r)
+    for step in range(len(time) - 1, -1, -1):
+        noise = trail.noise[step, :g]
+        gain = trail.gain[step]
         for s in range(g):
-            row = np.uint64(visit * g + s)
-            subtype = tables.subtype[states[s]]
-            point = np.uint64(where[s] - subtype * points)
-            first = np.uint64(subtype * size)
-            for k in range(size):
-                design[row, first + np.uint64(k)] = roots[s] * tables.basis[point, k]
-            for k in range(x.shape[1]):
-                design[row, d - x.shape[1] + k] = roots[s] * x[visit, k]
-        now = design[visit * g :].reshape(-1)
-        change = changes[visit * g :].reshape(-1)
-        before = past.reshape(-1)
-        for k in range(g * d):
-            change[k] = now[k] - before[k]
-            before[k] += share * change[k]
-    return design, changes
+            place = trail.place[step, states[s] if step else slowest[states[s]]]
+            for k in range(0, r.shape[1], LANES):
+                store(roots[s] * load(trail.pulls, step, place, k), noise, s, k)
+        copy(of_noise, trail.precision[step])
+        if step < len(time) - 1:
+            add_product(noise, -1.0, r, gain)
+            clear(carried)
+            add_product(carried, 1.0, N, gain)
+            add_product(of_noise, 1.0, gain.T, carried)
+            # N is not taken for symmetric, or errors of rounding would grow with every visit.
+            add_product(carried, 1.0, gain.T, N)
+            add(N, -1.0, carried)
+        add(N, 1.0, of_noise)
+        add(r, 1.0, noise)
+        add_product(moments[0, 2], 1.0, noise.T, noise)
+        add(moments[1, 2], 1.0, of_noise)
+
+        # The level enters with covariance A at the first visit, and gains C · Δt before each later one.
+        which = min(step, 1)
+        gap = time[step] - time[step - 1] if step else 1.0
+        add_product(moments[0, which], gap, r.T, r)
+        add(moments[1, which], gap, N)
 
 
 @internal
+def _add_designs(
+    tables: Tables,
+    readings: NDArray,
+    first: int,
+    trail: _Trail,
+    states: NDArray,
+    roots: NDArray,
+    design: _Design,
+    gradient: NDArray,
+    squares: NDArray,
+) -> None:
+    """Fill in the `gradient`, and the `squares` of the first visit's design and of its later changes.
+
+    A change is from a mean that forgets as the level does. The states of a subtype follow one another.
+    """
+    for step in range(len(readings)):
+        design.sizes[step] = 0.0
+    end = 0
+    while end < len(states):
+        start = end
+        subtype = tables.subtype[states[start]]
+        while end < len(states) and tables.subtype[states[end]] == subtype:
+            end += 1
+        g = end - start
+        clear(design.past[:g])
+        clear(design.gradient)
+        clear(design.squares[0])
+        clear(design.squares[1])
+        for step in range(len(readings)):
+            size = zeros()
+            for s in range(g):
+                point = nearest_point(tables, states[start + s], readings[step]) - subtype * len(design.basis)
+                for k in range(0, design.basis.shape[1], LANES):
+                    row = roots[start + s] * (load(design.basis, point, k) + load(design.x, first + step, k))
+                    past = load(design.past, s, k)
+                    change = row - past
+                    size += change * change
+                    store(row, design.rows, s, k)
+                    store(change, design.changes, s, k)
+                    store(past + trail.forgetting[step] * change, design.past, s, k)
+            design.sizes[step] += sum_of(size)
+            add_product(design.gradient, 1.0, design.rows.T, trail.noise[step, start:end])
+            add_product(design.squares[min(step, 1)], 1.0, design.changes.T, design.changes[:g])
+
+        columns = design.columns[subtype]
+        for i in range(len(columns)):
+            for k in range(0, gradient.shape[1], LANES):
+                store(load(gradient, columns[i], k) + load(design.gradient, i, k), gradient, columns[i], k)
+            for j in range(len(columns)):
+                squares[0, columns[i], columns[j]] += design.squares[0, i, j]
+                squares[1, columns[i], columns[j]] += design.squares[1, i, j]
+
+
+@inlined
+def _mean_precision(sizes: NDArray, precisions: NDArray, mean: NDArray) -> None:
+    """Of the visits after the first, each weighted by the size of its changes."""
+    total = 1e-100
+    for step in range(1, len(sizes)):
+        total += sizes[step]
+    for step in range(1, len(sizes)):
+        add(mean, sizes[step] / total, precisions[step])
+
+
+@inlined
 def _slope_by_reading(
-    tables: Tables, reading: float, states: NDArray, roots: NDArray, noises: NDArray
+    tables: Tables, reading: float, states: NDArray, roots: NDArray, noise: NDArray
 ) -> float:
     """The scores of a visit's noise, times how fast each curve moves there."""
-    where = places(tables, states, reading)
     points = len(tables.basis)
     total = 0.0
     for s in range(len(states)):
-        place = np.int64(where[s])
-        if 0 < place % points < points - 1:
-            for k in range(len(tables.curves)):
-                rise = tables.curves[k, place + 1] - tables.curves[k, place - 1]
-                total += roots[s] * tables.r[states[s]] * noises[s, k] * rise
+        point = nearest_point(tables, states[s], reading)
+        if 0 < point % points < points - 1:
+            rise = inner_rows(noise, s, tables.curves, point + 1) - inner_rows(
+                noise, s, tables.curves, point - 1
+            )
+            total += roots[s] * tables.r[states[s]] * rise
     return total * tables.density / 2
-
-
-@internal
-def _information(changes: NDArray, precisions: NDArray, precision: NDArray, squares: NDArray) -> None:
-    """Fill in the squares of the first visit's design and of later changes, and the latter's precision."""
-    g = len(changes) // len(precisions)
-    total = 1e-100
-    np.dot(changes[:g].T, changes[:g], squares[0])
-    if len(precisions) > 1:
-        np.dot(changes[g:].T, changes[g:], squares[1])
-    for visit in range(1, len(precisions)):
-        change = changes[visit * g : (visit + 1) * g].reshape(-1)
-        weight = inner(change, change)
-        add(precision, weight, precisions[visit])
-        total += weight
-    add(precision, 1 / total - 1, precision)  # divides it by the total

@@ -3,16 +3,22 @@
 Shapes: m markers, n of them measured, g states. A score is known to lie between `lower` and `upper`.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from skadprog._numerics.course.compiler import inlined, internal
-from skadprog._numerics.course.constants import HIGHEST_Z, LOWEST_Z, POINTS_PER_SD
+from skadprog._numerics.course.constants import HIGHEST_Z, LANES, LOWEST_Z, POINTS_PER_SD
+from skadprog._numerics.course.lanes import load, power_of_two, store, zeros
+from skadprog._numerics.course.matrices import add_product, clear, inner, inner_rows, rescale
+from skadprog._numerics.course.workspace import Scores, Scratch, Steps
 from skadprog._numerics.normal import LOG_ROOT_2PI, density
 
 _Z = np.arange(LOWEST_Z * POINTS_PER_SD, HIGHEST_Z * POINTS_PER_SD + 2) / POINTS_PER_SD
 NORMAL = np.column_stack([ndtr(_Z), density(_Z)])
+_SERIES = np.array([1 / math.factorial(power) for power in range(12, -1, -1)])  # of exp, highest power first
 
 
 @internal
@@ -51,80 +57,112 @@ def truncated(lower: float, upper: float) -> tuple[float, float, float]:
 
 
 @inlined
-def factorise(covariance: NDArray, k: int, shrink: float, unmix: NDArray) -> None:
-    """Condition the later scores on score k, and take it out of their rows of `unmix`.
-
-    Only the upper half of the `covariance` is kept up to date. `unmix` is 0 above its diagonal.
-    """
-    for i in range(k + 1, len(covariance)):
-        slope = shrink * covariance[k, i]
-        for j in range(k + 1):
-            unmix[i, j] -= slope * unmix[k, j]
-        for j in range(i, len(covariance)):
-            covariance[i, j] -= slope * covariance[k, j]
+def _exp(x: float) -> float:
+    """For x ≤ 0. Unlike a call to the library's, a loop over this runs in lanes."""
+    x = max(x, -700.0)
+    doublings = np.floor(x / math.log(2) + 0.5)
+    rest = x - doublings * math.log(2)
+    total = 0.0
+    for k in range(len(_SERIES)):
+        total = total * rest + _SERIES[k]
+    return total * power_of_two(doublings)
 
 
 @internal
 def condition(
-    expected: NDArray,
-    covariance: NDArray,
-    lower: NDArray,
-    upper: NDArray,
+    scores: Scores,
     measured: NDArray,
+    expected: NDArray,
     weights: NDArray,
-) -> tuple[NDArray, NDArray, NDArray, NDArray, float, float]:
-    """Take the `measured` scores one by one, exact ones first, each given those before it.
+    pulls: NDArray,
+    precision: NDArray,
+    scratch: Scratch,
+) -> tuple[float, float]:
+    """Take the `measured` scores into the `weights`: the exact ones at once, then each interval in turn.
 
-    Returns the new weights; `pulls` (n, g), `unmix` (n, m) and `shrink` (n,), such that the precision of the
-    visit is unmixᵀ · diag(shrink) · unmix and its precision times the innovation is unmixᵀ · pulls; the
-    log-density; and the squared distance from the prediction.
+    Fills in the visit's `precision` (m, m) and the `pulls` (g, m), which are that times each state's errors.
+    Both are 0 for a gap. Returns the log-density, and the squared distance from the prediction.
     """
-    n = len(measured)
-    m, g = expected.shape
-    joint = np.empty((n, n))
-    unmix = np.zeros((n, n))
-    shrink = np.empty(n)
-    pulls = np.empty((n, g))
-    distance = np.zeros(g)
-    weights = weights.copy()
-    for i in range(n):
-        unmix[i, i] = 1.0
-        for j in range(n):
-            joint[i, j] = covariance[measured[i], measured[j]]
-    log_density = 0.0
-    for i in range(n):
+    g = len(weights)
+    steps = scratch.steps
+    distance = scratch.numbers[:g]
+    exact = scratch.mean
+    for k in range(len(precision)):
+        exact[k] = scores.lower[k] if scores.lower[k] == scores.upper[k] else 0.0
+    n_exact = 0
+    for i in range(len(measured)):
+        n_exact += scores.lower[measured[i]] == scores.upper[measured[i]]
+
+    invert(scores.covariance, measured[:n_exact], steps, precision)
+    _take_exact(exact, expected, precision, pulls[:g], distance, scratch.rows)
+    log_density = _weigh_by_distance(weights, distance) if n_exact else 0.0
+    for i in range(n_exact):
+        log_density += 0.5 * np.log(steps.shrink[i]) - LOG_ROOT_2PI
+
+    for i in range(n_exact, len(measured)):
         k = measured[i]
-        variance = max(joint[i, i], 1e-12)
-        _predict(pulls, i, expected[k], joint)
-        pull = pulls[i]
-        low = lower[k]
-        high = upper[k]
-        if low == high:
-            shrink[i] = 1 / variance
-            _take_exact(low, shrink[i], pull, distance)
-            log_density -= 0.5 * np.log(variance) + LOG_ROOT_2PI
-            is_last_exact = i == n - 1 or lower[measured[i + 1]] != upper[measured[i + 1]]
-            if is_last_exact:
-                log_density += _weigh_by_distance(weights, distance)
-        else:
-            chance, variance_left = _take_interval(low, high, variance, pull, weights, distance)
-            shrink[i] = (1 - variance_left) / variance
-            log_density += np.log(chance)
-        factorise(joint, i, shrink[i], unmix)
-    wide = np.zeros((n, m))
-    for i in range(n):
-        for j in range(i + 1):
-            wide[i, measured[j]] = unmix[i, j]
-    return weights, pulls, wide, shrink, log_density, inner(weights, distance)
+        variance = _regress(scores.covariance, k, i, steps)
+        pull = scratch.other_numbers[:g]
+        for s in range(g):
+            pull[s] = expected[s, k] + inner_rows(scores.covariance, k, pulls, s)
+        chance, left = _take_interval(scores.lower[k], scores.upper[k], variance, pull, weights, distance)
+        log_density += np.log(chance)
+        steps.shrink[i] = (1 - left) / variance
+        for j in range(0, pulls.shape[1], LANES):
+            unmix = load(steps.unmix, i, j)
+            for s in range(g):
+                store(load(pulls, s, j) + pull[s] * unmix, pulls, s, j)
+    _add_precision(steps, n_exact, len(measured), precision)
+    return log_density, inner(weights, distance)
+
+
+@internal
+def invert(covariance: NDArray, measured: NDArray, steps: Steps, precision: NDArray) -> None:
+    """Fill in the `precision` of the `measured` scores, with 0 for the others."""
+    for i in range(len(measured)):
+        steps.shrink[i] = 1 / _regress(covariance, measured[i], i, steps)
+    clear(precision)
+    _add_precision(steps, 0, len(measured), precision)
 
 
 @inlined
-def _take_exact(score: float, precision: float, pull: NDArray, distance: NDArray) -> None:
-    """`pull` holds each state's prediction, and becomes its error times the precision."""
-    for s in range(len(pull)):
-        error = score - pull[s]
-        pull[s] = error * precision
-        distance[s] += error * error * precision
+def _regress(covariance: NDArray, k: int, i: int, steps: Steps) -> float:
+    """Step i takes the earlier steps out of score k. Returns the variance that is left."""
+    for column in range(0, covariance.shape[1], LANES):
+        unmix = load(steps.identity, k, column)
+        links = load(covariance, k, column)
+        for j in range(i):
+            slope = steps.shrink[j] * steps.links[j, k]
+            unmix -= slope * load(steps.unmix, j, column)
+            links -= slope * load(steps.links, j, column)
+        store(unmix, steps.unmix, i, column)
+        store(links, steps.links, i, column)
+    return max(steps.links[i, k], 1e-12)
+
+
+@inlined
+def _add_precision(steps: Steps, first: int, end: int, precision: NDArray) -> None:
+    """unmixᵀ · diag(shrink) · unmix, over these steps."""
+    if first == end:
+        return
+    for k in range(0, precision.shape[1], LANES):
+        for i in range(first, end):
+            store(steps.shrink[i] * load(steps.unmix, i, k), steps.shrunk, i, k)
+    add_product(precision, 1.0, steps.unmix[first:end].T, steps.shrunk[first:end])
+
+
+@inlined
+def _take_exact(
+    exact: NDArray, expected: NDArray, precision: NDArray, pulls: NDArray, distance: NDArray, errors: NDArray
+) -> None:
+    for k in range(0, pulls.shape[1], LANES):
+        scores = load(exact, k)
+        for s in range(len(pulls)):
+            store(scores - load(expected, s, k), errors, s, k)
+            store(zeros(), pulls, s, k)
+    add_product(pulls, 1.0, errors, precision)
+    for s in range(len(pulls)):
+        distance[s] = inner_rows(pulls, s, errors, s)
 
 
 @inlined
@@ -134,7 +172,7 @@ def _weigh_by_distance(weights: NDArray, distance: NDArray) -> float:
     for s in range(len(weights)):
         least = min(least, distance[s])
     for s in range(len(weights)):
-        weights[s] *= np.exp(0.5 * (least - distance[s]))
+        weights[s] *= _exp(0.5 * (least - distance[s]))
     return np.log(rescale(weights)) - 0.5 * least
 
 
@@ -142,9 +180,10 @@ def _weigh_by_distance(weights: NDArray, distance: NDArray) -> float:
 def _take_interval(
     low: float, high: float, variance: float, pull: NDArray, weights: NDArray, distance: NDArray
 ) -> tuple[float, float]:
-    """As `_take_exact`. Returns the interval's chance, and the share of the variance that it leaves.
+    """`pull` holds each state's prediction, and becomes its mean error over the `variance`.
 
-    An interval moves each state by its own amount. The variance that it removes is their average.
+    Returns the interval's chance, and the share of the variance that it leaves. An interval moves each state
+    by its own amount. The variance that it removes is their average.
     """
     per_sd = 1 / np.sqrt(variance)
     left = 0.0
@@ -156,59 +195,3 @@ def _take_interval(
         left += weights[s] * spread
     total = rescale(weights)
     return total, left / total
-
-
-@inlined
-def _predict(pulls: NDArray, i: int, expected: NDArray, joint: NDArray) -> None:
-    """Row i of `pulls` becomes the mean of score i, given the scores before it."""
-    mean = pulls[i]
-    for s in range(len(mean)):
-        mean[s] = expected[s]
-    for j in range(0, i - 3, 4):  # four at a time, since writing costs more than multiplying
-        a = joint[j, i]
-        b = joint[j + 1, i]
-        c = joint[j + 2, i]
-        d = joint[j + 3, i]
-        for s in range(len(mean)):
-            mean[s] += a * pulls[j, s] + b * pulls[j + 1, s] + c * pulls[j + 2, s] + d * pulls[j + 3, s]
-    for j in range(i - i % 4, i):
-        a = joint[j, i]
-        for s in range(len(mean)):
-            mean[s] += a * pulls[j, s]
-
-
-@internal
-def add(total: NDArray, factor: float, part: NDArray) -> None:
-    flat = total.reshape(-1)
-    other = part.reshape(-1)
-    for k in range(len(flat)):
-        flat[k] += factor * other[k]
-
-
-@internal
-def shrunk(shrink: NDArray, matrix: NDArray) -> NDArray:
-    """diag(shrink) · matrix."""
-    product = np.empty(matrix.shape)
-    for i in range(len(matrix)):
-        for k in range(matrix.shape[1]):
-            product[i, k] = shrink[i] * matrix[i, k]
-    return product
-
-
-@inlined
-def inner(a: NDArray, b: NDArray) -> float:
-    total = 0.0
-    for s in range(len(a)):
-        total += a[s] * b[s]
-    return total
-
-
-@inlined
-def rescale(weights: NDArray) -> float:
-    """Make the weights sum to 1, and return what they summed to."""
-    total = 0.0
-    for s in range(len(weights)):
-        total += weights[s]
-    for s in range(len(weights)):
-        weights[s] /= total
-    return total

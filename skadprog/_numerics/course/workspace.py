@@ -1,0 +1,105 @@
+"""The arrays in which the compiled loops work. They are made once for a pass, and serve every visit.
+
+Shapes: m markers. An array over states has room for all, and the g that are in the running come first.
+Matrices are padded.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skadprog._numerics.course.arrays import Tables, padded
+
+
+class Running(NamedTuple):
+    """What the filter knows of the subject so far."""
+
+    states: NDArray
+    weights: NDArray
+    level: NDArray  # (states, m)
+    variance: NDArray  # (m, m), of the level in any state
+    pooled: NDArray  # by the number of a start's slowest state: the prior of all its rates
+    place: NDArray  # and its place among `states` at the first visit
+
+
+class Scores(NamedTuple):
+    lower: NDArray
+    upper: NDArray
+    covariance: NDArray  # (m, m), in any state
+
+
+class Visit(NamedTuple):
+    measured: NDArray  # the markers with exact scores, and then those with intervals
+    expected: NDArray  # (states, m): curve plus level
+    variance: NDArray  # (m, m), of the level before the visit counts
+    observed: Scores
+    counted: Scores  # clipped, and with the noise that they share with recent tests
+    doubt: NDArray  # in each score: from 0, unless it was wild, to 1
+
+
+class Steps(NamedTuple):
+    """The measured scores one by one, each less its regression on those before it. A row is a step."""
+
+    unmix: NDArray  # that residual, as a combination of the scores
+    links: NDArray  # its covariance with each score
+    shrink: NDArray  # 1 over its variance; less for an interval
+    shrunk: NDArray  # unmix times shrink
+    identity: NDArray
+
+
+class Scratch(NamedTuple):
+    """Room that any step may overwrite."""
+
+    steps: Steps
+    rows: NDArray  # (states, m)
+    numbers: NDArray  # (states,)
+    other_numbers: NDArray
+    square: NDArray  # (m, m)
+    other_square: NDArray
+    mean: NDArray  # (m,)
+    ends: NDArray  # (m, 4): of a score, then how high and low it is believed anyway; all from the mean
+    away: NDArray  # (1, m): from the mean to where each score counts
+
+
+def new_running(tables: Tables) -> Running:
+    n_states = len(tables.r)
+    m = len(tables.order)
+    return Running(
+        states=np.zeros(n_states, np.uint32),
+        weights=np.zeros(n_states),
+        level=padded(n_states, m),
+        variance=padded(m, m),
+        pooled=np.zeros(n_states),
+        place=np.zeros(n_states, np.uint32),
+    )
+
+
+def new_visit(tables: Tables) -> Visit:
+    m = len(tables.order)
+    return Visit(
+        measured=np.zeros(m + 1, np.uint32),
+        expected=padded(len(tables.r), m),
+        variance=padded(m, m),
+        observed=Scores(np.zeros(m), np.zeros(m), padded(m, m)),
+        counted=Scores(np.zeros(m), np.zeros(m), padded(m, m)),
+        doubt=np.zeros(m),
+    )
+
+
+def new_scratch(tables: Tables) -> Scratch:
+    n_states = len(tables.r)
+    m = len(tables.order)
+    unmix, links, shrunk, identity, square, other_square = padded(6, m, m)
+    np.fill_diagonal(identity, 1.0)
+    return Scratch(
+        steps=Steps(unmix, links, np.zeros(m), shrunk, identity),
+        rows=padded(n_states, m),
+        numbers=np.zeros(n_states),
+        other_numbers=np.zeros(n_states),
+        square=square,
+        other_square=other_square,
+        mean=padded(m),
+        ends=np.zeros((m, 4)),
+        away=padded(1, m),
+    )
