@@ -18,6 +18,8 @@ from typing import Any
 from numba import njit
 from numba.core.caching import CompileResultCacheImpl, FunctionCache
 
+from skadprog._numerics.course.compact import Compact
+
 # The project's style has no other form of import.
 OWN_IMPORT = re.compile(rf"^from ({__name__.partition('.')[0]}\.[\w.]+) import ", re.MULTILINE)
 
@@ -71,8 +73,10 @@ _compile = partial(
 )
 # For what only compiled code calls. An entrance from Python would take as long to compile as the function.
 # Without numba's runtime they can neither make nor return an array, and spend no time counting references.
-internal = _compile(no_cpython_wrapper=True, _nrt=False)
-inlined = _compile(no_cpython_wrapper=True, _nrt=False, forceinline=True)
+_inner = partial(_compile, no_cpython_wrapper=True, _nrt=False)
+internal = _inner(pipeline_class=Compact)
+inlined = _inner(pipeline_class=Compact, forceinline=True)  # a call copies each field of each array
+vectorised = _inner()  # for a plain loop over many states, which LLVM puts into lanes by itself
 
 
 def compiled(function: Callable) -> Any:
@@ -82,7 +86,7 @@ def compiled(function: Callable) -> Any:
 
 def compiled_in_place(function: Callable) -> Any:
     """As `compiled`, for a function that only fills in the arrays that it is given."""
-    return _cached(_compile(function, _nrt=False), function)
+    return _cached(_compile(function, _nrt=False, pipeline_class=Compact), function)
 
 
 def _cached(loop: Any, function: Callable) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from skadprog._numerics.course.compiler import inlined, internal
+from skadprog._numerics.course.compiler import inlined, internal, vectorised
 from skadprog._numerics.course.constants import HIGHEST_Z, LANES, LOWEST_Z, POINTS_PER_SD
 from skadprog._numerics.course.lanes import load, power_of_two, store, zeros
 from skadprog._numerics.course.matrices import add_product, clear, inner, inner_rows, rescale
@@ -21,7 +21,7 @@ NORMAL = np.column_stack([ndtr(_Z), density(_Z)])
 _SERIES = np.array([1 / math.factorial(power) for power in range(12, -1, -1)])  # of exp, highest power first
 
 
-@internal
+@inlined
 def normal(z: float) -> tuple[float, float]:
     """Φ(z) and φ(z), from a table."""
     place = (min(max(z, LOWEST_Z), HIGHEST_Z) - LOWEST_Z) * POINTS_PER_SD
@@ -34,7 +34,7 @@ def normal(z: float) -> tuple[float, float]:
     )
 
 
-@internal
+@inlined
 def truncated(lower: float, upper: float) -> tuple[float, float, float]:
     """The probability, mean and variance of a standard normal between two ends."""
     sign = 1.0
@@ -68,7 +68,7 @@ def _exp(x: float) -> float:
     return total * power_of_two(doublings)
 
 
-@internal
+@inlined
 def condition(
     scores: Scores,
     measured: NDArray,
@@ -165,7 +165,7 @@ def _take_exact(
         distance[s] = inner_rows(pulls, s, errors, s)
 
 
-@inlined
+@vectorised
 def _weigh_by_distance(weights: NDArray, distance: NDArray) -> float:
     """Returns the log of the mean factor."""
     least = np.inf
@@ -176,7 +176,7 @@ def _weigh_by_distance(weights: NDArray, distance: NDArray) -> float:
     return np.log(rescale(weights)) - 0.5 * least
 
 
-@inlined
+@vectorised
 def _take_interval(
     low: float, high: float, variance: float, pull: NDArray, weights: NDArray, distance: NDArray
 ) -> tuple[float, float]:
