@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skadprog._numerics.course.constants import LANES
+from skadprog._numerics.course.constants import MOST_LANES
 
 
 class Tables(NamedTuple):
@@ -35,10 +35,10 @@ class Cells(NamedTuple):
 
 def padded(*shape: int) -> NDArray:
     """Zeros, whose last axis is lengthened to whole lanes. No lanes straddle two lines of the cache."""
-    width = math.ceil(shape[-1] / LANES) * LANES
+    width = math.ceil(shape[-1] / MOST_LANES) * MOST_LANES
     size = math.prod(shape[:-1]) * width
-    block = np.zeros(size + LANES)
-    start = -block.ctypes.data // block.itemsize % LANES
+    block = np.zeros(size + MOST_LANES)
+    start = -block.ctypes.data // block.itemsize % MOST_LANES
     return block[start : start + size].reshape(*shape[:-1], width)
 
 

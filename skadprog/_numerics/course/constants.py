@@ -116,7 +116,7 @@ STAND_IN_SWEEPS = 3  # of expectation propagation, which settles fast where the 
 LOWEST_Z = -30.0
 HIGHEST_Z = 9.0
 POINTS_PER_SD = 256
-LANES = 8  # numbers that the widest registers hold
+MOST_LANES = 16  # numbers that the compiled loops take in one step, on any processor; see `lanes`
 
 # --- Learning ---
 

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from skadprog._numerics.course.arrays import Cells, Tables
 from skadprog._numerics.course.compiler import inlined, internal
-from skadprog._numerics.course.constants import LANES
-from skadprog._numerics.course.lanes import load, store
+from skadprog._numerics.course.lanes import LANES, load, store
 from skadprog._numerics.course.matrices import add, add_product, clear, copy
 from skadprog._numerics.course.wild import clip, stay_unsure
 from skadprog._numerics.course.workspace import Running, Scratch, Visit
@@ -160,20 +159,20 @@ def keep_likely(running: Running, g: int, least: float) -> int:
 
 @internal
 def _branch(
-    slowest: NDArray, prior: NDArray, running: Running, g: int, least: float, level: NDArray, weights: NDArray
+    slowest: NDArray, prior: NDArray, running: Running, g: int, least: float, level: NDArray, factors: NDArray
 ) -> int:
-    """The rates share the weight of their start as the `prior` does. `level` and `weights` are spare room."""
+    """The rates share the weight of their start as the `prior` does. `level` and `factors` are spare room."""
     copy(level, running.level[:g])
     for s in range(g):
-        weights[s] = running.weights[s]
+        factors[s] = running.weights[s] / running.pooled[running.states[s]]
     kept = 0
     for s in range(len(prior)):
-        if prior[s] > 0:
-            start = running.place[slowest[s]]
-            weight = weights[start] * (prior[s] / running.pooled[slowest[s]])
+        start = running.place[slowest[s]]
+        weight = factors[start] * prior[s] if prior[s] > 0 else 0.0
+        if weight > least:
             running.weights[kept] = weight
             running.states[kept] = s
             for k in range(0, level.shape[1], LANES):
                 store(load(level, start, k), running.level, kept, k)
-            kept += weight > least
+            kept += 1
     return kept

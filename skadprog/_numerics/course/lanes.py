@@ -1,4 +1,4 @@
-"""Eight neighbours in an array as one value, which the processor adds or multiplies in one step.
+"""Several neighbours in an array as one value, which the processor adds or multiplies in one step.
 
 The filter's rows are too short for the compiler to do this by itself, and its matrices too small for BLAS.
 LLVM splits the value where registers are narrower. Nothing checks an index, so the last axis must be
@@ -12,9 +12,14 @@ from typing import Any
 from llvmlite import ir
 from numba import TypingError, types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from skadprog._numerics.course.constants import LANES
+from skadprog._numerics.course.constants import MOST_LANES
+
+# A product keeps four sums of lanes in registers. Without AVX-512, there is room for only half as many lanes.
+*_, _FEATURES = cpu_target.target_context.codegen().magic_tuple()  # by which the cache is filed too
+LANES = MOST_LANES if "+avx512f" in _FEATURES else MOST_LANES // 2
 
 _intrinsic: Any = intrinsic  # mypy would ask callers for the first argument, which numba supplies
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)

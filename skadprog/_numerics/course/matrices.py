@@ -4,8 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.course.compiler import inlined, internal
-from skadprog._numerics.course.constants import LANES
-from skadprog._numerics.course.lanes import load, store, sum_of, zeros
+from skadprog._numerics.course.lanes import LANES, load, store, sum_of, zeros
 
 
 @internal
@@ -36,8 +35,8 @@ def add_product(total: NDArray, factor: float, a: NDArray, b: NDArray) -> None:
 
 @internal
 def clear(matrix: NDArray) -> None:
-    for k in range(0, matrix.shape[1], LANES):
-        for i in range(len(matrix)):
+    for i in range(len(matrix)):
+        for k in range(0, matrix.shape[1], LANES):
             store(zeros(), matrix, i, k)
 
 

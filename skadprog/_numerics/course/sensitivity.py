@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from skadprog._numerics.course.arrays import Cells, Tables, padded
 from skadprog._numerics.course.compiler import compiled_in_place, inlined
-from skadprog._numerics.course.constants import LANES, LEAST_WEIGHT
+from skadprog._numerics.course.constants import LEAST_WEIGHT
 from skadprog._numerics.course.filter import begin, meet, narrow, update
-from skadprog._numerics.course.lanes import load, store
+from skadprog._numerics.course.lanes import LANES, load, store
 from skadprog._numerics.course.matrices import add_product, clear
 from skadprog._numerics.course.visit import condition
 from skadprog._numerics.course.workspace import Running, Scratch, Visit, new_running, new_scratch, new_visit

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from skadprog._numerics.course.arrays import Cells, Tables, padded
 from skadprog._numerics.course.compiler import compiled_in_place, inlined, internal
-from skadprog._numerics.course.constants import LANES, LEAST_WEIGHT_IN_LEARNING, NEGLIGIBLE_IN_SUMS
+from skadprog._numerics.course.constants import LEAST_WEIGHT_IN_LEARNING, NEGLIGIBLE_IN_SUMS
 from skadprog._numerics.course.filter import begin, keep_likely, meet, narrow, nearest_point, update
-from skadprog._numerics.course.lanes import load, store, sum_of, zeros
+from skadprog._numerics.course.lanes import LANES, load, store, sum_of, zeros
 from skadprog._numerics.course.matrices import add, add_product, clear, copy, inner_rows, rescale
 from skadprog._numerics.course.visit import condition
 from skadprog._numerics.course.workspace import Running, Scratch, Visit, new_running, new_scratch, new_visit

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from skadprog._numerics.course.compiler import inlined, internal, vectorised
-from skadprog._numerics.course.constants import HIGHEST_Z, LANES, LOWEST_Z, POINTS_PER_SD
-from skadprog._numerics.course.lanes import load, power_of_two, store, zeros
+from skadprog._numerics.course.constants import HIGHEST_Z, LOWEST_Z, POINTS_PER_SD
+from skadprog._numerics.course.lanes import LANES, load, power_of_two, store, zeros
 from skadprog._numerics.course.matrices import add_product, clear, inner, inner_rows, rescale
 from skadprog._numerics.course.workspace import Scores, Scratch, Steps
 from skadprog._numerics.normal import LOG_ROOT_2PI, density
@@ -155,10 +155,9 @@ def _add_precision(steps: Steps, first: int, end: int, precision: NDArray) -> No
 def _take_exact(
     exact: NDArray, expected: NDArray, precision: NDArray, pulls: NDArray, distance: NDArray, errors: NDArray
 ) -> None:
-    for k in range(0, pulls.shape[1], LANES):
-        scores = load(exact, k)
-        for s in range(len(pulls)):
-            store(scores - load(expected, s, k), errors, s, k)
+    for s in range(len(pulls)):
+        for k in range(0, pulls.shape[1], LANES):
+            store(load(exact, k) - load(expected, s, k), errors, s, k)
             store(zeros(), pulls, s, k)
     add_product(pulls, 1.0, errors, precision)
     for s in range(len(pulls)):
