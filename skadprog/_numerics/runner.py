@@ -23,6 +23,9 @@ class Runner:
         return records if self.modelled.all() else replace(records, values=records.values[:, self.modelled])
 
     def per_row(self, answer: Callable[[Records], NDArray], records: Records, workers: Workers) -> NDArray:
+        if len(records.counts) == 1:  # for one patient, splitting and sorting would take much of the time
+            (answers,) = workers.map(answer, [(self.narrow(records),)], 1, "Staging")
+            return answers
         chunks = _chunks(records, workers)
         tasks = ((self.narrow(records.take(chunk)),) for chunk in chunks)
         answers = np.concatenate(list(workers.map(answer, tasks, len(chunks), "Staging")))

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from skadprog._table.estimators import check_visits, feature_names, keeps_keys
 from skadprog.progression._course import CourseEstimator
 
-STAGES = ["progress", "rate"]
+STAGES = pd.Index(["progress", "rate"])  # made once, since pandas is slow to read a list of names
 
 
 @keeps_keys
@@ -34,7 +34,7 @@ class CourseTransformer(TransformerMixin, CourseEstimator):
         """
         visits = check_visits(self, X, reset=False)
         warps = self._per_row(partial(self._fitted.engine.warp, whole=self._whole), visits)
-        return visits.like_input(warps, STAGES)
+        return visits.like_input(warps, STAGES.copy())
 
     def posterior(self, X: Any) -> pd.DataFrame:
         """The probability of each warp.

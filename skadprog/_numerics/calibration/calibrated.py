@@ -43,7 +43,9 @@ class Calibrated:
         return replace(posterior, weights=posterior.weights[records.last[records.subject]])
 
     def weights(self, records: Records, whole: bool) -> NDArray:
-        return self.posterior(records, whole).weights
+        """As those of the `posterior`, without the time that the rest of it takes."""
+        weights = self.course.filter(records, self.course.reduce(records)).weights
+        return weights[records.last[records.subject]] if whole else weights
 
     def warp(self, records: Records, whole: bool) -> NDArray:
         return self.course.stage(self.weights(records, whole), records)

@@ -238,7 +238,9 @@ def _holds_at_most(n_levels: int, span: NDArray, step: NDArray) -> NDArray:
 
 
 def _interpolate(x: NDArray, source: NDArray, target: NDArray) -> NDArray:
-    result = np.empty(x.shape)
-    for k in range(x.shape[-1]):
-        result[..., k] = np.interp(x[..., k], source[k], target[k])
+    from skadprog._numerics.course.piecewise import interpolate  # numba is slow to import
+
+    # Copies, since a read-only array would be compiled for anew.
+    result = np.array(x, dtype=float, order="C")
+    interpolate(result.reshape(-1, len(source)), source.copy(), target.copy())
     return result

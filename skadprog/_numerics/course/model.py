@@ -40,7 +40,7 @@ class Course:
     health: float = -np.inf  # the progress at which markers count as healthy, if later than the curves begin
 
     def __getstate__(self) -> dict:
-        return {name: value for name, value in vars(self).items() if name != "tables"}
+        return {name: value for name, value in vars(self).items() if name not in ("tables", "shows_rate")}
 
     @cached_property
     def tables(self) -> Tables:
@@ -160,7 +160,7 @@ class Course:
         progress = self.warp(weights, records)[:, 0]
         return np.column_stack([progress, rate])
 
-    @property
+    @cached_property
     def shows_rate(self) -> NDArray:
         """Per state, how far the markers can show its rate, from 0 to 1.
 

@@ -23,13 +23,14 @@ def project_design(
     The latter is the share of a marker's own variance that its residual keeps. `prior_precision` is that with
     which the factors are known to be 0 beforehand.
     """
+    from skadprog._numerics.course.inverses import inverses  # numba is slow to import
+
     n_factors = loadings.shape[1]
     if prior_precision is None:
         prior_precision = FACTOR_PRECISION * np.eye(n_factors)
     pairs = products(loadings)
     information = (weights @ pairs).reshape(-1, n_factors, n_factors)
-    covariance = np.linalg.inv(information + prior_precision)
-    covariance = (covariance + covariance.mT) / 2
+    covariance = inverses(information + prior_precision)
     leverage = covariance.reshape(len(weights), -1) @ pairs.T * weights
     return covariance, 1 + LEAST_UNEXPLAINED - leverage
 

@@ -16,12 +16,12 @@ class Repeats(NamedTuple):
     @classmethod
     def of(cls, records: Records, measured: NDArray, memory: float) -> "Repeats":
         """Tests of a marker within the time `memory` have the weight of one test between them."""
-        earlier = np.roll(records.accumulate(np.logical_or, measured), 1, axis=0)
-        earlier[records.first] = False
+        n_before = np.cumsum(measured, axis=0, dtype=np.int32) - measured  # over all subjects
+        earlier = n_before > n_before[records.first[records.subject]]
         again = measured & earlier
         # A visit that measured nothing is unpractised if no earlier one measured anything.
         practised = np.where(measured.any(axis=1), again.any(axis=1), earlier.any(axis=1))
-        gaps = np.diff(records.time)[np.diff(records.subject) == 0]
+        gaps = (records.time[1:] - records.time[:-1])[records.subject[1:] == records.subject[:-1]]
         if not (gaps < memory).any():
             return cls(~practised, np.ones(measured.shape))
         before = records.previous(measured)

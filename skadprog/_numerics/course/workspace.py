@@ -77,29 +77,38 @@ def new_running(tables: Tables) -> Running:
 
 def new_visit(tables: Tables) -> Visit:
     m = len(tables.order)
+    squares = padded(3, m, m)
     return Visit(
         measured=np.zeros(m + 1, np.uint32),
         expected=padded(len(tables.r), m),
-        variance=padded(m, m),
-        observed=Scores(np.zeros(m), np.zeros(m), padded(m, m)),
-        counted=Scores(np.zeros(m), np.zeros(m), padded(m, m)),
+        variance=squares[0],
+        observed=Scores(np.zeros(m), np.zeros(m), squares[1]),
+        counted=Scores(np.zeros(m), np.zeros(m), squares[2]),
         doubt=np.zeros(m),
+    )
+
+
+def new_steps(m: int) -> Steps:
+    squares = padded(4, m, m)
+    squares[3, :, :m] = np.eye(m)
+    return Steps(
+        unmix=squares[0], links=squares[1], shrink=np.zeros(m), shrunk=squares[2], identity=squares[3]
     )
 
 
 def new_scratch(tables: Tables) -> Scratch:
     n_states = len(tables.r)
     m = len(tables.order)
-    unmix, links, shrunk, identity, square, other_square = padded(6, m, m)
-    np.fill_diagonal(identity, 1.0)
+    squares = padded(2, m, m)
+    vectors = padded(2, m)
     return Scratch(
-        steps=Steps(unmix, links, np.zeros(m), shrunk, identity),
+        steps=new_steps(m),
         rows=padded(n_states, m),
         numbers=np.zeros(n_states),
         other_numbers=np.zeros(n_states),
-        square=square,
-        other_square=other_square,
-        mean=padded(m),
+        square=squares[0],
+        other_square=squares[1],
+        mean=vectors[0],
         ends=np.zeros((m, 4)),
-        away=padded(1, m),
+        away=vectors[1:],
     )
