@@ -112,10 +112,9 @@ class Factors:
     def reduce(self, records: Records, lower: NDArray, upper: NDArray, repeats: Repeats) -> Reduced:
         """Find each visit's factors, and filter the own levels from visit to visit."""
         offset = self.offset(records.x)
-        # `compress` keeps each row together in memory, which a mask does not.
-        low = lower.compress(self.summarised, axis=1) - offset
-        high = upper.compress(self.summarised, axis=1) - offset
-        crowding = repeats.crowding.compress(self.summarised, axis=1)
+        low = self._of_summarised(lower) - offset
+        high = self._of_summarised(upper) - offset
+        crowding = self._of_summarised(repeats.crowding)
         n_rows, n_summarised = low.shape
         n_kept = self.n_kept
         n_scores = n_kept + self.n_factors
@@ -161,6 +160,10 @@ class Factors:
             distance=distance,
             repeats=self._reduced_repeats(repeats, crowding, ~np.isnan(low)),
         )
+
+    def _of_summarised(self, values: NDArray) -> NDArray:
+        """Their columns. `compress` keeps each row together in memory, which a mask does not."""
+        return values.compress(self.summarised, axis=1) if self.n_kept else values
 
     def _reduced_repeats(self, repeats: Repeats, crowding: NDArray, measured: NDArray) -> Repeats:
         """The factors of a visit get the mean weight of its summarised tests, which have this `crowding`."""

@@ -10,7 +10,7 @@ from skadprog._numerics.course.workspace import Steps, new_steps
 
 
 def inverses(matrices: NDArray) -> NDArray:
-    """Of positive definite matrices (n, m, m). They are exactly symmetric."""
+    """Of positive definite matrices (n, m, m), of which only the lower halves are read."""
     m = matrices.shape[1]
     found = matrices.copy()
     matrix, inverse = padded(2, m, m)
@@ -22,8 +22,9 @@ def inverses(matrices: NDArray) -> NDArray:
 def _invert_each(matrices: NDArray, every: NDArray, steps: Steps, matrix: NDArray, inverse: NDArray) -> None:
     for row in range(len(matrices)):
         for i in range(len(every)):
-            for j in range(len(every)):
+            for j in range(i + 1):
                 matrix[i, j] = matrices[row, i, j]
+                matrix[j, i] = matrices[row, i, j]
         invert(matrix, every, steps, inverse)
         for i in range(len(every)):
             for j in range(i + 1):

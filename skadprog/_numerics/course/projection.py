@@ -28,10 +28,13 @@ def project_design(
     n_factors = loadings.shape[1]
     if prior_precision is None:
         prior_precision = FACTOR_PRECISION * np.eye(n_factors)
-    pairs = products(loadings)
-    information = (weights @ pairs).reshape(-1, n_factors, n_factors)
-    covariance = inverses(information + prior_precision)
-    leverage = covariance.reshape(len(weights), -1) @ pairs.T * weights
+    i, j = np.tri(n_factors).nonzero()  # the lower half, since the matrices are symmetric
+    pairs = loadings[:, i] * loadings[:, j]
+    information = np.empty((len(weights), n_factors, n_factors))
+    information[:, i, j] = weights @ pairs + prior_precision[i, j]
+    covariance = inverses(information)
+    both_halves = np.where(i == j, 1, 2) * pairs
+    leverage = covariance[:, i, j] @ both_halves.T * weights
     return covariance, 1 + LEAST_UNEXPLAINED - leverage
 
 
