@@ -6,14 +6,23 @@ Shapes: m markers, g states that are still in the running, n scores that were me
 import numpy as np
 from numpy.typing import NDArray
 
-from skadprog._numerics.course.arrays import Cells, Tables, padded
+from skadprog._numerics.course.arrays import Cells, Tables
 from skadprog._numerics.course.compiler import compiled_in_place, inlined
 from skadprog._numerics.course.constants import LEAST_WEIGHT, NEGLIGIBLE_IN_FORECAST
 from skadprog._numerics.course.filter import begin, keep_likely, meet, narrow, predict, update
 from skadprog._numerics.course.matrices import clear, copy, inner, inner_rows, moments, rescale, sum_rows
 from skadprog._numerics.course.posterior import Filtered
 from skadprog._numerics.course.visit import condition, normal
-from skadprog._numerics.course.workspace import Running, Scratch, Visit, new_running, new_scratch, new_visit
+from skadprog._numerics.course.workspace import (
+    News,
+    Running,
+    Scratch,
+    Visit,
+    Workspace,
+    new_news,
+    new_running,
+    new_workspace,
+)
 
 
 def run_filter(
@@ -34,25 +43,8 @@ def run_filter(
         between=np.empty((len(origin), m + 1, m + 1)),
         within=np.empty((len(origin), m, m)),
     )
-    running = new_running(tables)
-    later = new_running(tables)
-    pulls = padded(n_states, m)
-    precision, gain = padded(2, m, m)
-    _filter(
-        tables,
-        cells,
-        priors,
-        origin,
-        ahead,
-        running,
-        later,
-        new_visit(tables),
-        new_scratch(tables),
-        pulls,
-        precision,
-        gain,
-        found,
-    )
+    work = new_workspace(tables)
+    _filter(tables, cells, priors, origin, ahead, work, new_news(tables), new_running(tables), found)
     return found
 
 
@@ -63,15 +55,12 @@ def _filter(
     priors: NDArray,
     origin: NDArray,
     ahead: NDArray,
-    running: Running,
-    later: Running,
-    visit: Visit,
-    scratch: Scratch,
-    pulls: NDArray,
-    precision: NDArray,
-    gain: NDArray,
+    work: Workspace,
+    news: News,
+    spare: Running,
     found: Filtered,
 ) -> None:
+    running, visit, scratch = work
     m = len(tables.order)
     query = 0
     n_kept = 0
@@ -80,21 +69,18 @@ def _filter(
         g = begin(tables, priors[subject], running)
         for row in range(first, cells.ends[subject + 1]):
             n = meet(tables, cells, row, running, g, visit, scratch)
-            measured = visit.measured[:n]
             weights = running.weights[:g]
             altered = _is_altered(visit.doubt, cells.crowding[row])
             if altered:  # the fit is that of the scores as they were measured
                 for s in range(g):
-                    later.weights[s] = weights[s]
-                fit = condition(
-                    visit.observed, measured, visit.expected, later.weights[:g], pulls, precision, scratch
-                )
+                    spare.weights[s] = weights[s]
+                fit = condition(visit.observed, visit, n, spare.weights[:g], news, scratch)
                 found.fits[row, 0], found.fits[row, 1] = fit
-            fit = condition(visit.counted, measured, visit.expected, weights, pulls, precision, scratch)
+            fit = condition(visit.counted, visit, n, weights, news, scratch)
             if not altered:
                 found.fits[row, 0], found.fits[row, 1] = fit
-            _note_means(weights, running.level, visit, pulls, scratch, found.means[row])
-            update(running, g, visit, pulls, precision, gain)
+            _note_means(weights, running.level, visit, news.pulls, scratch, found.means[row])
+            update(running, g, visit, news)
             g = narrow(tables, priors[subject], row == first, running, g, LEAST_WEIGHT, scratch)
 
             for s in range(g):
@@ -106,8 +92,8 @@ def _filter(
                 n_kept += 1
             while query < len(origin) and origin[query] == row:
                 time = cells.readings[row] + ahead[query]
-                n_likely = _likely_at(tables, running, g, time, later)
-                _foresee(tables, later, n_likely, time, scratch, found.mean[query], found.between[query])
+                n_likely = _likely_at(tables, running, g, time, spare)
+                _foresee(tables, spare, n_likely, time, scratch, found.mean[query], found.between[query])
                 for i in range(m):
                     for j in range(m):
                         found.within[query, i, j] = running.variance[i, j]
@@ -129,14 +115,16 @@ def _note_means(
     weights: NDArray, level: NDArray, visit: Visit, pulls: NDArray, scratch: Scratch, means: NDArray
 ) -> None:
     """Fill in a row of `Filtered.means`, from the levels before the visit and the pulls on them."""
-    before = scratch.square
-    sum_rows(scratch.away[0], weights, pulls)
-    sum_rows(scratch.mean, weights, visit.expected)
-    sum_rows(before[0], weights, level)
+    mean_pull = scratch.away
+    mean_expected = scratch.mean
+    mean_level = scratch.square[0]
+    sum_rows(mean_pull[0], weights, pulls)
+    sum_rows(mean_expected, weights, visit.expected)
+    sum_rows(mean_level, weights, level)
     for k in range(means.shape[1]):
-        moved = inner_rows(visit.variance, k, scratch.away, 0)
-        means[0, k] = scratch.mean[k] + moved
-        means[1, k] = before[0, k] + moved
+        moved = inner_rows(visit.variance, k, mean_pull, 0)
+        means[0, k] = mean_expected[k] + moved
+        means[1, k] = mean_level[k] + moved
         means[2, k] = visit.counted.lower[k]
         means[3, k] = visit.counted.upper[k]
 
@@ -165,7 +153,7 @@ def _foresee(
     """Fill in the mean and covariance over states of the scores and, last, of progress."""
     m = len(tables.order)
     weights = later.weights[:g]
-    expected = later.level
+    expected = later.level  # which has then served
     predict(tables, later.states[:g], time, later.level, expected)
     clear(scratch.square)
     moments(expected, weights, scratch.mean, scratch.square, scratch.rows)

@@ -15,7 +15,7 @@ from skadprog._numerics.course.compiler import inlined, internal
 from skadprog._numerics.course.lanes import LANES, load, store
 from skadprog._numerics.course.matrices import add, add_product, clear, copy
 from skadprog._numerics.course.wild import clip, stay_unsure
-from skadprog._numerics.course.workspace import Running, Scratch, Visit
+from skadprog._numerics.course.workspace import News, Running, Scratch, Visit
 
 
 @inlined
@@ -123,8 +123,9 @@ def _share_noise(noise: NDArray, crowding: NDArray, shared: NDArray) -> None:
 
 
 @internal
-def update(running: Running, g: int, visit: Visit, pulls: NDArray, precision: NDArray, gain: NDArray) -> None:
-    """Move the levels by the pulls, and lessen their variance V. Fills in the `gain`, V · precision."""
+def update(running: Running, g: int, visit: Visit, news: News) -> None:
+    """Move the levels by the pulls, and lessen their variance V. Fills in the gain."""
+    pulls, precision, gain = news
     add_product(running.level[:g], 1.0, pulls, visit.variance)
     clear(gain)
     # With Vᵀ · precision · V, the errors of rounding by which V is not symmetric do not grow.

@@ -1,8 +1,8 @@
 """Several neighbours in an array as one value, which the processor adds or multiplies in one step.
 
 The filter's rows are too short for the compiler to do this by itself, and its matrices too small for BLAS.
-LLVM splits the value where registers are narrower. Nothing checks an index, so the last axis must be
-contiguous and a multiple of `LANES` long, as `arrays.padded` makes it.
+LLVM splits the value where registers are narrower. The last axis must be contiguous and a multiple of
+`LANES` long, as `arrays.padded` makes it.
 """
 
 import operator
@@ -42,7 +42,10 @@ class _Model(models.PrimitiveModel):
 
 def _address(context: Any, builder: Any, kind: types.Array, array: Any, index: Any) -> Any:
     fields = context.make_array(kind)(context, builder, array)
-    first = cgutils.get_item_pointer(context, builder, kind, fields, cgutils.unpack_tuple(builder, index))
+    places = cgutils.unpack_tuple(builder, index)
+    first = cgutils.get_item_pointer(
+        context, builder, kind, fields, places, boundscheck=context.enable_boundscheck
+    )
     return builder.bitcast(first, _VECTOR.as_pointer())
 
 

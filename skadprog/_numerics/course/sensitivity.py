@@ -15,7 +15,7 @@ from skadprog._numerics.course.filter import begin, meet, narrow, update
 from skadprog._numerics.course.lanes import LANES, load, store
 from skadprog._numerics.course.matrices import add_product, clear
 from skadprog._numerics.course.visit import condition
-from skadprog._numerics.course.workspace import Running, Scratch, Visit, new_running, new_scratch, new_visit
+from skadprog._numerics.course.workspace import News, Visit, Workspace, new_news, new_workspace
 
 
 class _Slopes(NamedTuple):
@@ -39,21 +39,7 @@ def progress_slopes(tables: Tables, cells: Cells, priors: NDArray, directions: N
         falls=padded(n_states, d),
         progress=padded(n_rows, d),
     )
-    pulls = padded(n_states, m)
-    precision, gain = padded(2, m, m)
-    _differentiate(
-        tables,
-        cells,
-        priors,
-        directions,
-        new_running(tables),
-        new_visit(tables),
-        new_scratch(tables),
-        pulls,
-        precision,
-        gain,
-        slopes,
-    )
+    _differentiate(tables, cells, priors, directions, new_workspace(tables), new_news(tables), slopes)
     return slopes.progress[:, :d]
 
 
@@ -63,14 +49,11 @@ def _differentiate(
     cells: Cells,
     priors: NDArray,
     directions: NDArray,
-    running: Running,
-    visit: Visit,
-    scratch: Scratch,
-    pulls: NDArray,
-    precision: NDArray,
-    gain: NDArray,
+    work: Workspace,
+    news: News,
     slopes: _Slopes,
 ) -> None:
+    running, visit, scratch = work
     _, d, m = directions.shape
     for subject in range(len(priors)):
         first = cells.ends[subject]
@@ -79,44 +62,33 @@ def _differentiate(
         clear(slopes.log_weights)
         for row in range(first, cells.ends[subject + 1]):
             n = meet(tables, cells, row, running, g, visit, scratch)
-            condition(
-                visit.counted,
-                visit.measured[:n],
-                visit.expected,
-                running.weights[:g],
-                pulls,
-                precision,
-                scratch,
-            )
-            update(running, g, visit, pulls, precision, gain)
+            condition(visit.counted, visit, n, running.weights[:g], news, scratch)
+            update(running, g, visit, news)
 
             for k in range(m):
                 for j in range(d):
                     slopes.innovations[k, j] = directions[row, j, k] - slopes.level[k, j]
-            _follow_clipping(visit, precision, slopes.innovations)
-            add_product(slopes.level, 1.0, gain, slopes.innovations)
-            _lower_log_weights(running.states[:g], pulls, slopes)
+            _follow_clipping(visit, news.precision, slopes.innovations)
+            add_product(slopes.level, 1.0, news.gain, slopes.innovations)
+            _lower_log_weights(running.states[:g], news.pulls, slopes)
 
             g = narrow(tables, priors[subject], row == first, running, g, LEAST_WEIGHT, scratch)
             states = running.states[:g]
             if row == first:
                 _share_among_rates(tables.slowest, states, slopes.log_weights)
-            _covariance(
-                tables, states, running.weights, cells.readings[row], slopes.log_weights, slopes.progress[row]
-            )
+            time = cells.readings[row]
+            _covariance(tables, states, running.weights, time, slopes.log_weights, slopes.progress[row])
 
 
 @inlined
 def _follow_clipping(visit: Visit, precision: NDArray, innovations: NDArray) -> None:
     """A score that was clipped moves only as its prediction from the visit's other scores does."""
     for k in range(len(precision)):
-        if (
-            visit.counted.lower[k] < visit.observed.lower[k]
-            or visit.counted.upper[k] > visit.observed.upper[k]
-        ):
-            add_product(
-                innovations[k : k + 1], -1 / (precision[k, k] + 1e-100), precision[k : k + 1], innovations
-            )
+        lowered = visit.counted.lower[k] < visit.observed.lower[k]
+        raised = visit.counted.upper[k] > visit.observed.upper[k]
+        if lowered or raised:
+            factor = -1 / (precision[k, k] + 1e-100)
+            add_product(innovations[k : k + 1], factor, precision[k : k + 1], innovations)
 
 
 @inlined
@@ -125,11 +97,10 @@ def _lower_log_weights(states: NDArray, pulls: NDArray, slopes: _Slopes) -> None
     falls = slopes.falls[: len(states)]
     clear(falls)
     add_product(falls, 1.0, pulls, slopes.innovations)
-    for k in range(0, falls.shape[1], LANES):
-        for s in range(len(states)):
-            store(
-                load(slopes.log_weights, states[s], k) - load(falls, s, k), slopes.log_weights, states[s], k
-            )
+    for s in range(len(states)):
+        for k in range(0, falls.shape[1], LANES):
+            lowered = load(slopes.log_weights, states[s], k) - load(falls, s, k)
+            store(lowered, slopes.log_weights, states[s], k)
 
 
 @inlined

@@ -17,7 +17,7 @@ from skadprog._numerics.course.filter import begin, keep_likely, meet, narrow, n
 from skadprog._numerics.course.lanes import LANES, load, store, sum_of, zeros
 from skadprog._numerics.course.matrices import add, add_product, clear, copy, inner_rows, rescale
 from skadprog._numerics.course.visit import condition
-from skadprog._numerics.course.workspace import Running, Scratch, Visit, new_running, new_scratch, new_visit
+from skadprog._numerics.course.workspace import News, Running, Scratch, Workspace, new_news, new_workspace
 
 
 class _Found(NamedTuple):
@@ -35,10 +35,8 @@ class _Found(NamedTuple):
 class _Trail(NamedTuple):
     """What the filter leaves of each of a subject's visits, for the way back."""
 
+    news: News  # with a first axis for the visits
     place: NDArray  # (visits, states): each state's row of the pulls
-    pulls: NDArray  # (visits, states, m)
-    precision: NDArray  # (visits, m, m)
-    gain: NDArray  # (visits, m, m)
     forgetting: NDArray  # the share of the past that the level forgets
     noise: NDArray  # (visits, g, m): the scores of the noise, which the way back fills in
 
@@ -73,10 +71,8 @@ def run_smoother(
     design = _new_design(tables, x, most_visits)
     d = design.columns.max() + 1
     trail = _Trail(
+        news=new_news(tables, most_visits),
         place=np.zeros((most_visits, n_states), np.uint32),
-        pulls=padded(most_visits, n_states, m),
-        precision=padded(most_visits, m, m),
-        gain=padded(most_visits, m, m),
         forgetting=np.zeros(most_visits),
         noise=padded(most_visits, n_states, m),
     )
@@ -89,17 +85,7 @@ def run_smoother(
         moments=padded(2, 3, m, m),
         by_reading=by_reading,
     )
-    _smooth(
-        tables,
-        cells,
-        priors,
-        new_running(tables),
-        new_visit(tables),
-        new_scratch(tables),
-        trail,
-        design,
-        found,
-    )
+    _smooth(tables, cells, priors, new_workspace(tables), trail, design, found)
     gradient = found.gradient[..., :m]
     precision = found.precision[..., :m]
     return found.loglik, found.posterior, gradient, precision, found.design, found.moments[..., :m]
@@ -135,70 +121,57 @@ def _smooth(
     tables: Tables,
     cells: Cells,
     priors: NDArray,
-    running: Running,
-    visit: Visit,
-    scratch: Scratch,
+    work: Workspace,
     trail: _Trail,
     design: _Design,
     found: _Found,
 ) -> None:
+    running, visit, scratch = work
     for subject in range(len(priors)):
         first = cells.ends[subject]
         end = cells.ends[subject + 1]
         g = begin(tables, priors[subject], running)
         for row in range(first, end):
             step = row - first
-            pulls = trail.pulls[step]
-            precision = trail.precision[step]
+            news = News(trail.news.pulls[step], trail.news.precision[step], trail.news.gain[step])
             for s in range(g):
                 trail.place[step, running.states[s]] = s
             n = meet(tables, cells, row, running, g, visit, scratch)
-            density, _ = condition(
-                visit.counted,
-                visit.measured[:n],
-                visit.expected,
-                running.weights[:g],
-                pulls,
-                precision,
-                scratch,
-            )
+            density, _ = condition(visit.counted, visit, n, running.weights[:g], news, scratch)
             found.loglik[subject] += density
             if row < end - 1:  # after the last visit, the levels are of no more use
-                update(running, g, visit, pulls, precision, trail.gain[step])
-                trail.forgetting[step] = _forgetting(trail.gain[step], n, step)
+                update(running, g, visit, news)
+                trail.forgetting[step] = _forgetting(news.gain, n, step)
             g = narrow(tables, priors[subject], row == first, running, g, LEAST_WEIGHT_IN_LEARNING, scratch)
-
-        top = 0.0
         for s in range(g):
             found.posterior[subject, running.states[s]] = running.weights[s]
-            top = max(top, running.weights[s])
-        g = keep_likely(running, g, NEGLIGIBLE_IN_SUMS * top)
+
+        g = _keep_for_sums(running, g)
         states = running.states[:g]
         roots = running.weights[:g]
-        rescale(roots)
-        for s in range(g):
-            roots[s] = np.sqrt(roots[s])
-
-        N = found.precision[subject, 0]
-        _backwards(tables.slowest, cells.time[first:end], trail, states, roots, found.moments, N, scratch)
         readings = cells.readings[first:end]
-        _add_designs(
-            tables,
-            readings,
-            first,
-            trail,
-            states,
-            roots,
-            design,
-            found.gradient[subject],
-            found.design[subject],
-        )
-        _mean_precision(design.sizes[: end - first], trail.precision, found.precision[subject, 1])
+        N = found.precision[subject, 0]
+        gradient = found.gradient[subject]
+        _backwards(tables.slowest, cells.time[first:end], trail, states, roots, found.moments, N, scratch)
+        _add_designs(tables, readings, first, trail, states, roots, design, gradient, found.design[subject])
+        _mean_precision(design.sizes[: end - first], trail.news.precision, found.precision[subject, 1])
         if len(found.by_reading):
             for step in range(end - first):
-                found.by_reading[first + step] = _slope_by_reading(
-                    tables, readings[step], states, roots, trail.noise[step]
-                )
+                slope = _slope_by_reading(tables, readings[step], states, roots, trail.noise[step])
+                found.by_reading[first + step] = slope
+
+
+@inlined
+def _keep_for_sums(running: Running, g: int) -> int:
+    """Keep the likeliest states, with the roots of their shares as weights. Returns their number."""
+    top = 0.0
+    for s in range(g):
+        top = max(top, running.weights[s])
+    g = keep_likely(running, g, NEGLIGIBLE_IN_SUMS * top)
+    rescale(running.weights[:g])
+    for s in range(g):
+        running.weights[s] = np.sqrt(running.weights[s])
+    return g
 
 
 @inlined
@@ -225,16 +198,16 @@ def _backwards(
     g = len(states)
     r = scratch.rows[:g]
     carried = scratch.square
-    of_noise = scratch.other_square
+    of_noise = scratch.other_square  # the variance of its score
     clear(r)
     for step in range(len(time) - 1, -1, -1):
         noise = trail.noise[step, :g]
-        gain = trail.gain[step]
+        gain = trail.news.gain[step]
         for s in range(g):
             place = trail.place[step, states[s] if step else slowest[states[s]]]
             for k in range(0, r.shape[1], LANES):
-                store(roots[s] * load(trail.pulls, step, place, k), noise, s, k)
-        copy(of_noise, trail.precision[step])
+                store(roots[s] * load(trail.news.pulls, step, place, k), noise, s, k)
+        copy(of_noise, trail.news.precision[step])
         if step < len(time) - 1:
             add_product(noise, -1.0, r, gain)
             clear(carried)
@@ -280,6 +253,7 @@ def _add_designs(
         while end < len(states) and tables.subtype[states[end]] == subtype:
             end += 1
         g = end - start
+        first_point = subtype * len(design.basis)
         clear(design.past[:g])
         clear(design.gradient)
         clear(design.squares[0])
@@ -287,7 +261,7 @@ def _add_designs(
         for step in range(len(readings)):
             size = zeros()
             for s in range(g):
-                point = nearest_point(tables, states[start + s], readings[step]) - subtype * len(design.basis)
+                point = nearest_point(tables, states[start + s], readings[step]) - first_point
                 for k in range(0, design.basis.shape[1], LANES):
                     row = roots[start + s] * (load(design.basis, point, k) + load(design.x, first + step, k))
                     past = load(design.past, s, k)
@@ -300,13 +274,18 @@ def _add_designs(
             add_product(design.gradient, 1.0, design.rows.T, trail.noise[step, start:end])
             add_product(design.squares[min(step, 1)], 1.0, design.changes.T, design.changes[:g])
 
-        columns = design.columns[subtype]
-        for i in range(len(columns)):
-            for k in range(0, gradient.shape[1], LANES):
-                store(load(gradient, columns[i], k) + load(design.gradient, i, k), gradient, columns[i], k)
-            for j in range(len(columns)):
-                squares[0, columns[i], columns[j]] += design.squares[0, i, j]
-                squares[1, columns[i], columns[j]] += design.squares[1, i, j]
+        _add_to_columns(design, design.columns[subtype], gradient, squares)
+
+
+@inlined
+def _add_to_columns(design: _Design, columns: NDArray, gradient: NDArray, squares: NDArray) -> None:
+    """Add one subtype's sums to those over all d columns."""
+    for i in range(len(columns)):
+        for k in range(0, gradient.shape[1], LANES):
+            store(load(gradient, columns[i], k) + load(design.gradient, i, k), gradient, columns[i], k)
+        for j in range(len(columns)):
+            squares[0, columns[i], columns[j]] += design.squares[0, i, j]
+            squares[1, columns[i], columns[j]] += design.squares[1, i, j]
 
 
 @inlined
@@ -329,8 +308,7 @@ def _slope_by_reading(
     for s in range(len(states)):
         point = nearest_point(tables, states[s], reading)
         if 0 < point % points < points - 1:
-            rise = inner_rows(noise, s, tables.curves, point + 1) - inner_rows(
-                noise, s, tables.curves, point - 1
-            )
-            total += roots[s] * tables.r[states[s]] * rise
+            after = inner_rows(noise, s, tables.curves, point + 1)
+            before = inner_rows(noise, s, tables.curves, point - 1)
+            total += roots[s] * tables.r[states[s]] * (after - before)
     return total * tables.density / 2

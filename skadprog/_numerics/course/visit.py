@@ -13,7 +13,7 @@ from skadprog._numerics.course.compiler import inlined, internal, vectorised
 from skadprog._numerics.course.constants import HIGHEST_Z, LOWEST_Z, POINTS_PER_SD
 from skadprog._numerics.course.lanes import LANES, load, power_of_two, store, zeros
 from skadprog._numerics.course.matrices import add_product, clear, inner, inner_rows, rescale
-from skadprog._numerics.course.workspace import Scores, Scratch, Steps
+from skadprog._numerics.course.workspace import News, Scores, Scratch, Steps, Visit
 from skadprog._numerics.normal import LOG_ROOT_2PI, density
 
 _Z = np.arange(LOWEST_Z * POINTS_PER_SD, HIGHEST_Z * POINTS_PER_SD + 2) / POINTS_PER_SD
@@ -59,7 +59,7 @@ def truncated(lower: float, upper: float) -> tuple[float, float, float]:
 @inlined
 def _exp(x: float) -> float:
     """For x ≤ 0. Unlike a call to the library's, a loop over this runs in lanes."""
-    x = max(x, -700.0)
+    x = max(x, -700.0)  # near the smallest float
     doublings = np.floor(x / math.log(2) + 0.5)
     rest = x - doublings * math.log(2)
     total = 0.0
@@ -70,19 +70,16 @@ def _exp(x: float) -> float:
 
 @inlined
 def condition(
-    scores: Scores,
-    measured: NDArray,
-    expected: NDArray,
-    weights: NDArray,
-    pulls: NDArray,
-    precision: NDArray,
-    scratch: Scratch,
+    scores: Scores, visit: Visit, n: int, weights: NDArray, news: News, scratch: Scratch
 ) -> tuple[float, float]:
-    """Take the `measured` scores into the `weights`: the exact ones at once, then each interval in turn.
+    """Take the n scores into the `weights`: the exact ones at once, then each interval given those before it.
 
-    Fills in the visit's `precision` (m, m) and the `pulls` (g, m), which are that times each state's errors.
-    Both are 0 for a gap. Returns the log-density, and the squared distance from the prediction.
+    Fills in the pulls and the precision. Returns the log-density, and the squared distance from the
+    prediction.
     """
+    measured = visit.measured[:n]
+    expected = visit.expected
+    pulls, precision, _ = news
     g = len(weights)
     steps = scratch.steps
     distance = scratch.numbers[:g]
@@ -90,7 +87,7 @@ def condition(
     for k in range(len(precision)):
         exact[k] = scores.lower[k] if scores.lower[k] == scores.upper[k] else 0.0
     n_exact = 0
-    for i in range(len(measured)):
+    for i in range(n):
         n_exact += scores.lower[measured[i]] == scores.upper[measured[i]]
 
     invert(scores.covariance, measured[:n_exact], steps, precision)
@@ -99,7 +96,7 @@ def condition(
     for i in range(n_exact):
         log_density += 0.5 * np.log(steps.shrink[i]) - LOG_ROOT_2PI
 
-    for i in range(n_exact, len(measured)):
+    for i in range(n_exact, n):
         k = measured[i]
         variance = _regress(scores.covariance, k, i, steps)
         pull = scratch.other_numbers[:g]
@@ -112,7 +109,7 @@ def condition(
             unmix = load(steps.unmix, i, j)
             for s in range(g):
                 store(load(pulls, s, j) + pull[s] * unmix, pulls, s, j)
-    _add_precision(steps, n_exact, len(measured), precision)
+    _add_precision(steps, n_exact, n, precision)
     return log_density, inner(weights, distance)
 
 
@@ -155,6 +152,7 @@ def _add_precision(steps: Steps, first: int, end: int, precision: NDArray) -> No
 def _take_exact(
     exact: NDArray, expected: NDArray, precision: NDArray, pulls: NDArray, distance: NDArray, errors: NDArray
 ) -> None:
+    """Fill in each state's `pulls` and squared `distance`. The `errors` are spare room."""
     for s in range(len(pulls)):
         for k in range(0, pulls.shape[1], LANES):
             store(load(exact, k) - load(expected, s, k), errors, s, k)

@@ -1,7 +1,7 @@
 """The arrays in which the compiled loops work. They are made once for a pass, and serve every visit.
 
 Shapes: m markers. An array over states has room for all, and the g that are in the running come first.
-Matrices are padded.
+Whatever is taken in lanes is padded.
 """
 
 from typing import NamedTuple
@@ -30,12 +30,20 @@ class Scores(NamedTuple):
 
 
 class Visit(NamedTuple):
-    measured: NDArray  # the markers with exact scores, and then those with intervals
+    measured: NDArray  # the markers with exact scores, and then those with intervals; and a spare place
     expected: NDArray  # (states, m): curve plus level
     variance: NDArray  # (m, m), of the level before the visit counts
     observed: Scores
     counted: Scores  # clipped, and with the noise that they share with recent tests
     doubt: NDArray  # in each score: from 0, unless it was wild, to 1
+
+
+class News(NamedTuple):
+    """What a visit says of the level. A gap's column is 0 in each."""
+
+    pulls: NDArray  # (states, m): each state's errors, times the precision
+    precision: NDArray  # (m, m), of the scores
+    gain: NDArray  # (m, m): the level's variance, times the precision
 
 
 class Steps(NamedTuple):
@@ -62,6 +70,23 @@ class Scratch(NamedTuple):
     away: NDArray  # (1, m): from the mean to where each score counts
 
 
+class Workspace(NamedTuple):
+    running: Running
+    visit: Visit
+    scratch: Scratch
+
+
+def new_workspace(tables: Tables) -> Workspace:
+    return Workspace(new_running(tables), _new_visit(tables), _new_scratch(tables))
+
+
+def new_news(tables: Tables, *n_visits: int) -> News:
+    """Of one visit, or with a first axis for so many."""
+    m = len(tables.order)
+    squares = padded(2, *n_visits, m, m)
+    return News(pulls=padded(*n_visits, len(tables.r), m), precision=squares[0], gain=squares[1])
+
+
 def new_running(tables: Tables) -> Running:
     n_states = len(tables.r)
     m = len(tables.order)
@@ -75,7 +100,7 @@ def new_running(tables: Tables) -> Running:
     )
 
 
-def new_visit(tables: Tables) -> Visit:
+def _new_visit(tables: Tables) -> Visit:
     m = len(tables.order)
     squares = padded(3, m, m)
     return Visit(
@@ -96,7 +121,7 @@ def new_steps(m: int) -> Steps:
     )
 
 
-def new_scratch(tables: Tables) -> Scratch:
+def _new_scratch(tables: Tables) -> Scratch:
     n_states = len(tables.r)
     m = len(tables.order)
     squares = padded(2, m, m)
