@@ -18,6 +18,7 @@ from skadprog._numerics.course.expectation import Chunk, Sums, expect, prepare
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.part import Part, Slope, joined
 from skadprog._numerics.course.quasi_newton import History, Secant, direction
+from skadprog._numerics.course.resolution import coarse
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
 from skadprog._numerics.workers import Workers
@@ -94,6 +95,23 @@ def run_em(
         fit = tried
         slope = reached
     return replace(fit, n_iter=n_iter, converged=n_small_gains == SMALL_GAINS_TO_STOP, history=history)
+
+
+def sketch(
+    course: Course, chunks: list[Chunk], tol: float, max_iter: int, workers: Workers, history: History = ()
+) -> Fit:
+    """As `run_em`, but on a coarse grid if the states are many. The sums are then that grid's."""
+    if not has_many_states(course):
+        return run_em(course, chunks, tol, max_iter, workers, history)
+    fit = run_em(coarse(course), chunks, tol, max_iter, workers, history)
+    prior = replace(fit.course.prior, layout=course.prior.layout)
+    return replace(fit, course=replace(fit.course, states=course.states, prior=prior))
+
+
+def has_many_states(course: Course) -> bool:
+    """Whether they take most of a round's time."""
+    n_subtypes, n_rates, _ = course.states.shape
+    return n_subtypes > 1 and n_rates > 1
 
 
 def refit(course: Course, records: Records, onsets: Onsets, workers: Workers) -> Fit:

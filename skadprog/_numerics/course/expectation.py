@@ -45,6 +45,7 @@ class Sums:
     dynamics: Arrays
     events: Arrays
     weights: Arrays  # of those who are not the reference, and of those whose onset was seen
+    slowest: float  # how many of the former have the first rate
 
     def plus(self, other: "Sums", times: float = 1.0) -> "Sums":
         def added(mine: Arrays, theirs: Arrays) -> Arrays:
@@ -56,6 +57,7 @@ class Sums:
             dynamics=added(self.dynamics, other.dynamics),
             events=added(self.events, other.events),
             weights=added(self.weights, other.weights),
+            slowest=self.slowest + times * other.slowest,
         )
 
 
@@ -89,13 +91,14 @@ def expect(course: Course, chunk: Chunk) -> Sums:
     found = smooth(course, chunk)
     scores = found.prior_scores
     information = course.dynamics.information(found.precision, found.design)
-    is_patient = chunk.onsets.healthy <= 0
+    patients = (chunk.onsets.healthy <= 0) @ found.posterior
     return Sums(
         loglik=found.loglik.sum(),
         prior=(scores.sum(axis=0), scores.T @ scores),
         dynamics=(found.gradient.sum(axis=0), information, found.moments),
         events=(course.events.sums(course.states, found.onsets, found.posterior),),
-        weights=(is_patient @ found.posterior, chunk.onsets.seen @ found.posterior),
+        weights=(patients, chunk.onsets.seen @ found.posterior),
+        slowest=patients.reshape(course.states.shape)[:, 0].sum(),
     )
 
 

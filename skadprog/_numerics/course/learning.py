@@ -19,9 +19,10 @@ from skadprog._numerics.course.constants import (
     ROUGH_TOL,
     SHARP_RATE_SHARE,
 )
-from skadprog._numerics.course.em import Fit, run_em
+from skadprog._numerics.course.em import Fit, run_em, sketch
 from skadprog._numerics.course.expectation import Chunk, prepare, smooth
 from skadprog._numerics.course.model import Course
+from skadprog._numerics.course.resolution import with_more_rates
 from skadprog._numerics.course.turns import with_turns
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
@@ -49,13 +50,13 @@ class Learning:
         few = chunks
         if len(sample) < len(records.counts):
             few = prepare(course, records.take(sample), onsets.take(sample), 1)
-        roughly = partial(run_em, chunks=few, tol=max(tol, ROUGH_TOL), max_iter=max_iter, workers=workers)
+        roughly = partial(sketch, chunks=few, tol=max(tol, ROUGH_TOL), max_iter=max_iter, workers=workers)
         best = roughly(course)
 
         gradient, information, _ = best.sums.dynamics
         freed = replace(best.course, dynamics=with_turns(best.course.dynamics, gradient, information))
         if _rates_are_coarse(best.course, few[0]):
-            best = roughly(_with_more_rates(freed))
+            best = roughly(with_more_rates(freed))
         elif freed.dynamics.turning != course.dynamics.turning:
             best = roughly(freed)
 
@@ -92,21 +93,9 @@ def _rates_are_coarse(course: Course, chunk: Chunk) -> bool:
     return bool(per_subject < min(FEWEST_RATES, SHARP_RATE_SHARE * in_cohort))
 
 
-def _with_more_rates(course: Course) -> Course:
-    """With another between each two."""
-    layout = course.prior.layout
-    log_rates = np.sort(np.append(layout.log_rates, layout.rate_edges))
-    of_stable = course.states.rates[: -len(layout.log_rates)]
-    rates = np.append(of_stable, np.exp(log_rates))
-    prior = replace(course.prior, layout=replace(layout, log_rates=log_rates))
-    return replace(course, states=replace(course.states, rates=rates), prior=prior)
-
-
 def _stable_group_is_clear(stable: Fit, moving: Fit) -> bool:
     """Whether it is large, and passes Schwarz's criterion."""
-    patients, _ = stable.sums.weights
-    by_rate = patients.reshape(stable.course.states.shape).sum(axis=(0, 2))
-    share = by_rate[0] / by_rate.sum()
+    share = stable.sums.slowest / stable.sums.weights[0].sum()
     gain = (stable.objective - moving.objective) * stable.n_subjects
     return bool(share >= FEWEST_STABLE and gain > STABLE_TERMS * np.log(stable.n_subjects) / 2)
 

@@ -14,7 +14,7 @@ from skadprog._numerics.course.constants import (
     TRIAL_ROUNDS,
 )
 from skadprog._numerics.course.covariances import spectral
-from skadprog._numerics.course.em import Fit, run_em
+from skadprog._numerics.course.em import Fit, run_em, sketch
 from skadprog._numerics.course.expectation import Chunk, prepare, smooth
 from skadprog._numerics.course.first_guess import filter_scores, guessed, pairwise_covariance
 from skadprog._numerics.course.model import Course
@@ -79,4 +79,4 @@ def _clusters(errors: NDArray, patients: NDArray, n_subtypes: int, seed: int) ->
 
 
 def _try(course: Course, chunks: list[Chunk]) -> Fit:
-    return replace(run_em(course, chunks, ROUGH_TOL, TRIAL_ROUNDS, Workers(1)), folds=[])
+    return replace(sketch(course, chunks, ROUGH_TOL, TRIAL_ROUNDS, Workers(1)), folds=[])
