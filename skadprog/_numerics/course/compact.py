@@ -4,6 +4,10 @@ LLVM unrolls every loop as if it were long. Most of the filter's take one or two
 only makes them slower, and doubles the time to compile. numba has no option for it.
 """
 
+import gc
+from collections.abc import Callable
+from typing import Any
+
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import register_pass
 from numba.core.lowering import Lower
@@ -29,3 +33,13 @@ class Compact(CompilerBase):
             (_Lowering if step is NativeLowering else step, name) for step, name in pipeline.passes
         ]
         return [pipeline]
+
+    def compile_extra(self, function: Callable) -> Any:
+        """Without looking for garbage meanwhile: numba makes so many objects that this takes a second."""
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_enabled:
+                gc.enable()

@@ -68,7 +68,7 @@ def _exp(x: float) -> float:
     return total * power_of_two(doublings)
 
 
-@inlined
+@internal
 def condition(
     scores: Scores, visit: Visit, n: int, weights: NDArray, news: News, scratch: Scratch
 ) -> tuple[float, float]:
@@ -109,7 +109,8 @@ def condition(
             unmix = load(steps.unmix, i, j)
             for s in range(g):
                 store(load(pulls, s, j) + pull[s] * unmix, pulls, s, j)
-    _add_precision(steps, n_exact, n, precision)
+    if n > n_exact:
+        _add_precision(steps.unmix[n_exact:n], steps.shrink[n_exact:], steps.shrunk, precision)
     return log_density, inner(weights, distance)
 
 
@@ -119,7 +120,7 @@ def invert(covariance: NDArray, measured: NDArray, steps: Steps, precision: NDAr
     for i in range(len(measured)):
         steps.shrink[i] = 1 / _regress(covariance, measured[i], i, steps)
     clear(precision)
-    _add_precision(steps, 0, len(measured), precision)
+    _add_precision(steps.unmix[: len(measured)], steps.shrink, steps.shrunk, precision)
 
 
 @inlined
@@ -138,14 +139,12 @@ def _regress(covariance: NDArray, k: int, i: int, steps: Steps) -> float:
 
 
 @inlined
-def _add_precision(steps: Steps, first: int, end: int, precision: NDArray) -> None:
-    """unmixᵀ · diag(shrink) · unmix, over these steps."""
-    if first == end:
-        return
-    for k in range(0, precision.shape[1], LANES):
-        for i in range(first, end):
-            store(steps.shrink[i] * load(steps.unmix, i, k), steps.shrunk, i, k)
-    add_product(precision, 1.0, steps.unmix[first:end].T, steps.shrunk[first:end])
+def _add_precision(unmix: NDArray, shrink: NDArray, shrunk: NDArray, precision: NDArray) -> None:
+    """unmixᵀ · diag(shrink) · unmix. `shrunk` is spare room."""
+    for i in range(len(unmix)):
+        for k in range(0, unmix.shape[1], LANES):
+            store(shrink[i] * load(unmix, i, k), shrunk, i, k)
+    add_product(precision, 1.0, unmix.T, shrunk[: len(unmix)])
 
 
 @inlined

@@ -52,7 +52,7 @@ class Steps(NamedTuple):
     unmix: NDArray  # that residual, as a combination of the scores
     links: NDArray  # its covariance with each score
     shrink: NDArray  # 1 over its variance; less for an interval
-    shrunk: NDArray  # unmix times shrink
+    shrunk: NDArray  # room for unmix times shrink
     identity: NDArray
 
 
