@@ -11,7 +11,7 @@ from scipy import special, stats
 from skadprog._numerics.course import em, expectation
 from skadprog._numerics.course.covariances import Covariances
 from skadprog._numerics.course.dynamics import Dynamics
-from skadprog._numerics.course.events import Events
+from skadprog._numerics.course.events import Events, Evidence
 from skadprog._numerics.course.grid import Layout
 from skadprog._numerics.course.markers import Markers
 from skadprog._numerics.course.model import Course
@@ -211,7 +211,7 @@ def test_the_e_step_gives_the_gradient_through_a_clock_that_a_covariate_drives(c
     clock = course.clock(records)
     reduced = course.reduce(records)
     labelled = course.prior.weights(records.x[records.first])
-    labelled = labelled * course.events.likelihood(course.states, clock.of_onsets(onsets)[0])
+    labelled = labelled * course.events.likelihood(Evidence.of(course.states, clock.of_onsets(onsets)[0]))
     labelled /= labelled.sum(axis=1, keepdims=True)
     counted = course.filter(records, reduced, prior=labelled).means[:, 2]
     clipped = (counted != course.cells(records, reduced, clock).lower).any(axis=1)

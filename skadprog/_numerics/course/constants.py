@@ -127,6 +127,7 @@ SUBJECTS_PER_CHUNK = 350  # at most, in one task
 PARAMETER_DECIMALS = 4
 CLOCK_NUDGE = 1e-5  # of an effect on the clock, for a derivative
 PLAIN_ROUNDS = 3  # the first steps are too long to tell the curvature
+ROUNDS_PER_INFORMATION = 5  # after those, the curves' information is renewed so seldom, since it is costly
 REMEMBERED_STEPS = 30  # about as many as a climb takes
 LEAST_SECANT_COSINE = 0.2  # an exact quadratic has no less, if EM misjudges it by up to a factor of 100
 SHORTEST_RETREAT = 0.1  # of a step that went too far

@@ -27,6 +27,7 @@ from skadprog._numerics.course.constants import (
     TAIL_SHARE,
 )
 from skadprog._numerics.course.em import Fit
+from skadprog._numerics.course.events import Evidence
 from skadprog._numerics.course.expectation import folds_of
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.posterior import Posterior, Rows
@@ -116,7 +117,7 @@ class _Line(Rows):
         states = course.states
         prior = course.prior.weights(records.x[records.first])
         on_clock, _ = course.clock(records).of_onsets(onsets)
-        labelled = prior * course.events.likelihood(states, on_clock)
+        labelled = prior * course.events.likelihood(Evidence.of(states, on_clock))
         warps = labelled.reshape(len(prior), states.n_subtypes, -1).sum(axis=1)
         warps /= warps.sum(axis=1, keepdims=True)
 

@@ -10,6 +10,7 @@ from skadprog._numerics.course.constants import (
     PARAMETER_DECIMALS,
     PLAIN_ROUNDS,
     REMEMBERED_STEPS,
+    ROUNDS_PER_INFORMATION,
     SHORTEST_RETREAT,
     SMALL_GAINS_TO_STOP,
     SUBJECTS_PER_PARAMETER,
@@ -40,6 +41,15 @@ class Fit:
     def sums(self) -> Sums:
         return reduce(Sums.plus, self.folds)
 
+    def informed_by(self, earlier: "Fit") -> "Fit":
+        """With its information on the curves, which changes slowly and only guides the steps."""
+        folds = []
+        for sums, before in zip(self.folds, earlier.folds, strict=True):
+            gradient, _, moments = sums.dynamics
+            _, information, _ = before.dynamics
+            folds.append(replace(sums, dynamics=(gradient, information, moments)))
+        return replace(self, folds=folds)
+
     def without(self, fold: int) -> tuple[Course, Course]:
         """The model one step away from a fold's subjects: by EM's step, and by the longer one of L-BFGS.
 
@@ -62,6 +72,7 @@ def run_em(
     The `history` of an earlier climb to this course spares the plain rounds.
     """
     n_plain = 0 if history else PLAIN_ROUNDS
+    chunks = [chunk.on_grid_of(course) for chunk in chunks]
     fit = _evaluate(course, chunks, 1, workers)
     slope = _slope(course, fit.sums)
     small_gain = tol * fit.n_subjects
@@ -75,7 +86,10 @@ def run_em(
         planned = direction(slope, history, fit.n_subjects) if retreat is None else retreat
         retreat = None
         trial, step = _moved(fit.course, planned)
-        tried = _evaluate(trial, chunks, n_iter, workers)
+        informed = n_iter <= n_plain or n_iter % ROUNDS_PER_INFORMATION == 0
+        tried = _evaluate(trial, chunks, n_iter, workers, informed)
+        if not informed:
+            tried = tried.informed_by(fit)
         reached = _slope(trial, tried.sums)
         if n_iter > n_plain:
             # The gain is read from the slopes at both ends of the step. They are smoother than the
@@ -100,18 +114,13 @@ def run_em(
 def sketch(
     course: Course, chunks: list[Chunk], tol: float, max_iter: int, workers: Workers, history: History = ()
 ) -> Fit:
-    """As `run_em`, but on a coarse grid if the states are many. The sums are then that grid's."""
-    if not has_many_states(course):
+    """As `run_em`, but subtypes with rates have so many states that they get a coarse grid, and its sums."""
+    n_subtypes, n_rates, _ = course.states.shape
+    if n_subtypes == 1 or n_rates == 1:
         return run_em(course, chunks, tol, max_iter, workers, history)
     fit = run_em(coarse(course), chunks, tol, max_iter, workers, history)
     prior = replace(fit.course.prior, layout=course.prior.layout)
     return replace(fit, course=replace(fit.course, states=course.states, prior=prior))
-
-
-def has_many_states(course: Course) -> bool:
-    """Whether they take most of a round's time."""
-    n_subtypes, n_rates, _ = course.states.shape
-    return n_subtypes > 1 and n_rates > 1
 
 
 def refit(course: Course, records: Records, onsets: Onsets, workers: Workers) -> Fit:
@@ -119,8 +128,10 @@ def refit(course: Course, records: Records, onsets: Onsets, workers: Workers) ->
     return _evaluate(course, prepare(course, records, onsets), 1, workers)
 
 
-def _evaluate(course: Course, chunks: list[Chunk], n_iter: int, workers: Workers) -> Fit:
-    tasks = ((course, chunk) for chunk in chunks)
+def _evaluate(
+    course: Course, chunks: list[Chunk], n_iter: int, workers: Workers, informed: bool = True
+) -> Fit:
+    tasks = ((course, chunk, informed) for chunk in chunks)
     folds: dict[int, Sums] = {}
     for chunk, sums in zip(chunks, workers.map(expect, tasks, len(chunks), f"Round {n_iter}"), strict=True):
         folds[chunk.fold] = folds[chunk.fold].plus(sums) if chunk.fold in folds else sums

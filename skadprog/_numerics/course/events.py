@@ -19,6 +19,34 @@ from skadprog._numerics.tolerances import TINY
 
 
 @dataclass(frozen=True)
+class Evidence:
+    """What is known of the subjects' onsets, in each state, apart from whether a study notices one."""
+
+    onsets: Onsets
+    known: NDArray  # (subjects, states): the density of a seen onset, or the chance of what else is known
+    missable: NDArray  # (unseen, states): the chance of an onset during follow-up
+
+    @classmethod
+    def of(cls, states: States, onsets: Onsets) -> "Evidence":
+        seen = onsets.seen
+        known = np.ones((len(seen), len(states.r)))
+        known[seen] = states.onset_density(onsets.time[seen])
+
+        was_free = ~seen & (onsets.after >= 0)
+        known[was_free] = states.free_until(onsets.after[was_free])
+        fell_ill = ~seen & np.isfinite(onsets.by)
+        known[fell_ill] -= states.free_until(onsets.by[fell_ill])
+        missable = within_follow_up(states, onsets.followed[onsets.unseen])
+
+        # A reference subject is at the earliest start, and a patient beside them is not.
+        earliest = states.p0 == states.starts[0]
+        for group, allowed in (onsets.healthy > 0, earliest), (onsets.healthy < 0, ~earliest):
+            known[group] *= allowed
+            missable[group[onsets.unseen]] *= allowed
+        return cls(onsets, known, missable)
+
+
+@dataclass(frozen=True)
 class Events:
     """`noticed` is the chance that an onset during follow-up is recorded.
 
@@ -28,38 +56,25 @@ class Events:
     noticed: float = USUALLY_NOTICED
     final: bool = False  # onset ends the visits, as death does
 
-    def likelihood(self, states: States, onsets: Onsets) -> NDArray:
+    def likelihood(self, evidence: Evidence) -> NDArray:
         """(subjects, states), with 0 for the states that are ruled out."""
-        chance = self.chances(states, onsets)
-        ruled_out = chance <= RULED_OUT * chance.max(axis=1, keepdims=True)
-        chance[ruled_out] = 0
+        chance = self.chances(evidence)
+        chance *= chance > RULED_OUT * chance.max(axis=1, keepdims=True)
         return chance
 
-    def chances(self, states: States, onsets: Onsets) -> NDArray:
-        """(subjects, states): the density of an onset that was seen, or the chance of what else is known."""
-        seen = onsets.seen
-        chance = np.ones((len(seen), len(states.r)))
-        chance[seen] = states.onset_density(onsets.time[seen])
+    def chances(self, evidence: Evidence) -> NDArray:
+        """(subjects, states)."""
+        onsets = evidence.onsets
+        chance = evidence.known * np.where(_recorded(onsets), self.noticed, 1.0)[:, None]
+        chance[onsets.unseen] -= self.noticed * evidence.missable
+        chance += TINY
+        return chance
 
-        was_free = ~seen & (onsets.after >= 0)
-        chance[was_free] = states.free_until(onsets.after[was_free])
-        fell_ill = ~seen & np.isfinite(onsets.by)
-        chance[fell_ill] -= states.free_until(onsets.by[fell_ill])
-
-        chance[onsets.unseen] -= self.noticed * within_follow_up(states, onsets.followed[onsets.unseen])
-        chance[_recorded(onsets)] *= self.noticed
-
-        # A reference subject is at the earliest start, and a patient beside them is not.
-        earliest = states.p0 == states.starts[0]
-        chance[onsets.healthy > 0] *= earliest
-        chance[onsets.healthy < 0] *= ~earliest
-        return chance + TINY
-
-    def sums(self, states: States, onsets: Onsets, posterior: NDArray) -> NDArray:
+    def sums(self, evidence: Evidence, posterior: NDArray) -> NDArray:
         """Onsets during follow-up: how many were probably missed, and how many recorded."""
-        within = within_follow_up(states, onsets.followed[onsets.unseen])
-        missed = posterior[onsets.unseen] * (1 - self.noticed) * within / (1 - self.noticed * within)
-        return np.array([missed.sum(), _recorded(onsets).sum()])
+        within = evidence.missable
+        missed = posterior[evidence.onsets.unseen] * (1 - self.noticed) * within / (1 - self.noticed * within)
+        return np.array([missed.sum(), _recorded(evidence.onsets).sum()])
 
     def penalty(self) -> float:
         """Of one made-up onset, which was recorded as often as is usual."""

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from skadprog._numerics.course.clock import Clock
 from skadprog._numerics.course.constants import CLOCK_NUDGE, N_FOLDS, SUBJECTS_PER_CHUNK
+from skadprog._numerics.course.events import Evidence
 from skadprog._numerics.course.factors import Reduced
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.normal import FENCE
@@ -25,6 +26,7 @@ class Chunk:
     records: Records
     onsets: Onsets
     reduced: Reduced
+    evidence: Evidence | None = None  # if it is the same in every round
 
     @classmethod
     def of(cls, course: Course, fold: int, records: Records, onsets: Onsets) -> "Chunk":
@@ -34,6 +36,12 @@ class Chunk:
         reduced = replace(reduced, level=np.empty(0), variance=np.empty(0))
         records = replace(records, values=records.values[:, :0].copy())
         return cls(fold, records, onsets, reduced)
+
+    def on_grid_of(self, course: Course) -> "Chunk":
+        """Ready for many rounds with these states. A clock that is learned moves the onsets in each."""
+        if course.changed(self.records).any() or not self.onsets.ill.any():
+            return self
+        return replace(self, evidence=Evidence.of(course.states, self.onsets))
 
 
 @dataclass(frozen=True)
@@ -71,7 +79,7 @@ class Smoothed(NamedTuple):
     design: NDArray
     moments: NDArray
     prior_scores: NDArray
-    onsets: Onsets  # on the disease's clock
+    evidence: Evidence  # on the disease's clock
 
 
 def folds_of(n_subjects: int, n_folds: int = N_FOLDS) -> list[NDArray]:
@@ -87,38 +95,42 @@ def prepare(course: Course, records: Records, onsets: Onsets, n_folds: int = N_F
     return chunks
 
 
-def expect(course: Course, chunk: Chunk) -> Sums:
-    found = smooth(course, chunk)
+def expect(course: Course, chunk: Chunk, informed: bool = True) -> Sums:
+    """Unless `informed`, the information on the curves is left at 0."""
+    found = smooth(course, chunk, informed)
     scores = found.prior_scores
-    information = course.dynamics.information(found.precision, found.design)
+    information = course.dynamics.information(found.precision, found.design) if informed else np.zeros(())
     patients = (chunk.onsets.healthy <= 0) @ found.posterior
     return Sums(
         loglik=found.loglik.sum(),
         prior=(scores.sum(axis=0), scores.T @ scores),
         dynamics=(found.gradient.sum(axis=0), information, found.moments),
-        events=(course.events.sums(course.states, found.onsets, found.posterior),),
+        events=(course.events.sums(found.evidence, found.posterior),),
         weights=(patients, chunk.onsets.seen @ found.posterior),
         slowest=patients.reshape(course.states.shape)[:, 0].sum(),
     )
 
 
-def smooth(course: Course, chunk: Chunk) -> Smoothed:
+def smooth(course: Course, chunk: Chunk, informed: bool = False) -> Smoothed:
+    """Unless `informed`, the `design` is empty."""
     from skadprog._numerics.course.smoother import run_smoother  # numba is slow to import
 
     records = chunk.records
     clock = course.clock(records)
     onsets, speeds = clock.of_onsets(chunk.onsets)
     prior = course.prior.given(records.x[records.first])
-    with_onsets = prior.weights * course.events.likelihood(course.states, onsets)
-    chance_of_onsets = with_onsets.sum(axis=1)
-    given_onsets = with_onsets / chance_of_onsets[:, None]
+    evidence = chunk.evidence or Evidence.of(course.states, onsets)
+    given_onsets = course.events.likelihood(evidence)
+    given_onsets *= prior.weights
+    chance_of_onsets = given_onsets.sum(axis=1)
+    given_onsets /= chance_of_onsets[:, None]
 
     cells = course.cells(records, chunk.reduced, clock)
     effects = np.ascontiguousarray(np.column_stack([records.x, chunk.reduced.repeats.unpractised]))
     changed = course.changed(records)
     by_reading = np.zeros(len(effects) if changed.any() else 0)
     loglik, posterior, gradient, precision, design, moments = run_smoother(
-        course.tables, cells, given_onsets, effects, by_reading
+        course.tables, cells, given_onsets, effects, by_reading, informed
     )
     loglik += np.log(chance_of_onsets * speeds)
 
@@ -126,7 +138,7 @@ def smooth(course: Course, chunk: Chunk) -> Smoothed:
     for k in np.flatnonzero(changed).tolist():
         place = course.prior.named(np.arange(scores.shape[1])).faster[k]
         scores[:, place] += _clock_scores(course, clock, chunk, k, posterior, by_reading)
-    return Smoothed(loglik, posterior, gradient, precision, design, moments, scores, onsets)
+    return Smoothed(loglik, posterior, gradient, precision, design, moments, scores, evidence)
 
 
 def _clock_scores(
@@ -142,8 +154,8 @@ def _clock_scores(
     onsets, speeds = clock.of_onsets(chunk.onsets)
     nudged_onsets, nudged_speeds = nudged.of_onsets(chunk.onsets)
     affected = np.flatnonzero(np.logical_or.reduceat(nudged.speeds != clock.speeds, first))
-    chances = course.events.chances(course.states, onsets.take(affected))
-    nudged_chances = course.events.chances(course.states, nudged_onsets.take(affected))
+    chances = course.events.chances(Evidence.of(course.states, onsets.take(affected)))
+    nudged_chances = course.events.chances(Evidence.of(course.states, nudged_onsets.take(affected)))
     gains[affected] += np.vecdot(posterior[affected], nudged_chances / chances - 1)
     gains += np.log(nudged_speeds / speeds)
     return gains / CLOCK_NUDGE

@@ -56,13 +56,14 @@ class _Design(NamedTuple):
 
 
 def run_smoother(
-    tables: Tables, cells: Cells, priors: NDArray, x: NDArray, by_reading: NDArray
+    tables: Tables, cells: Cells, priors: NDArray, x: NDArray, by_reading: NDArray, informed: bool
 ) -> tuple[NDArray, NDArray, NDArray, NDArray, NDArray, NDArray]:
     """Filter each subject forwards, and then smooth backwards.
 
     Returns per subject: the log-likelihood; the weights; the gradient (d, m) in the coefficients; and two
     pairs of factors, (2, m, m) and (2, d, d), whose Kronecker products add up to about their information.
     Last come the moments (2, 3, m, m) of A, C and B, whose gradient is half the first less the second.
+    Unless `informed`, the second factor is empty.
     `by_reading`, if not empty, is filled with the derivatives by each row's reading of the clock.
     """
     n, n_states = priors.shape
@@ -81,7 +82,7 @@ def run_smoother(
         posterior=np.zeros(priors.shape),
         gradient=padded(n, d, m),
         precision=padded(n, 2, m, m),
-        design=np.zeros((n, 2, d, d)),
+        design=np.zeros((n, 2 if informed else 0, d, d)),
         moments=padded(2, 3, m, m),
         by_reading=by_reading,
     )
@@ -154,7 +155,8 @@ def _smooth(
         gradient = found.gradient[subject]
         _backwards(tables.slowest, cells.time[first:end], trail, states, roots, found.moments, N, scratch)
         _add_designs(tables, readings, first, trail, states, roots, design, gradient, found.design[subject])
-        _mean_precision(design.sizes[: end - first], trail.news.precision, found.precision[subject, 1])
+        if found.design.size:
+            _mean_precision(design.sizes[: end - first], trail.news.precision, found.precision[subject, 1])
         if len(found.by_reading):
             for step in range(end - first):
                 slope = _slope_by_reading(tables, readings[step], states, roots, trail.noise[step])
@@ -272,7 +274,8 @@ def _add_designs(
                     store(past + trail.forgetting[step] * change, design.past, s, k)
             design.sizes[step] += sum_of(size)
             add_product(design.gradient, 1.0, design.rows.T, trail.noise[step, start:end])
-            add_product(design.squares[min(step, 1)], 1.0, design.changes.T, design.changes[:g])
+            if squares.size:
+                add_product(design.squares[min(step, 1)], 1.0, design.changes.T, design.changes[:g])
 
         _add_to_columns(design, design.columns[subtype], gradient, squares)
 
@@ -283,9 +286,9 @@ def _add_to_columns(design: _Design, columns: NDArray, gradient: NDArray, square
     for i in range(len(columns)):
         for k in range(0, gradient.shape[1], LANES):
             store(load(gradient, columns[i], k) + load(design.gradient, i, k), gradient, columns[i], k)
-        for j in range(len(columns)):
-            squares[0, columns[i], columns[j]] += design.squares[0, i, j]
-            squares[1, columns[i], columns[j]] += design.squares[1, i, j]
+        for which in range(len(squares)):
+            for j in range(len(columns)):
+                squares[which, columns[i], columns[j]] += design.squares[which, i, j]
 
 
 @inlined
