@@ -75,8 +75,8 @@ def median_regression(
     n_before, n_after = MEDIAN_ROUNDS
     coef = _reweighted(design, errors, np.zeros(design.shape[1]), usual, n_before)
     left = errors - design @ coef
-    sizes = np.hypot(left, MEDIAN_SOFTNESS)
-    information = design.T @ design * np.mean(MEDIAN_SOFTNESS**2 / sizes**3)
+    sizes = _soft_sizes(left)
+    information = design.T @ design * np.mean((MEDIAN_SOFTNESS / sizes) ** 2 / sizes)
     penalty = chosen_penalty(design, left / sizes, information, coef, subject, usual, groups)
     return _reweighted(design, errors, coef, penalty, n_after)
 
@@ -84,6 +84,10 @@ def median_regression(
 def _reweighted(design: NDArray, errors: NDArray, coef: NDArray, penalty: NDArray, n_rounds: int) -> NDArray:
     """Least squares, with each row weighted by one over the size of what the last round left of it."""
     for _ in range(n_rounds):
-        weighted = design.T / np.hypot(errors - design @ coef, MEDIAN_SOFTNESS)
+        weighted = design.T * (1 / _soft_sizes(errors - design @ coef))
         coef = np.linalg.solve(weighted @ design + np.diag(penalty), weighted @ errors)
     return coef
+
+
+def _soft_sizes(errors: NDArray) -> NDArray:
+    return np.sqrt(errors**2 + MEDIAN_SOFTNESS**2)

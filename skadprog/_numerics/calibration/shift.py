@@ -39,16 +39,15 @@ class Shift:
         errors = forecast_errors(course.markers, truth, held_out)
         errors[:, course.rated] = np.nan  # each has its `GradeMap`
 
-        n_markers, _, n_features = features.shape
+        n_markers, n_features, _ = features.shape
         penalty = np.full(n_features, SHIFT_PENALTY)
         one_group = np.ones(n_features, dtype=int)
         coef = np.zeros((n_markers, n_features))
         for k in range(n_markers):
             known = ~np.isnan(errors[:, k])
             if known.any():
-                coef[k] = centred_regression(
-                    features[k, known], errors[known, k], subject[known], penalty, one_group
-                )
+                design = features[k].compress(known, axis=1).T
+                coef[k] = centred_regression(design, errors[known, k], subject[known], penalty, one_group)
         soonest = np.quantile(held_out.ahead, SOONEST_SHARE) if len(held_out.ahead) else 0.0
         return cls(coef, latest, float(soonest))
 
@@ -64,7 +63,7 @@ class Shift:
 
     def __call__(self, prediction: Prediction, timescale: float) -> Prediction:
         features = _features(prediction, timescale, self.latest)
-        shift = np.vecdot(features, self.coef[:, None]).T
+        shift = (self.coef[:, None] @ features)[:, 0].T
         if self.soonest:
             shift *= np.minimum(prediction.ahead / self.soonest, 1)[:, None]
         return replace(prediction, mean=prediction.mean + prediction.spread * shift)
@@ -99,10 +98,10 @@ def _times(prediction: Prediction, timescale: float) -> NDArray:
 
 
 def _features(prediction: Prediction, timescale: float, latest: NDArray) -> NDArray:
-    """(markers, queries, features). Each is bounded, so the correction cannot run away."""
+    """(markers, features, queries). Each is bounded, so the correction cannot run away."""
 
     def limited(values: NDArray) -> NDArray:
-        return values.T.clip(-FORECAST_SCORE_LIMIT, FORECAST_SCORE_LIMIT)
+        return np.ascontiguousarray(values.T).clip(-FORECAST_SCORE_LIMIT, FORECAST_SCORE_LIMIT)
 
     horizon, followed, total = np.minimum(_times(prediction, timescale), latest[:, None])
     far = np.sqrt(np.minimum(horizon, LONGEST_HORIZON))
@@ -120,4 +119,4 @@ def _features(prediction: Prediction, timescale: float, latest: NDArray) -> NDAr
         limited(prediction.surprise / prediction.spread),
         *(limited(prediction.x) * far),
     )
-    return np.stack(np.broadcast_arrays(*features), axis=-1)
+    return np.stack(np.broadcast_arrays(*features), axis=1)
