@@ -68,20 +68,28 @@ def fit_course(
         if not dated and not (onsets.healthy > 0).any():
             course = replace(course, health=course.origin + low * course.pace)
 
-    calibrated = Calibrated.learn(course, held)
-    patients, _ = fit.sums.weights
     rng = np.random.default_rng(settings.seeds[0])
+    draws = smooth_curves(chosen.information, rng)
+    calibrated, rough_draws = workers.together(
+        lambda: Calibrated.learn(course, held),
+        lambda: rough_curves(course, chosen.learning.chunks, rng),
+    )
+    engine, backtest = workers.together(
+        lambda: Stager.of(calibrated, held) if dated else calibrated,
+        lambda: Backtest.learn(calibrated, held),
+    )
+    patients, _ = fit.sums.weights
     findings = Findings(
         shares=course.states.subtypes(patients) / patients.sum(),
         progress_range=(low, high),
-        draws=smooth_curves(chosen.information, rng),
-        rough_draws=rough_curves(course, chosen.learning.chunks, rng),
+        draws=draws,
+        rough_draws=rough_draws,
         effects=course_effects(_information_on_effects(chosen, settings.tol), records, onsets),
         shifts=marker_effects(chosen.information, records.thinned()),
         blurred=blurred,
-        backtest=Backtest.learn(calibrated, held),
+        backtest=backtest,
     )
-    return Stager.of(calibrated, held) if dated else calibrated, findings, fit
+    return engine, findings, fit
 
 
 def _learned(
@@ -120,7 +128,7 @@ def _information_on_effects(chosen: Candidate, tol: float) -> Information:
         return chosen.information
     learning = chosen.learning
     moving = learning.finish(learning.moving, max(tol, EFFECTS_TOL))
-    return Information.of(moving.course, learning.chunks)
+    return Information.of(moving.course, learning.chunks, learning.workers)
 
 
 def _driven(course: Course, records: Records, onsets: Onsets) -> Course:

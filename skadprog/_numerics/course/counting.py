@@ -24,7 +24,7 @@ class Candidate:
 
     @cached_property
     def information(self) -> Information:
-        return Information.of(self.fit.course, self.learning.chunks)
+        return Information.of(self.fit.course, self.learning.chunks, self.learning.workers)
 
     @cached_property
     def gaps(self) -> Gaps:

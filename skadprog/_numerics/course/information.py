@@ -13,6 +13,7 @@ from scipy.linalg import block_diag
 from skadprog._numerics.course.constants import FIXED_PRECISION, LEAST_INDEPENDENT_SHARE, PROBES, ROUNDING
 from skadprog._numerics.course.expectation import Chunk, smooth
 from skadprog._numerics.course.model import Course
+from skadprog._numerics.workers import Workers
 
 
 @dataclass(frozen=True)
@@ -23,14 +24,12 @@ class Information:
     chunks: list[Chunk]
 
     @classmethod
-    def of(cls, course: Course, chunks: list[Chunk]) -> "Information":
+    def of(cls, course: Course, chunks: list[Chunk], workers: Workers) -> "Information":
         size = len(course.prior.parameters) + course.dynamics.coef.size
         scatter = np.zeros((size, size))
         gradient = np.zeros(size)
-        for chunk in chunks:
-            found = smooth(course, chunk)
-            curve_scores = found.gradient.reshape(len(found.loglik), -1)
-            scores = np.hstack([found.prior_scores, curve_scores])
+        tasks = ((course, chunk) for chunk in chunks)
+        for scores in workers.map(_scores, tasks, len(chunks), "Errors"):
             scatter += scores.T @ scores
             gradient += scores.sum(axis=0)
         return cls(course, scatter, gradient, chunks)
@@ -88,3 +87,10 @@ class Information:
         parameters[place] += step
         course = replace(self.course, prior=self.course.prior.at(parameters))
         return sum(smooth(course, chunk).prior_scores[:, place].sum() for chunk in self.chunks)
+
+
+def _scores(course: Course, chunk: Chunk) -> NDArray:
+    """(subjects, parameters)."""
+    found = smooth(course, chunk)
+    curve_scores = found.gradient.reshape(len(found.loglik), -1)
+    return np.hstack([found.prior_scores, curve_scores])

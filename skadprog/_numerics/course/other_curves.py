@@ -22,6 +22,7 @@ from skadprog._numerics.course.dynamics import Dynamics
 from skadprog._numerics.course.expectation import Chunk
 from skadprog._numerics.course.information import Information
 from skadprog._numerics.course.model import Course
+from skadprog._numerics.workers import Workers
 
 
 def smooth_curves(information: Information, rng: np.random.Generator) -> NDArray:
@@ -42,7 +43,7 @@ def rough_curves(course: Course, chunks: list[Chunk], rng: np.random.Generator) 
     Nothing is believed of these but that each wanders like a Brownian motion, from a common start.
     """
     dynamics = course.dynamics.refined()
-    information = Information.of(replace(_with_scale_held(course), dynamics=dynamics), chunks)
+    information = Information.of(replace(_with_scale_held(course), dynamics=dynamics), chunks, Workers(1))
     coef = dynamics.coef
     curves = slice(-coef.size, None)
     penalty = _brownian_precision(dynamics)
