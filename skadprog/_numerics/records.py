@@ -155,9 +155,11 @@ class Records:
 
     def onset_limits(self) -> tuple[NDArray, NDArray]:
         """For each row, the times between which `converted` so far puts onset. A 0 overrules an earlier 1."""
+        converted = self.converted
+        if converted is None:
+            return np.full(len(self.time), -np.inf), np.full(len(self.time), np.inf)
         rows = np.arange(len(self.time))
         first = self.first[self.subject]
-        converted = np.full(len(rows), np.nan) if self.converted is None else self.converted
         last_free = latest_flagged(converted == 0, first)
         after = np.where(last_free >= 0, self.time[last_free], -np.inf)
 
