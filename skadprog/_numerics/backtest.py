@@ -29,6 +29,7 @@ DRAWS = 40
 PENALTY = 30.0  # the model counts as so many visits: its means are seldom off by more than a fifth of an SD
 WEAK_PENALTY = 10.0  # intervals allow for a third of an SD
 KNOTS = (0.1, 0.5, 0.9)  # the quantiles of the horizons at which the corrections bend
+N_COMMON = 3  # the terms that all grades share
 DEGREE = 2  # within a grade, those with the worst scores decline more than a line allows
 LEAST_LOG_GAP = 0.1  # horizons that are closer than this are the same visit
 LARGEST_ERROR = 10.0  # SDs; a trial's variance has the rare steep declines in it, but no slips of typing
@@ -58,7 +59,7 @@ class Features:
 
     @property
     def size(self) -> int:
-        return (3 + self.n_grades * (1 + self.degree)) * len(self.horizons)
+        return (N_COMMON + self.n_grades * (1 + self.degree)) * len(self.horizons)
 
     def nearness(self, ahead: NDArray) -> NDArray:
         """(queries, horizons). Before the first, errors fade with the time in which they could arise."""
@@ -75,6 +76,21 @@ class Features:
         by_grade = [power * grade for power in powers for grade in grades]
         terms = np.column_stack([np.ones(len(score)), change, score, *by_grade]).clip(-WILD, WILD)
         return (terms[:, :, None] * nearness[:, None]).reshape(len(terms), self.size)
+
+    def prior(self, terms: NDArray) -> NDArray:
+        """(size, size): the information in one of the visits that the model counts as.
+
+        For a grade's own terms, that is an average visit of the grade (Zellner's g-prior). Scores differ
+        little within a grade, so a penalty on the bare coefficients would leave its parabola all but flat.
+        """
+        prior = np.eye(self.size)
+        n_cells = self.n_grades * len(self.horizons)
+        for cell in range(n_cells):
+            powers = np.arange(N_COMMON * len(self.horizons) + cell, self.size, n_cells)
+            own = terms[:, powers]
+            products = own.T @ own + np.eye(len(powers))  # one more visit, for a grade that has few
+            prior[np.ix_(powers, powers)] = products / products[0, 0]
+        return prior
 
 
 @dataclass(frozen=True)
@@ -112,7 +128,7 @@ class Backtest:
         for marker in range(means.shape[1]):
             rows = np.flatnonzero(~np.isnan(misses[:, marker]) & (spreads[:, marker] > 0))
             terms = features.of(prediction, marker, nearness)[rows]
-            visits = _Visits(terms, nearness[rows], weights[rows], signs[rows])
+            visits = _Visits(terms, features.prior(terms), nearness[rows], weights[rows], signs[rows])
             spread = spreads[rows, marker]
             found[marker, 0], residuals = visits.regress(misses[rows, marker], spread, mean_draws, 1.0)
             surplus = residuals**2 - spread**2
@@ -172,6 +188,7 @@ class _Visits:
     """The later visits at which one marker was measured."""
 
     terms: NDArray
+    prior: NDArray
     nearness: NDArray
     weights: NDArray
     signs: NDArray  # (visits, draws), the same for all of a subject's visits
@@ -187,11 +204,13 @@ class _Visits:
         usual = shares @ (size @ shares / np.maximum(shares.sum(axis=0), 1e-9))
         weighted = self.terms.T * (self.weights / usual / noise)
         information = (weighted * size) @ self.terms
-        unit = np.eye(len(information))
-        coef = np.linalg.solve(information + PENALTY * unit, weighted @ y)
+        coef = np.linalg.solve(information + PENALTY * self.prior, weighted @ y)
         residuals = y - size * (self.terms @ coef)
-        pull = (PENALTY - WEAK_PENALTY) * coef[:, None] + (weighted * residuals) @ self.signs
-        errors = np.linalg.solve(information + WEAK_PENALTY * unit, pull + np.sqrt(WEAK_PENALTY) * draws)
+        from_penalty = (PENALTY - WEAK_PENALTY) * self.prior @ coef[:, None]
+        from_subjects = (weighted * residuals) @ self.signs
+        from_prior = np.linalg.cholesky(WEAK_PENALTY * self.prior) @ draws
+        pull = from_penalty + from_subjects + from_prior
+        errors = np.linalg.solve(information + WEAK_PENALTY * self.prior, pull)
         return np.column_stack([coef, errors]), residuals
 
 
