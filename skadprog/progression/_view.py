@@ -123,8 +123,8 @@ class CourseView:
             quantiles.append(np.interp(np.asarray(q), below_edges, edges))
         return np.array(quantiles)
 
-    def outlook(self, visits: Visits, ahead: float, weights: NDArray, drawn: bool) -> NDArray:
-        """(2, 1 + draws, subjects), for a weighted sum of markers `ahead` of each subject's last visit.
+    def outlook(self, visits: Visits, horizons: list[float], weights: NDArray, drawn: bool) -> NDArray:
+        """(2, horizons, 1 + draws, subjects), for a weighted sum of markers after each subject's last visit.
 
         The first is what the training cohort adds to its mean forecast, and the second is its variance. After
         the estimate come `drawn` ones that the cohort allows.
@@ -137,9 +137,11 @@ class CourseView:
         n_draws = DRAWS if drawn else 0
         modelled = weights[fitted.runner.modelled]
         answer = partial(outlook, fitted.joint, fitted.found.backtest, modelled, n_draws)
-        future = read_future(visits, [ahead])
+        future = read_future(visits, horizons)
         plan = planned(self.columns, None)
-        return fitted.per_query(answer, visits, future, plan, (1 + n_draws, 2), Workers()).T
+        answers = fitted.per_query(answer, visits, future, plan, (1 + n_draws, 2), Workers())
+        by_subject = answers.reshape(visits.n_subjects, len(horizons), 1 + n_draws, 2)
+        return by_subject.transpose(3, 1, 2, 0)
 
     @property
     def _course(self) -> Course:

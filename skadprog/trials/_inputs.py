@@ -89,9 +89,9 @@ class Endpoint:
         baseline = np.where(known, parts, now + offset)
         return Expected(baseline @ self._factors, now @ self._factors, later @ self._factors)
 
-    def outlook(self, duration: float, drawn: bool) -> NDArray:
+    def outlook(self, horizons: list[float], drawn: bool) -> NDArray:
         """As `CourseView.outlook`."""
-        return view_of(self.model).outlook(self.visits, duration, self._over_all_markers, drawn)
+        return view_of(self.model).outlook(self.visits, horizons, self._over_all_markers, drawn)
 
     def records(self) -> Records:
         """All markers and covariates, in `visits.order`."""

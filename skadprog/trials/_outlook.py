@@ -50,15 +50,15 @@ class Outlook:
         if len(visits) > visits.n_subjects:
             covariate = Endpoint.of(model, X, marker, visits.last).unboosted.expected(span).later
 
-        shifts, variances = plain.outlook(span, drawn)
-        narrowing = np.ones(len(decline))
-        if slowing:
-            _, treated = plain.outlook(max(1 - slowing, SLOWEST) * span, drawn=False)
-            np.divide(treated[0], variances[0], out=narrowing, where=variances[0] > 0)
+        horizons = [span, max(1 - slowing, SLOWEST) * span] if slowing else [span]
+        shifts, variances = plain.outlook(horizons, drawn)
+        untreated = variances[0, 0]
+        treated = variances[-1, 0]
+        narrowing = np.divide(treated, untreated, out=np.ones(len(decline)), where=untreated > 0)
         outlook = cls(
             baseline=expected.baseline,
-            means=expected.later + shifts,
-            variances=variances,
+            means=expected.later + shifts[0],
+            variances=variances[0],
             decline=decline,
             covariate=covariate,
             prevented=slowing * (expected.later - expected.now),
