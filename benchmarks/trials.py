@@ -272,25 +272,47 @@ def simulation(_, n_cohorts=20, n_trials=50, n_candidates=2000):
     show(f"{n_trials} simulated trials from each of {n_cohorts} cohorts", pd.DataFrame(results).T)
 
 
-def selection(_, n_cohorts=10):
-    """Plans for the MMSE in patients with MCI, from cohorts of 300, with and without the diagnosis in X."""
-    large = simulated_patients(60_000, 0, max_visits=2, interval=YEARS, jitter=0, dropout=0, missing=0)
-    start = large[::2]
-    rows = pd.DataFrame({"baseline": start["MMSE"], "change": np.diff(large["MMSE"])[::2]})
-    markers = ["ADAS13", "MMSE", "hippocampus"]
-    ratios = {}
-    for seed, (name, more) in product(range(n_cohorts), {"without": [], "with": ["dx"]}.items()):
-        model = simulated_stager(markers + more, seed, n_subjects=300)
-        X = start[model.feature_names_in_]
-        means = model.forecast_mean(X, [0, YEARS])["MMSE"].to_numpy()
-        rows["forecast"] = means[1::2]
-        with warnings.catch_warnings(record=True, action="always") as warned:
-            plans = enrichment(model, X[seed::n_cohorts], "MMSE", YEARS, shares=[1, 0.3], equal_var=True)
-        for share, plan in plans.iterrows():
-            needed = real_size(rows[np.diff(means)[::2] <= plan["threshold"]], "baseline + forecast")
-            ratios[name, share, seed] = {"planned / needed": plan["treat"] / needed, "warned": len(warned)}
-    by_case = pd.DataFrame(ratios).T.groupby(level=[0, 1])
-    show("By the diagnosis in X, and the share enrolled", by_case.agg(["median", "min", "max"]), 2)
+def judged_enrichment(model, marker, start, end, n_candidates=500):
+    """The plans for the first of some patients, against what all of them who pass each threshold need."""
+    X = start[model.feature_names_in_]
+    means = model.forecast_mean(X, [0, YEARS])[marker].to_numpy()
+    change = end[marker].to_numpy() - start[marker]
+    rows = pd.DataFrame({"baseline": start[marker], "change": change, "forecast": means[1::2]})
+    way = np.sign(change.mean())
+    with warnings.catch_warnings(record=True, action="always") as warned:
+        plans = enrichment(
+            model, X[:n_candidates], marker, YEARS, shares=[1, 0.3], coverage=0.9, equal_var=True
+        )
+    for share, plan in plans.iterrows():
+        passes = way * np.diff(means)[::2] >= way * plan["threshold"]
+        needed = real_size(rows[passes], "baseline + forecast")
+        yield {
+            "share": share,
+            "planned / needed": plan["treat"] / needed,
+            "treat, covered": plan["treat_lower"] <= needed <= plan["treat_upper"],
+            "screen, covered": plan["screen_lower"] <= needed / passes.mean() <= plan["screen_upper"],
+            "no upper end": np.isinf(plan["treat_upper"]),
+            "warned of selection": any("other stages" in str(each.message) for each in warned),
+        }
+
+
+def selection(_, n_with=100, n_without=20, n_patients=12_000):
+    """Plans for patients with MCI, from cohorts of 300 with the diagnosis in X, and from some without it."""
+    large = simulated_patients(240_000, 0, max_visits=2, interval=YEARS, jitter=0, dropout=0, missing=0)
+    results = []
+    for name, more, n_cohorts in ("with", ["dx"], n_with), ("without", [], n_without):
+        for seed in range(n_cohorts):
+            model = simulated_stager(["ADAS13", "MMSE", "hippocampus", *more], seed, n_subjects=300)
+            # Each cohort is judged on other patients, so that their luck averages out.
+            firsts = 2 * np.random.default_rng(seed).choice(len(large) // 2, n_patients, replace=False)
+            firsts.sort()
+            for marker in "MMSE", "ADAS13":
+                judged = judged_enrichment(model, marker, large.iloc[firsts], large.iloc[firsts + 1])
+                results += [{"diagnosis": name, "marker": marker, **each} for each in judged]
+    by_case = pd.DataFrame(results).groupby(["diagnosis", "marker", "share"])
+    ratios = by_case["planned / needed"].quantile([0.5, 0.05, 0.95]).unstack()
+    show("Planned over needed: quantiles, by the diagnosis in X and the share enrolled", ratios, 2)
+    show("Shares of the cohorts, with 90% intervals", by_case.mean().drop(columns="planned / needed"), 2)
 
 
 def mmrm(_):

@@ -96,8 +96,12 @@ class Outlook:
         """The mean decline, in SDs of the endpoint given the baseline value, and the `forecast` if true."""
         return float(self._changes[0].mean() / np.sqrt(self._residual_variances(forecast)[0].mean()))
 
-    def limits(self, forecast: bool, level: float) -> tuple[float, float]:
-        """The largest and the smallest `effect` that the cohort and the candidates allow."""
+    def limits(self, forecast: bool, level: float, passing: float = 1.0) -> tuple[float, float]:
+        """The largest and the smallest `effect` that the cohort and the candidates allow.
+
+        If these are the share `passing` of those screened, the limits allow for the luck of that share too:
+        the number to screen goes with 1 / (passing · effect²).
+        """
         changes = self._changes
         variances = self._residual_variances(forecast)
         pooled = variances.mean(axis=1)
@@ -105,7 +109,8 @@ class Outlook:
         effect = effects[0]
         cohort_errors = effects[1:] - effect
         influence = changes[0] / np.sqrt(pooled[0]) - effect * variances[0] / (2 * pooled[0])
-        error = np.sqrt(np.mean(cohort_errors**2) + influence.var() / len(influence))
+        per_candidate = influence.var() + effect**2 * (1 - passing) / 4
+        error = np.sqrt(np.mean(cohort_errors**2) + per_candidate / len(influence))
         reach = stdtrit(len(cohort_errors), level) * error
         return effect + reach, effect - reach
 

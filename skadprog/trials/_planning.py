@@ -1,6 +1,5 @@
 """How many subjects a trial needs, and whom to enrol."""
 
-import math
 import warnings
 from dataclasses import dataclass
 from numbers import Real
@@ -19,6 +18,10 @@ from skadprog.trials._outlook import Outlook
 
 SHARES = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)
 ANALYSES = {"baseline": False, "forecast": True}  # whether the forecast is a covariate
+NO_UPPER_END = (
+    "The training cohort does not show clearly that such candidates decline, so no size is sure to be "
+    "enough. Fit on more people like them, or choose another `marker` or a longer `duration`."
+)
 
 
 @one_thread()
@@ -99,11 +102,7 @@ def sample_size(
     ends = [[design.size(end) for end in outlook.limits(forecast, level)] for forecast in ANALYSES.values()]
     plans = n.to_frame("n").join(pd.DataFrame(ends, n.index, ["lower", "upper"]))
     if np.isinf(plans["upper"]).any():
-        warnings.warn(
-            "The training cohort does not show clearly that such candidates decline, so no size is sure to "
-            "be enough. Fit on more people like them, or choose another `marker` or a longer `duration`.",
-            stacklevel=3,
-        )
+        warnings.warn(NO_UPPER_END, stacklevel=3)
     return plans
 
 
@@ -119,6 +118,7 @@ def enrichment(
     dropout: float = 0.0,
     *,
     shares: ArrayLike = SHARES,
+    coverage: float | None = None,
     equal_var: bool = False,
 ) -> pd.DataFrame:
     """What is gained by enrolling only the candidates who are expected to decline most.
@@ -133,12 +133,16 @@ def enrichment(
         As in `sample_size`.
     shares : array-like, default=(1.0, 0.9, ..., 0.1)
         The shares of the candidates to keep.
+    coverage : float, default=None
+        The confidence level of an interval for each number, as in `sample_size`. The smaller the share, the
+        fewer such people the training cohort had, and the less sure the plan is.
 
     Returns
     -------
     plans : DataFrame
         A row per share. Enrol those whose expected change is at least ``threshold``; for a marker that falls,
-        at most. ``screen`` and ``treat`` are the numbers per arm, with the forecast as a covariate.
+        at most. ``screen`` and ``treat`` are the numbers per arm, with the forecast as a covariate. With
+        `coverage`, each has a ``_lower`` and an ``_upper``. That is infinite if there may be no decline.
 
     Examples
     --------
@@ -151,24 +155,48 @@ def enrichment(
     >>> candidates = new.query("time == 0 and dx == 'MCI'")[["MMSE", "FAQ", "dx"]]
     >>> enrichment(stager, candidates, "MMSE", duration=2).columns.tolist()
     ['threshold', 'screen', 'treat']
+    >>> enrichment(stager, candidates, "FAQ", 2, shares=[0.5], coverage=0.9).columns.tolist()
+    ['threshold', 'screen', 'treat', 'screen_lower', 'screen_upper', 'treat_lower', 'treat_upper']
     """
     kept = np.atleast_1d(np.asarray(shares, dtype=float))
     if kept.ndim != 1 or not len(kept) or not ((kept > 0) & (kept <= 1)).all():
         raise ValueError(f"`shares` must lie above 0 and up to 1, such as 0.5 for half; got {shares!r}.")
     design = Design(slowing, power, alpha, dropout)
-    outlook = Outlook.of(model, X, marker, duration, 0 if equal_var else slowing)
+    level = None if coverage is None else central(coverage)[1]
+    outlook = Outlook.of(model, X, marker, duration, 0 if equal_var else slowing, drawn=level is not None)
     worsening = outlook.direction * outlook.decline
     ranked = np.sort(worsening)[::-1]
     counts = np.rint(kept * len(ranked)).clip(1).astype(int)
-    plans = []
+    rows = []
     for threshold in ranked[counts - 1]:
         passes = worsening >= threshold
         chosen = outlook.take(passes)
         chosen.require_decline(f"the top {passes.mean():.0%} of the candidates", "Give other `shares`.")
-        to_treat = int(design.size(chosen.effect(forecast=True)))
-        to_screen = math.ceil(to_treat * len(passes) / passes.sum())
-        plans.append((outlook.direction * threshold, to_screen, to_treat))
-    return pd.DataFrame(plans, pd.Index(kept, name="share"), ["threshold", "screen", "treat"])
+        numbers = _numbers_per_arm(design, chosen, len(passes), level)
+        rows.append({"threshold": outlook.direction * threshold, **numbers})
+    plans = pd.DataFrame(rows, pd.Index(kept, name="share")).astype({"screen": int, "treat": int})
+    if level is not None and np.isinf(plans["screen_upper"]).any():
+        warnings.warn(NO_UPPER_END, stacklevel=3)
+    return plans
+
+
+def _numbers_per_arm(
+    design: "Design", chosen: Outlook, n_candidates: int, level: float | None
+) -> dict[str, float]:
+    """To screen and to treat, if the `chosen` are those among `n_candidates` who pass."""
+    n_chosen = len(chosen.baseline)
+
+    def to_screen(effect: float) -> float:
+        return np.ceil(design.size(effect) * n_candidates / n_chosen)
+
+    effect = chosen.effect(forecast=True)
+    numbers = {"screen": to_screen(effect), "treat": design.size(effect)}
+    if level is not None:
+        largest, smallest = chosen.limits(forecast=True, level=level, passing=n_chosen / n_candidates)
+        numbers |= {"screen_lower": to_screen(largest), "screen_upper": to_screen(smallest)}
+        largest, smallest = chosen.limits(forecast=True, level=level)
+        numbers |= {"treat_lower": design.size(largest), "treat_upper": design.size(smallest)}
+    return numbers
 
 
 @dataclass(frozen=True)
