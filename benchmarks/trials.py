@@ -273,16 +273,15 @@ def simulation(_, n_cohorts=20, n_trials=50, n_candidates=2000):
 
 
 def judged_enrichment(model, marker, start, end, n_candidates=500):
-    """The plans for the first of some patients, against what all of them who pass each threshold need."""
+    """The plans for some of the patients, against what all of them who pass each threshold need."""
     X = start[model.feature_names_in_]
     means = model.forecast_mean(X, [0, YEARS])[marker].to_numpy()
     change = end[marker].to_numpy() - start[marker]
     rows = pd.DataFrame({"baseline": start[marker], "change": change, "forecast": means[1::2]})
     way = np.sign(change.mean())
+    candidates = X[:: len(X) // n_candidates]
     with warnings.catch_warnings(record=True, action="always") as warned:
-        plans = enrichment(
-            model, X[:n_candidates], marker, YEARS, shares=[1, 0.3], coverage=0.9, equal_var=True
-        )
+        plans = enrichment(model, candidates, marker, YEARS, shares=[1, 0.3], coverage=0.9, equal_var=True)
     for share, plan in plans.iterrows():
         passes = way * np.diff(means)[::2] >= way * plan["threshold"]
         needed = real_size(rows[passes], "baseline + forecast")
