@@ -352,6 +352,13 @@ def test_enrichment_is_drawn_with_equal_variances_if_asked(s):
     assert not drawn.equals(enrichment(*arguments, shares=[1]))
 
 
+def test_a_table_of_enrichment_with_intervals_is_drawn_at_its_estimates():
+    plans = pd.DataFrame({"screen": [500, 560], "treat": [500, 280]}, [1.0, 0.5])
+    wider = plans.assign(screen_lower=300, screen_upper=np.inf, treat_lower=150, treat_upper=np.inf)
+    (line,) = EnrichmentDisplay(wider, "MMSE").plot().ax_.lines
+    assert line.get_xydata().tolist() == plans.to_numpy().tolist()
+
+
 def test_without_drop_out_the_interval_is_wilsons():
     display = RiskCalibrationDisplay.from_predictions([0.2] * 10, [1] * 3 + [4] * 7, [1] * 10, horizon=3)
     assert_allclose(display.bins[["lower", "upper"]].iloc[0], binomtest(3, 10).proportion_ci(method="wilson"))

@@ -6,8 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy.special import expit
+from scipy.stats import norm
 from statsmodels.stats.power import TTestIndPower
 
 from skadprog import TimeWarpRegressor
@@ -66,6 +68,40 @@ def test_the_interval_holds_the_size_that_is_needed_and_narrows_with_the_cohort(
     assert 2 < widths[1] / widths[0] < 2 * np.sqrt(12)  # twelve times the subjects, but the same candidates
 
 
+def test_the_intervals_of_enrichment_hold_the_numbers_that_are_needed(large, X):
+    visits = people(20_000, 5)[0]
+    start = visits[::4]
+    now, later = large.forecast_mean(start, [0, 2])["up"].to_numpy().reshape(-1, 2).T
+    rows = start.assign(end=visits["up"].to_numpy()[2::4], forecast=later)
+    plans = enrichment(large, X, "up", 2, shares=[1, 0.3], coverage=0.99, equal_var=True)
+    for plan in plans.itertuples():
+        chosen = rows[later - now >= plan.threshold]
+        spread = np.sqrt(smf.ols("end ~ up + forecast", chosen).fit().scale)
+        effect = 0.25 * chosen.eval("end - up").mean() / spread
+        needed = TTestIndPower().solve_power(effect, alpha=0.05, power=0.8)
+        assert plan.treat_lower < needed < plan.treat_upper
+        assert plan.screen_lower < needed * len(rows) / len(chosen) < plan.screen_upper
+
+
+def test_coverage_adds_to_the_table_of_enrichment_the_interval_of_those_who_pass(small, X):
+    plain = enrichment(small, X, "up", 2, shares=[1, 0.3])
+    plans = enrichment(small, X, "up", 2, shares=[1, 0.3], coverage=0.9)
+    assert plans[plain.columns].equals(plain)
+    everyone = sample_size(small, X, "up", 2, coverage=0.9).loc["forecast"].tolist()
+    assert plans.loc[1, ["treat", "treat_lower", "treat_upper"]].tolist() == everyone
+    assert plans.loc[1, ["screen", "screen_lower", "screen_upper"]].tolist() == everyone
+
+
+def test_the_number_to_screen_allows_for_the_luck_of_the_share_that_passes(large, X):
+    """The log of a share p of n has the variance (1 - p) / np. A size goes with 1 / effect²."""
+    plan = enrichment(large, X[:100], "up", 2, slowing=0.05, shares=[0.2], coverage=0.9).iloc[0]
+    variances = {}
+    for name in "screen", "treat":
+        largest, smallest = np.sqrt(plan[name] / plan[[f"{name}_lower", f"{name}_upper"]])
+        variances[name] = ((largest - smallest) / norm.ppf(0.95)) ** 2
+    assert variances["screen"] - variances["treat"] == pytest.approx(0.8 / 20, rel=0.1)
+
+
 def test_the_table_has_the_sizes_of_the_series(small, X):
     plans = sample_size(small, X, "up", 2, coverage=0.9)
     assert plans["n"].equals(sample_size(small, X, "up", 2))
@@ -87,6 +123,10 @@ def test_a_decline_that_the_cohort_does_not_show_has_no_upper_end(small, X):
     with pytest.warns(UserWarning, match="does not show clearly"):
         plans = sample_size(small, X, {"flat": 1, "up": 0.1}, 2, coverage=0.999)
     assert np.isinf(plans["upper"]).all()
+    with pytest.warns(UserWarning, match="does not show clearly") as caught:
+        plans = enrichment(small, X, {"flat": 1, "up": 0.1}, 2, shares=[1], coverage=0.999)
+    assert np.isinf(plans[["screen_upper", "treat_upper"]]).all(axis=None)
+    assert caught[0].filename == __file__
 
 
 def test_the_scale_and_sign_of_the_weights_change_only_the_threshold(small, X):

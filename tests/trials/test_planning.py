@@ -121,6 +121,7 @@ def test_the_last_visit_is_the_randomisation(stager, X):
         ({"power": 80}, "power"),
         ({"dropout": np.nan}, "`dropout` is NaN"),
         ({"shares": [50]}, "`shares`"),
+        ({"coverage": 90}, "coverage"),
         ({"model": Ridge().fit([[0]], [0])}, "got a Ridge"),
     ],
 )
