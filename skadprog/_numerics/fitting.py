@@ -10,6 +10,7 @@ from skadprog._numerics.backtest import Backtest
 from skadprog._numerics.calibration.calibrated import Calibrated
 from skadprog._numerics.calibration.held_out import HeldOut
 from skadprog._numerics.calibration.stager import Stager
+from skadprog._numerics.calibration.timing import learn_timing
 from skadprog._numerics.course.constants import EFFECTS_TOL, MOST_SUBTYPES, NOISE_MEMORY, SEEN_PROGRESS
 from skadprog._numerics.course.counting import Candidate, most_subtypes
 from skadprog._numerics.course.effects import Estimates, course_effects, decide_who_progresses, marker_effects
@@ -70,14 +71,16 @@ def fit_course(
 
     rng = np.random.default_rng(settings.seeds[0])
     draws = smooth_curves(chosen.information, rng)
-    calibrated, rough_draws = workers.together(
-        lambda: Calibrated.learn(course, held),
+    timing, (calibrated, backtest), rough_draws = workers.together(
+        lambda: learn_timing(course, held) if dated else None,
+        lambda: _calibrated(course, held),
         lambda: rough_curves(course, chosen.learning.chunks, rng),
     )
-    engine, backtest = workers.together(
-        lambda: Stager.of(calibrated, held) if dated else calibrated,
-        lambda: Backtest.learn(calibrated, held),
-    )
+    engine = calibrated
+    if timing:
+        hazards, onset_times = timing
+        engine = Stager(**vars(calibrated), onset_times=onset_times, hazards=hazards)
+
     patients, _ = fit.sums.weights
     findings = Findings(
         shares=course.states.subtypes(patients) / patients.sum(),
@@ -117,6 +120,11 @@ def _start(records: Records, onsets: Onsets, markers: Markers, settings: Setting
     else:
         course = start_without_onsets(records, onsets, markers, settings.smoothness)
     return _driven(course, records, onsets) if len(course.states.rates) > 1 else course
+
+
+def _calibrated(course: Course, held: HeldOut) -> tuple[Calibrated, Backtest | None]:
+    calibrated = Calibrated.learn(course, held)
+    return calibrated, Backtest.learn(calibrated, held)
 
 
 def _information_on_effects(chosen: Candidate, tol: float) -> Information:

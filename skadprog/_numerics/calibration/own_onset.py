@@ -28,6 +28,19 @@ class OwnOnset:
     visits: Landmarks
     rates: NDArray  # the hazards (causes, rows, pieces)
 
+    @classmethod
+    def of(cls, course: Course, hazards: Hazards, records: Records, posterior: Posterior) -> "OwnOnset":
+        """A visit with no marker says only that no event has come. So it keeps the last visit's hazards."""
+        visits = Landmarks.of(course, hazards.threshold, records, posterior)
+        rates = hazards.rates(visits)
+        blank = np.isnan(records.values).all(axis=1) & (records.time != 0)
+        if blank.any():
+            rows = np.arange(len(blank))
+            last_measured = np.maximum.accumulate(np.where(blank, 0, rows))[blank]
+            waited = records.time[blank] - records.time[last_measured]
+            rates[:, blank] = hazards.later(rates[:, last_measured], waited)
+        return cls(course, hazards, records, posterior, visits, rates)
+
     def since(self, q: NDArray) -> NDArray:
         """Quantiles (rows, q) of the time since onset, which is negative if onset is still to come."""
         time = self.records.time

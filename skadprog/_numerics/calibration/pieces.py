@@ -14,6 +14,7 @@ from skadprog._numerics.calibration.constants import (
     PIECE_PENALTY,
     ROUGH_GAIN,
 )
+from skadprog._numerics.calibration.design import Design
 from skadprog._numerics.calibration.landmarks import (
     BENT,
     CORE,
@@ -32,7 +33,7 @@ FADING = 4  # the kind of the coefficients d, after those of `feature_kinds`
 class ExtraTerms:
     """Further columns of the design, whose penalties are fixed."""
 
-    design: NDArray
+    design: Design
     penalty: NDArray
     limits: Limits
 
@@ -56,7 +57,7 @@ class Pieces:
     spent: NDArray  # weighted, as `ended` is
     ended: NDArray
     event: NDArray
-    design: NDArray  # the level, the pieces, the centred features, and those times the piece's lateness
+    design: Design  # the level, the pieces, the centred features, and those times the piece's lateness
     mean: NDArray  # of the features
     kinds: NDArray  # of the design's columns
     lateness: NDArray  # per piece
@@ -73,14 +74,17 @@ class Pieces:
     ) -> "Pieces":
         """`own` (rows, pieces) is the threshold's log hazard, which becomes the first feature."""
         n_pieces = len(edges) - 1
-        case, piece = np.nonzero(exposure.duration[:, None] > edges[:-1])
+        piece, case = np.nonzero(exposure.duration > edges[:-1, None])
         rows = exposure.rows[case]
         duration = exposure.duration[case]
         weight = exposure.weight[case]
-        features = np.column_stack([own[rows, piece], features[rows]])
-        mean = features.sum(axis=0) / max(len(features), 1)
-        features -= mean
-        fading = features * lateness[piece, None]
+        values = np.column_stack([np.ones(len(rows)), own[rows, piece], features[rows]])
+        mean = values[:, 1:].sum(axis=0) / max(len(values), 1)
+        values[:, 1:] -= mean
+        matrices = [
+            block_diag(np.append(1, is_piece), np.kron([1, late], np.eye(len(mean))))
+            for is_piece, late in zip(np.eye(n_pieces), lateness, strict=True)
+        ]
         fading_kinds = np.where(kinds == BENT, BENT, FADING)
         return cls(
             rows=rows,
@@ -89,7 +93,7 @@ class Pieces:
             spent=(np.minimum(duration, edges[piece + 1]) - edges[piece]) * weight,
             ended=(duration <= edges[piece + 1]) * weight,
             event=exposure.event[case],
-            design=np.hstack([np.ones((len(rows), 1)), np.eye(n_pieces)[piece], features, fading]),
+            design=Design(values, piece, np.array(matrices)),
             mean=mean,
             lateness=lateness,
             kinds=np.concatenate([[CORE] * (n_pieces + 2), kinds, [FADING], fading_kinds]),
@@ -123,7 +127,7 @@ class Pieces:
         penalty = self._usual_penalty
         kinds = self.kinds
         if extra is not None:
-            design = np.hstack([design, extra.design])
+            design = design.beside(extra.design)
             penalty = np.append(penalty, extra.penalty)
             kinds = np.append(kinds, [CORE] * len(extra.penalty))
             limits = limits.beside(extra.limits)
@@ -132,7 +136,8 @@ class Pieces:
         coef = problem.solve(np.zeros(len(penalty)), penalty, ROUGH_GAIN)
         if len(events):
             residuals, information = problem.around(coef)
-            penalty = chosen_penalty(design, residuals, information, coef, self.subject, penalty, kinds)
+            scores = design.totals(residuals, self.subject)
+            penalty = chosen_penalty(scores, information, coef, penalty, kinds)
         return problem.solve(coef, penalty, FINAL_GAIN)
 
     def _credibility(self, events: NDArray, expected: NDArray) -> float:
@@ -156,10 +161,10 @@ class Pieces:
         """The direction in which each marker, taken alone beside the covariates, goes with onset."""
         plain = (self.kinds == COVARIATE) | (np.arange(len(self.kinds)) < self._first_feature)
         rate = (events.sum() + 0.5) / (self.spent.sum() + 1e-100)
-        problem = Poisson(self.design[:, plain], events, self.spent * rate, Limits.none(plain.sum()))
+        problem = Poisson(self.design.only(plain), events, self.spent * rate, Limits.none(plain.sum()))
         coef = problem.solve(np.zeros(plain.sum()), self._usual_penalty[plain], ROUGH_GAIN)
-        residuals = events - problem.expected * np.exp(problem.design @ coef)
-        return np.sign(residuals @ self.design[:, score_columns(self.kinds)])
+        residuals, _ = problem.around(coef)
+        return np.sign(self.design.total(residuals)[score_columns(self.kinds)])
 
     @property
     def _first_feature(self) -> int:

@@ -8,6 +8,7 @@ from scipy.linalg import block_diag, cholesky, solve_triangular
 from scipy.optimize import nnls
 
 from skadprog._numerics.calibration.constants import LONGEST_POISSON_STEP, MOST_POISSON_ROUNDS
+from skadprog._numerics.calibration.design import Design
 
 
 @dataclass(frozen=True)
@@ -28,26 +29,25 @@ class Limits:
 
 @dataclass(frozen=True)
 class Poisson:
-    design: NDArray
+    design: Design
     events: NDArray
     expected: NDArray  # where all coefficients are 0
     limits: Limits
 
     def around(self, coef: NDArray) -> tuple[NDArray, NDArray]:
         """The residuals and the information."""
-        expected = self.expected * np.exp(self.design @ coef)
-        weighted = self.design * np.sqrt(expected)[:, None]
-        return self.events - expected, weighted.T @ weighted
+        expected = self.expected * np.exp(self.design.times(coef))
+        return self.events - expected, self.design.information(expected)
 
     def solve(self, coef: NDArray, penalty: NDArray, tol: float) -> NDArray:
         """Newton's method from `coef`, until a step would gain less than `tol`."""
         for _ in range(MOST_POISSON_ROUNDS):
             residuals, information = self.around(coef)
-            gradient = residuals @ self.design - penalty * coef
+            gradient = self.design.total(residuals) - penalty * coef
             step = self._allowed_step(coef, gradient, information + np.diag(penalty))
             if step @ gradient < tol:
                 break
-            largest_rise = (self.design @ step).max(initial=0)
+            largest_rise = self.design.times(step).max(initial=0)
             coef = coef + step / max(1, largest_rise / LONGEST_POISSON_STEP)
         return coef
 

@@ -40,20 +40,13 @@ class _Quadratic:
 
 
 def chosen_penalty(
-    design: NDArray,
-    slopes: NDArray,
-    information: NDArray,
-    away: NDArray,
-    subject: NDArray,
-    usual: NDArray,
-    groups: NDArray,
+    scores: NDArray, information: NDArray, away: NDArray, usual: NDArray, groups: NDArray
 ) -> NDArray:
     """A penalty for each coefficient: the `usual` one, times a factor for each of the `groups` from 1 on.
 
-    `slopes` are those of each row's log-likelihood, at a fit that is `away` from the penalty's centre.
-    Factors are averaged by how well they do, since the best would follow noise.
+    `scores` are the slopes of each subject's log-likelihood, at a fit that is `away` from the penalty's
+    centre. Factors are averaged by how well they do, since the best would follow noise.
     """
-    scores = csr_array((slopes, (subject, np.arange(len(subject))))) @ design
     gradient = scores.sum(axis=0)
     scatter = scores.T @ scores - np.outer(gradient, gradient) / len(scores)
     loss = _Quadratic(gradient, information, scatter, away)
@@ -77,7 +70,8 @@ def median_regression(
     left = errors - design @ coef
     sizes = _soft_sizes(left)
     information = design.T @ design * np.mean((MEDIAN_SOFTNESS / sizes) ** 2 / sizes)
-    penalty = chosen_penalty(design, left / sizes, information, coef, subject, usual, groups)
+    by_subject = csr_array((left / sizes, (subject, np.arange(len(subject)))))
+    penalty = chosen_penalty(by_subject @ design, information, coef, usual, groups)
     return _reweighted(design, errors, coef, penalty, n_after)
 
 

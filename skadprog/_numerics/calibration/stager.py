@@ -11,10 +11,10 @@ from skadprog._numerics.calibration.constants import FEWEST_ONSETS_TO_ADAPT
 from skadprog._numerics.calibration.fates import Fates
 from skadprog._numerics.calibration.hazards import Hazards
 from skadprog._numerics.calibration.held_out import HeldOut
-from skadprog._numerics.calibration.landmarks import Exposure, Landmarks, feature_kinds, score_columns
+from skadprog._numerics.calibration.landmarks import feature_kinds, score_columns
 from skadprog._numerics.calibration.onset_times import OnsetTimes, Outlook
 from skadprog._numerics.calibration.own_onset import OwnOnset
-from skadprog._numerics.calibration.threshold import Threshold
+from skadprog._numerics.calibration.timing import learn_hazards, learn_onset_times
 from skadprog._numerics.course.posterior import Posterior
 from skadprog._numerics.course.simulate import Paths
 from skadprog._numerics.records import Queries, Records
@@ -27,57 +27,15 @@ class Stager(Calibrated):
     onset_times: OnsetTimes
     hazards: Hazards
 
-    @classmethod
-    def of(cls, calibrated: Calibrated, held: HeldOut) -> "Stager":
-        course = calibrated.course
-        threshold = Threshold(course.states, course.dynamics.timescale)
-        visits = Landmarks.of(course, threshold, held.records, held.posterior)
-        exposure = Exposure.of(course, held)
-        kinds = Landmarks.kinds(course)
-        hazards = Hazards.usual(threshold, exposure, len(kinds)).learned(visits, exposure, kinds)
-        onset_times = OnsetTimes.around(held.onsets, threshold.timescale)
-        return cls(**vars(calibrated), onset_times=onset_times, hazards=hazards)._with_onset_times(held)
-
     def adapted(self, held: HeldOut, trusted: bool) -> "Stager":
         """With another cohort's events. Hazards that are not `trusted` are learned anew."""
-        course = self.course
-        threshold = self.hazards.threshold
-        visits = Landmarks.of(course, threshold, held.records, held.posterior)
-        exposure = Exposure.of(course, held)
-        kinds = Landmarks.kinds(course)
-        if trusted:
-            hazards = self.hazards.adapted(visits, exposure, kinds)
-        else:
-            hazards = Hazards.usual(threshold, exposure, len(kinds)).learned(visits, exposure, kinds)
+        hazards = learn_hazards(self.course, held, self.hazards if trusted else None)
         if held.onsets.seen.sum() < FEWEST_ONSETS_TO_ADAPT:
             return replace(self, hazards=hazards)
-        onset_times = OnsetTimes.around(held.onsets, threshold.timescale)
-        return replace(self, onset_times=onset_times, hazards=hazards)._with_onset_times(held)
-
-    def _with_onset_times(self, held: HeldOut) -> "Stager":
-        """With the times of onset learned from the visits of those whose onset was seen."""
-        records = held.records
-        outlook = self._outlook(self.own_onset(records, held.posterior))
-        cohort = outlook.masses[records.first].mean(axis=0)
-        rows = held.onsets.seen[records.subject]
-        subject = records.subject[rows]
-        onset = held.onsets.time[subject]
-        learned = self.onset_times.learn(
-            cohort, outlook.take(rows), onset, subject, feature_kinds(self.course)
-        )
-        return replace(self, onset_times=learned)
+        return replace(self, hazards=hazards, onset_times=learn_onset_times(self.course, hazards, held))
 
     def own_onset(self, records: Records, posterior: Posterior) -> OwnOnset:
-        """A visit with no marker says only that no event has come. So it keeps the last visit's hazards."""
-        visits = Landmarks.of(self.course, self.hazards.threshold, records, posterior)
-        rates = self.hazards.rates(visits)
-        blank = np.isnan(records.values).all(axis=1) & (records.time != 0)
-        if blank.any():
-            rows = np.arange(len(blank))
-            last_measured = np.maximum.accumulate(np.where(blank, 0, rows))[blank]
-            waited = records.time[blank] - records.time[last_measured]
-            rates[:, blank] = self.hazards.later(rates[:, last_measured], waited)
-        return OwnOnset(self.course, self.hazards, records, posterior, visits, rates)
+        return OwnOnset.of(self.course, self.hazards, records, posterior)
 
     def rates(self, records: Records, posterior: Posterior) -> NDArray:
         """The hazards (causes, rows, pieces)."""

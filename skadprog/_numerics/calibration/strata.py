@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.calibration.constants import PIECE_PENALTY, RARE_ONSET, STRATUM_PENALTY
+from skadprog._numerics.calibration.design import Design
 from skadprog._numerics.calibration.landmarks import Landmarks
 from skadprog._numerics.calibration.pieces import ExtraTerms, Pieces
 from skadprog._numerics.calibration.poisson import Limits
@@ -65,13 +66,14 @@ class Ladder:
         below = self.below[np.nan_to_num(grades).round().astype(int)] * ~np.isnan(grades[:, None])
         newness = visits.newness[pieces.rows]
         by_visit = np.column_stack([newness, 1 - newness])
-        design = -np.einsum("es,ev,et->esvt", below, by_visit, self.in_time[pieces.piece])
+        values = -np.einsum("es,ev->esv", below, by_visit).reshape(len(grades), -1)
 
         n_curves = 2 * self.below.shape[1]
+        matrices = np.array([np.kron(np.eye(n_curves), terms) for terms in self.in_time])
         penalty = np.append([STRATUM_PENALTY] * 2, [PIECE_PENALTY] * len(self.in_time))
         heights = np.kron(np.eye(n_curves), self.in_time)
         return ExtraTerms(
-            design.reshape(len(grades), -1),
+            Design(values, pieces.piece, matrices),
             np.tile(penalty, n_curves),
             Limits(heights, np.zeros(len(heights))),
         )
