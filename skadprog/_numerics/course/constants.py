@@ -181,6 +181,10 @@ OUTLYING_SHARE = 0.02  # of the visits at each end of progress, which do not str
 # The timescale is so many SDs of the times of onset, but at least this share of the SD of progress.
 TIMESCALE_IN_ONSET_SDS = 1.5
 LEAST_TIMESCALE_SHARE = 0.2
+# The markers' pace may ask for a longer one. It counts as so many standard errors faster than it was seen to
+# be, and one SD takes at most so many follow-ups, so that markers that hardly move do not stretch the grid.
+PACE_IN_ERRORS = 2.0
+MOST_FOLLOW_UPS_PER_SD = 6.0
 THRESHOLD_SD = 0.1  # of the progress at which onset is seen
 GRID_LEAD = 6.0  # from the grid's beginning to the converters' first visits; even the fast stay well so long
 GRID_OVERHANG = (0.5, 40.0)  # from the converters' last visits to the last start, at least and at most

@@ -10,7 +10,10 @@ from skadprog._numerics.course.constants import (
     GRID_OVERHANG,
     GUESS_MARGIN,
     LEAST_TIMESCALE_SHARE,
+    LONG_FOLLOW_UP,
+    MOST_FOLLOW_UPS_PER_SD,
     OUTLYING_SHARE,
+    PACE_IN_ERRORS,
     STRAIGHTENING_SEGMENTS,
     THRESHOLD_SD,
     TIMESCALE_IN_ONSET_SDS,
@@ -21,36 +24,29 @@ from skadprog._numerics.course.grid import Grid
 from skadprog._numerics.course.markers import Markers
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.prior import Prior
-from skadprog._numerics.course.severity import severity, travel_times
+from skadprog._numerics.course.severity import severity, spans, travel_times
 from skadprog._numerics.onsets import Onsets
 from skadprog._numerics.records import Records
 from skadprog._numerics.splines import Spline
-
-
-def clock(records: Records, onsets: Onsets) -> tuple[NDArray, float]:
-    """The span of the converters' progress, and the timescale on which things happen around onset."""
-    progress = onsets.progress(records)[onsets.seen[records.subject]]
-    span = np.quantile(progress, [OUTLYING_SHARE, 1 - OUTLYING_SHARE])
-    if span[1] > span[0]:
-        progress = progress.clip(*span)
-    spread = progress.std()
-    # A long follow-up after onset widens the span, but does not slow the approach to it.
-    timescale = TIMESCALE_IN_ONSET_SDS * onsets.time[onsets.seen].std()
-    return span, float(np.clip(timescale, LEAST_TIMESCALE_SHARE * spread, spread))
+from skadprog._numerics.tolerances import TINY
 
 
 def start_from_onsets(
     records: Records, onsets: Onsets, markers: Markers, affine: bool, smoothness: float
 ) -> Course:
     """Curves on which everyone has rate 1, and a grid from health to beyond the cohort's sickest."""
-    span, timescale = clock(records, onsets)
     progress = onsets.progress(records)
     markers = _straightened(markers, records, progress)
 
     # Someone whose onset is not dated still tells early from late.
     past_onset = np.where(records.time >= onsets.by[records.subject], 1.0, np.nan)
     past_onset[records.time <= onsets.after[records.subject]] = 0
-    entry = _guessed_entry(records, onsets, markers, past_onset, timescale)
+    index = severity(records, limited_scores(*markers.observe(records.values)), past_onset)
+
+    # The onsets of a short study all lie close together, however slow the disease is.
+    span, by_onsets = _seen_around_onset(records, onsets)
+    timescale = max(by_onsets, _timescale_of_markers(records, onsets, index))
+    entry = _guessed_entry(records, onsets, index, timescale)
 
     seen_twice = bool(records.counts.max() > 1)  # rates cannot be learned otherwise
     grid = _grid(span, entry[~onsets.seen & (onsets.after < 0)], timescale, affine and seen_twice)
@@ -82,12 +78,34 @@ def _straightened(markers: Markers, records: Records, progress: NDArray) -> Mark
     return markers.straightened(records.values, records.values[dated], design)
 
 
-def _guessed_entry(
-    records: Records, onsets: Onsets, markers: Markers, past_onset: NDArray, timescale: float
-) -> NDArray:
-    """Each subject's time since onset at their first visit: as dated, or else as their markers suggest."""
-    z = limited_scores(*markers.observe(records.values))
-    guess = travel_times(records, severity(records, z, past_onset))
+def _seen_around_onset(records: Records, onsets: Onsets) -> tuple[NDArray, float]:
+    """The span of the converters' progress, and the timescale on which things happen around onset."""
+    progress = onsets.progress(records)[onsets.seen[records.subject]]
+    span = np.quantile(progress, [OUTLYING_SHARE, 1 - OUTLYING_SHARE])
+    if span[1] > span[0]:
+        progress = progress.clip(*span)
+    spread = progress.std()
+    # A long follow-up after onset widens the span, but does not slow the approach to it.
+    timescale = TIMESCALE_IN_ONSET_SDS * onsets.time[onsets.seen].std()
+    return span, float(np.clip(timescale, LEAST_TIMESCALE_SHARE * spread, spread))
+
+
+def _timescale_of_markers(records: Records, onsets: Onsets, index: NDArray) -> float:
+    """Half the time in which the `index` of severity rises by one SD among the ill, at the fastest."""
+    ill = onsets.ill[records.counts > 1]
+    if ill.sum() < 2:
+        return 0.0
+    _, rise, followed = (each[ill] for each in spans(records, index))
+    pace = rise.sum() / followed.sum()
+    error = np.linalg.norm(rise - pace * followed) / followed.sum()
+    fastest = abs(pace) + PACE_IN_ERRORS * error
+    longest = MOST_FOLLOW_UPS_PER_SD * np.quantile(followed, LONG_FOLLOW_UP)
+    return float(min(index.std() / (fastest + TINY), longest) / 2)
+
+
+def _guessed_entry(records: Records, onsets: Onsets, index: NDArray, timescale: float) -> NDArray:
+    """Each subject's time since onset at their first visit: as dated, or else as their `index` suggests."""
+    guess = travel_times(records, index)
     guess += np.nanmedian(onsets.progress(records) - guess)
     entry = guess[records.first]
 
