@@ -181,10 +181,11 @@ OUTLYING_SHARE = 0.02  # of the visits at each end of progress, which do not str
 # The timescale is so many SDs of the times of onset, but at least this share of the SD of progress.
 TIMESCALE_IN_ONSET_SDS = 1.5
 LEAST_TIMESCALE_SHARE = 0.2
-# The markers' pace may ask for a longer one. It counts as so many standard errors faster than it was seen to
-# be, and one SD takes at most so many follow-ups, so that markers that hardly move do not stretch the grid.
-PACE_IN_ERRORS = 2.0
-MOST_FOLLOW_UPS_PER_SD = 6.0
+# The time in which severity rises by one SD is kept within so many follow-ups. No cohort tells of far more
+# time than it spans, and markers that hardly move would stretch the grid without end.
+FOLLOW_UPS_PER_SD = np.array([1 / 3, 6])
+LONG_FOLLOW_UP = 0.9  # the quantile that stands for that follow-up
+GUESS_IN_ERRORS = 2.0  # a guess changes the scale only by what is left after so many standard errors
 THRESHOLD_SD = 0.1  # of the progress at which onset is seen
 GRID_LEAD = 6.0  # from the grid's beginning to the converters' first visits; even the fast stay well so long
 GRID_OVERHANG = (0.5, 40.0)  # from the converters' last visits to the last start, at least and at most
@@ -212,10 +213,8 @@ LEAST_PACE = 0.15  # of the fastest band's: below it, severity says little of ti
 
 # --- A cohort with no onsets ---
 
-# The unit here is the time in which severity rises by one SD. It lies within this factor of the follow-up,
-# since much of the spread between people is their level, and no cohort tells of far more time than it spans.
-MOST_UNIT_RATIO = 3.0
-LONG_FOLLOW_UP = 0.9  # the quantile that stands for that follow-up
+# The unit here is the time in which the disease's part of severity rises by one SD.
+LEAST_SHARED_VARIANCE = 0.1  # that part's share; a cohort cannot tell a smaller one from 0
 GRID_REACH = 2.5  # units either side of the median patient, which hold nearly everyone
 GRID_CORE = 0.75  # units within which the starts are densest
 ENTRY_BUMPS = 8  # in how the starts are spread; held to a normal shape, they would bend time to take it

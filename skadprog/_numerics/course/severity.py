@@ -4,23 +4,44 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skadprog._numerics.course.constants import (
+    GUESS_IN_ERRORS,
+    GUESSED_VARIANCE,
     LEAST_PACE,
+    LEAST_SHARED_VARIANCE,
     LEVEL_PACE,
     MOST_BANDS,
     SEVERITY_POINTS,
     SEVERITY_SHRINKAGE,
     SUBJECTS_PER_BAND,
 )
+from skadprog._numerics.course.first_guess import pairwise_covariance
 from skadprog._numerics.records import Records
 from skadprog._numerics.tolerances import TINY
 
 
 def severity(records: Records, z: NDArray, guide: NDArray) -> NDArray:
-    """A weighted mean of each row's scores.
+    """A weighted mean of each row's scores. The `guide` is higher in the rows of sicker people, or NaN."""
+    return _weighted_mean(z, _weights(records, z, guide), SEVERITY_SHRINKAGE)
 
-    A score weighs by how far it moves with time within subjects, and with the `guide`. That is higher in the
-    rows of sicker people, or NaN.
-    """
+
+def shared_variance(records: Records, z: NDArray, guide: NDArray) -> float:
+    """The share of `severity`'s variance that its markers may have in common. The rest is not the disease."""
+    weights = _weights(records, z, guide)
+    weights /= np.linalg.norm(weights) + TINY
+    n_measured = (~np.isnan(z)).sum(axis=0)
+    centred = z - np.nansum(z, axis=0) / np.maximum(n_measured, 1)
+    covariance = pairwise_covariance(centred, GUESSED_VARIANCE)
+    total = weights @ covariance @ weights
+    in_pairs = total - weights**2 @ np.diag(covariance)
+
+    pairs_share = max(1 - (weights**4).sum(), 0)  # of the total, if all of it is common
+    error = np.sqrt(2 * pairs_share / len(records.counts))
+    share = (in_pairs + GUESS_IN_ERRORS * error + TINY) / (pairs_share * total + TINY)
+    return float(np.clip(share, LEAST_SHARED_VARIANCE, 1))
+
+
+def _weights(records: Records, z: NDArray, guide: NDArray) -> NDArray:
+    """A score weighs by how far it moves with time within subjects, and with the `guide`."""
     time = records.time - records.means(records.time)[records.subject]
     change = z - records.means(z)[records.subject]
     with_time = _direction(time, change)
@@ -30,8 +51,7 @@ def severity(records: Records, z: NDArray, guide: NDArray) -> NDArray:
     weights = _direction(np.where(known, guide - mean_guide, 0), z)
     if with_time @ weights >= 0:  # practice can turn the change with time around
         weights = weights + with_time
-
-    return _weighted_mean(z, weights, SEVERITY_SHRINKAGE)
+    return weights
 
 
 def without_shared_level(records: Records, z: NDArray, guide: NDArray) -> NDArray:

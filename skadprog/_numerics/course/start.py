@@ -6,14 +6,14 @@ from numpy.typing import NDArray
 from skadprog._numerics.course.constants import (
     COMPONENTS_WITH_ONSETS,
     CURVE_OVERHANG,
+    FOLLOW_UPS_PER_SD,
     GRID_LEAD,
     GRID_OVERHANG,
+    GUESS_IN_ERRORS,
     GUESS_MARGIN,
     LEAST_TIMESCALE_SHARE,
     LONG_FOLLOW_UP,
-    MOST_FOLLOW_UPS_PER_SD,
     OUTLYING_SHARE,
-    PACE_IN_ERRORS,
     STRAIGHTENING_SEGMENTS,
     THRESHOLD_SD,
     TIMESCALE_IN_ONSET_SDS,
@@ -98,8 +98,8 @@ def _timescale_of_markers(records: Records, onsets: Onsets, index: NDArray) -> f
     _, rise, followed = (each[ill] for each in spans(records, index))
     pace = rise.sum() / followed.sum()
     error = np.linalg.norm(rise - pace * followed) / followed.sum()
-    fastest = abs(pace) + PACE_IN_ERRORS * error
-    longest = MOST_FOLLOW_UPS_PER_SD * np.quantile(followed, LONG_FOLLOW_UP)
+    fastest = abs(pace) + GUESS_IN_ERRORS * error
+    longest = FOLLOW_UPS_PER_SD.max() * np.quantile(followed, LONG_FOLLOW_UP)
     return float(min(index.std() / (fastest + TINY), longest) / 2)
 
 

@@ -10,10 +10,10 @@ from scipy.special import ndtri
 from skadprog._numerics.course.constants import (
     COMPONENTS_WITHOUT_ONSETS,
     ENTRY_BUMPS,
+    FOLLOW_UPS_PER_SD,
     GRID_CORE,
     GRID_REACH,
     LONG_FOLLOW_UP,
-    MOST_UNIT_RATIO,
     NO_REFERENCE_SPACING,
     RANK_SEGMENTS,
     RANK_SMOOTHNESS,
@@ -28,7 +28,7 @@ from skadprog._numerics.course.markers import Markers
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.prior import Prior
 from skadprog._numerics.course.repeats import Repeats
-from skadprog._numerics.course.severity import severity, spans, without_shared_level
+from skadprog._numerics.course.severity import severity, shared_variance, spans, without_shared_level
 from skadprog._numerics.course.states import States
 from skadprog._numerics.course.trends import Trends, possible_practice
 from skadprog._numerics.onsets import Onsets
@@ -60,7 +60,7 @@ def start_without_onsets(records: Records, onsets: Onsets, markers: Markers, smo
     z = without_shared_level(records, _without_practice(records, markers), guide)
     index = severity(records, z, guide)
     if records.counts.max() > 1:
-        frame = _in_time(records, index, healthy)
+        frame = _in_time(records, index, shared_variance(records, z, guide), healthy)
     else:
         frame = _in_ranks(records, index, healthy)
         smoothness *= RANK_SMOOTHNESS
@@ -82,14 +82,19 @@ def _without_practice(records: Records, markers: Markers) -> NDArray:
     return z - np.outer(repeats.unpractised, trends.first_test)
 
 
-def _in_time(records: Records, index: NDArray, healthy: NDArray) -> Frame:
-    """Progress starts as the `index` of severity, divided by how fast that rises among the sicker half."""
+def _in_time(records: Records, index: NDArray, shared: float, healthy: NDArray) -> Frame:
+    """Progress starts as the `index` of severity, divided by how fast that rises among the sicker half.
+
+    Only the `shared` part of its variance is taken for the disease. Along straight curves, a person's own
+    level looks just like progress, so learning could not mend this.
+    """
     middle, rise, followed = spans(records, index)
     sicker = middle >= np.median(middle)
     pace = max(rise[sicker].sum() / followed[sicker].sum(), TINY)
 
     follow_up = np.quantile(followed, LONG_FOLLOW_UP)
-    unit = float(np.clip(index.std() / pace, follow_up / MOST_UNIT_RATIO, follow_up * MOST_UNIT_RATIO))
+    disease_sd = np.sqrt(shared) * index.std()
+    unit = float(np.clip(disease_sd / pace, *(FOLLOW_UPS_PER_SD * follow_up)))
     timescale = unit / 2
     progress = (index - np.median(index[records.first])) / (index.std() + TINY) * unit
 
