@@ -129,9 +129,9 @@ def test_a_drawn_marker_that_strays_from_the_course_brings_the_onset_forward():
     drawn = steps[(draws["event"] == 1) & (draws["duration"] <= 2)].mean()
     true = (wander[:, 1:6] - wander[:, :5])[(end[:, None] - np.arange(5) - 1) // 2 == 0]
     assert drawn == pytest.approx(true.mean(), abs=3 * true.std() / np.sqrt(len(true)))
-    chances = model.forecast_proba(first, [4], "wander", [0], events=True).iloc[:, :2]
+    chances = model.forecast_proba(first, [4], "wander", [-1, 0, 1], events=True).iloc[:, :4]
     later = model.sample(first, [4], DRAWS, random_state=0, events=True)["wander"]
-    assert_allclose(shares(pd.cut(later, [-np.inf, 0, np.inf])), chances, atol=0.03)
+    assert_allclose(shares(pd.cut(later, [-np.inf, -1, 0, 1, np.inf])), chances, atol=0.03)
 
 
 def test_with_the_diagnosis_risks_are_right_for_the_healthy_and_for_those_with_mci(clinic, new):

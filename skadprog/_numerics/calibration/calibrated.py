@@ -14,7 +14,7 @@ from skadprog._numerics.calibration.shift import Shift
 from skadprog._numerics.course.constants import ROUNDING
 from skadprog._numerics.course.model import Course
 from skadprog._numerics.course.posterior import Posterior, Prediction
-from skadprog._numerics.course.simulate import Paths
+from skadprog._numerics.course.simulate import Paths, Selection
 from skadprog._numerics.records import Queries, Records
 from skadprog._numerics.runner import CHUNK
 
@@ -108,7 +108,8 @@ class Calibrated:
         states = paths.states_at(weights, paths.ranks(n_draws, rng))
         scores = paths.draw(states, rng)
         prediction = self._treated(records, paths)
-        return self._values(prediction, paths.standardised(scores, weights[paths.path]))
+        z = paths.standardised(scores, Selection.of_states(weights[paths.path]))
+        return self._values(prediction, z)
 
     def _values(self, prediction: Prediction, z: NDArray) -> NDArray:
         return self.course.markers.draw(self.forecasts.scores(prediction, z))

@@ -65,6 +65,7 @@ THRESHOLD_TIMES = np.sinh(np.linspace(-np.arcsinh(60), np.arcsinh(60), 96))
 LEAST_THRESHOLD_HAZARD = 0.003  # below it the threshold is not believed
 EARLIEST_MISSED_ONSET = 0.25  # of the follow-up, so that an onset that went unrecorded has time at risk
 GUMBEL_VARIANCE = np.pi**2 / 6  # of the log of the cumulative hazard at which an event comes
+STRAY_NODES, STRAY_WEIGHTS = np.polynomial.hermite_e.hermegauss(9)  # for a sum over how far a path strays
 
 # --- Hazards ---
 

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-from skadprog._numerics.calibration.constants import GUMBEL_VARIANCE
+from skadprog._numerics.calibration.constants import GUMBEL_VARIANCE, STRAY_NODES, STRAY_WEIGHTS
 from skadprog._numerics.calibration.hazards import Hazards
 from skadprog._numerics.course.constants import LEAST_SHARE
-from skadprog._numerics.course.simulate import Drawn
-from skadprog._numerics.normal import FENCE, tail_moments
+from skadprog._numerics.course.simulate import Drawn, Paths, Selection
+from skadprog._numerics.tolerances import TINY
 
 
 @dataclass(frozen=True)
@@ -43,26 +43,41 @@ class Fates:
 
     def spread(self, drawn: Drawn) -> NDArray:
         """Per row, the SD of how late onset comes, on the scale of the log hazard."""
-        return np.sqrt(GUMBEL_VARIANCE + drawn.variance @ self.harm @ self.harm)
+        return np.sqrt(GUMBEL_VARIANCE + self._stray_variance(drawn))
 
-    def mean_lateness(self, ahead: NDArray) -> NDArray:
-        """Per row, how late onset comes on average in those whose visits go on until then, in those SDs."""
+    def still_seen(self, paths: Paths, weights: NDArray, drawn: Drawn) -> Selection:
+        """For each query, those whose visits go on until then. `weights` are of the states at the origins."""
+        path = paths.path
+        asked = self.take(path)
+        ahead = paths.queries.ahead
+        last_ranks = paths.last_ranks(weights)[path]
         if not self.final:
-            return np.zeros(len(ahead))
-        least = ndtri(self._gone(ahead)[:, 0]).clip(max=FENCE)
-        mean, _ = tail_moments(least, side=np.array(1))
-        return mean
+            return Selection.of_states(asked._spared(weights[path], last_ranks, ahead))
 
-    def still_seen(self, weights: NDArray, last_ranks: NDArray, ahead: NDArray) -> NDArray:
-        """The states' weights (rows, states), up to a factor, among those whose visits go on until then."""
-        if self.final:
-            # Where all are gone, any weights will do.
-            return np.clip(last_ranks - self._gone(ahead), LEAST_SHARE * weights, weights)
-        # A competing event counts only before onset, so it spares those whose onset comes soon.
+        # The ranks up to some limit are gone. How far a path strays moves that limit.
+        stray_sd = np.sqrt(self._stray_variance(drawn))[path, None]
+        least_lateness = self.spread(drawn)[path, None] * ndtri(asked._gone(ahead))
+        gone = ndtr((least_lateness + stray_sd * STRAY_NODES) / np.sqrt(GUMBEL_VARIANCE))
+        whole = weights[path, :, None]
+        # Where all are gone, any weights will do.
+        left = STRAY_WEIGHTS * np.clip(last_ranks[..., None] - gone[:, None], LEAST_SHARE * whole, whole)
+
+        of_states = left.sum(axis=2)
+        means = left @ STRAY_NODES / (of_states + TINY)
+        mean_square = left.sum(axis=1) @ STRAY_NODES**2 - np.vecdot(of_states, means**2)
+        variance = mean_square / of_states.sum(axis=1)
+        slopes = paths.covariances(self.harm) / (stray_sd + TINY)
+        return Selection(of_states, means, variance[:, None], slopes)
+
+    def _spared(self, weights: NDArray, last_ranks: NDArray, ahead: NDArray) -> NDArray:
+        """A competing event counts only before onset, so it spares those whose onset comes soon."""
         onset = self._onset(last_ranks - weights / 2)
         exposed = np.minimum(onset, ahead[:, None])
         others = self.rates[1:].sum(axis=0, keepdims=True)
         return weights * (1 + LEAST_SHARE - self.hazards.incidence(others, exposed))
+
+    def _stray_variance(self, drawn: Drawn) -> NDArray:
+        return (drawn.variance @ self.harm @ self.harm).clip(min=0)
 
     def _gone(self, ahead: NDArray) -> NDArray:
         """(rows, 1): the chance of onset by then, if nothing competed."""

@@ -66,8 +66,7 @@ class Stager(Calibrated):
         """As `sample`, with two more columns: the first event, and the time until it."""
         paths = Paths.of(self.course, records, queries, 1 - slowing)
         rates = self.rates(records, paths.posterior)[:, paths.origins]
-        harm = self._harm
-        fates = Fates(self.hazards, rates, self.course.events.final, paths.speed, harm)
+        fates = Fates(self.hazards, rates, self.course.events.final, paths.speed, self._harm)
 
         weights = paths.weights(0.0)
         ranks = paths.ranks(n_draws, rng)
@@ -78,11 +77,7 @@ class Stager(Calibrated):
         duration = time[path] - queries.ahead[:, None]
 
         # The forecast is of those who are still seen, whose states and strays are both milder.
-        asked = fates.take(path)
-        still_seen = asked.still_seen(weights[path], paths.last_ranks(weights)[path], queries.ahead)
-        lateness = asked.mean_lateness(queries.ahead) / fates.spread(drawn)[path]
-        milder_by = lateness[:, None] * paths.covariances(harm)
-        z = paths.standardised(drawn.scores + milder_by[:, None], still_seen)
+        z = paths.standardised(drawn.scores, fates.still_seen(paths, weights, drawn))
 
         values = self._values(self._treated(records, paths), z)
         ended = np.isin(event, self.endings) & (duration <= 0)

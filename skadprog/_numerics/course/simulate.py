@@ -36,6 +36,21 @@ class Drawn(NamedTuple):
     variance: NDArray  # (paths, m, m), of the strays
 
 
+class Selection(NamedTuple):
+    """For each query, the people among whom a draw is ranked. One standardised stray may choose them."""
+
+    weights: NDArray  # (queries, states), up to a factor
+    means: NDArray  # (queries, states), of that stray
+    variance: NDArray  # (queries, 1), of that stray within a state
+    slopes: NDArray  # (queries, markers), of the scores on that stray
+
+    @classmethod
+    def of_states(cls, weights: NDArray) -> "Selection":
+        """By their states alone."""
+        zeros = np.zeros((len(weights), 1))
+        return cls(weights, np.zeros(weights.shape), variance=zeros + 1, slopes=zeros)
+
+
 class _Leg(NamedTuple):
     """Some paths, each from one query on to its next."""
 
@@ -172,38 +187,42 @@ class Paths:
     def _level_variance(self, paths: NDArray | slice, time: NDArray) -> NDArray:
         return self.belief.variance[paths] + self.course.dynamics.covariances.drift * time[:, None, None]
 
-    def standardised(self, scores: NDArray, weights: NDArray) -> NDArray:
-        """Drawn scores, made standard normal among those whose states have the `weights` (queries, states).
+    def standardised(self, scores: NDArray, among: Selection) -> NDArray:
+        """Drawn scores, made standard normal `among` some people.
 
         Given the state a score is normal. So its distribution function is a weighted sum of normal ones.
         """
         if scores.shape[1] <= RANK_NODES:
-            return self._normal_scores(scores, weights)
+            return self._normal_scores(scores, among)
         nodes = np.linspace(scores.min(axis=1), scores.max(axis=1), RANK_NODES, axis=1)
-        return _interpolated(scores, nodes, self._normal_scores(nodes, weights))
+        return _interpolated(scores, nodes, self._normal_scores(nodes, among))
 
-    def _normal_scores(self, scores: NDArray, weights: NDArray) -> NDArray:
+    def _normal_scores(self, scores: NDArray, among: Selection) -> NDArray:
         level, drift, noise = self.belief.variances()
-        spread = np.sqrt(level[self.path] + np.outer(self.queries.ahead, drift) + noise)
+        variance = level[self.path] + np.outer(self.queries.ahead, drift) + noise
+        spread = np.sqrt(variance - (1 - among.variance) * among.slopes**2)
         n_queries, _, n_markers = scores.shape
-        batch_size = MOST_RANK_TERMS // (weights.shape[1] * n_markers) + 1
+        batch_size = MOST_RANK_TERMS // (among.weights.shape[1] * n_markers) + 1
         below = np.empty(scores.shape)
         for start in range(0, n_queries, batch_size):
             some = np.arange(start, min(start + batch_size, n_queries))
-            below[some] = self._below(some, scores[some], spread[some], weights[some])
+            below[some] = self._below(some, scores[some], spread[some], among)
         return fenced_scores(below)
 
-    def _below(self, asked: NDArray, scores: NDArray, spread: NDArray, weights: NDArray) -> NDArray:
+    def _below(self, asked: NDArray, scores: NDArray, spread: NDArray, among: Selection) -> NDArray:
         """The distribution function of the queries `asked`, at these scores."""
         from skadprog._numerics.course.mixed_normal import shares_below  # numba is slow to import
 
+        weights = among.weights[asked]
         row, state = np.nonzero(weights >= NEGLIGIBLE_IN_RANK * weights.sum(axis=1, keepdims=True))
         first = np.searchsorted(row, np.arange(len(asked)))
         shares = weights[row, state]
         shares /= np.add.reduceat(shares, first)[row]
 
-        paths = self.path[asked[row]]
-        mean = self._scores(asked[row], state, self.belief.levels[paths, state], self.belief.own[paths])
+        query = asked[row]
+        paths = self.path[query]
+        mean = self._scores(query, state, self.belief.levels[paths, state], self.belief.own[paths])
+        mean += among.means[query, state, None] * among.slopes[query]
         return shares_below(scores, spread, row, shares, np.ascontiguousarray(mean))
 
     def _scores(self, asked: NDArray, state: NDArray, level: NDArray, own: NDArray) -> NDArray:
