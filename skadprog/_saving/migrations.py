@@ -38,6 +38,7 @@ MIGRATIONS: dict[str, Callable[[Fields], Saved]] = {
     "Stager/1": format_2.stager,
     "Threshold/1": format_2.threshold,
     "TimeWarpRegressor/2": format_2.time_warp_regressor,
+    "Markers/1": format_4.markers,
     "ProgressClassifier/1": format_4.classifier,
     "QuantileProgressionModel/1": format_4.curves,
 }

@@ -102,7 +102,7 @@ CLASSES: dict[str, type] = {
     "FollowUp/1": FollowUp,
     "IndependentWarps/1": IndependentWarps,
     "Layout/1": Layout,
-    "Markers/1": Markers,
+    "Markers/2": Markers,
     "Prior/2": Prior,
     "Runner/1": Runner,
     "WarpGrid/1": States,

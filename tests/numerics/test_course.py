@@ -49,7 +49,7 @@ def course():
     return Course(
         states,
         prior,
-        Markers(knots, knots, open_ends, np.zeros(2), np.full(2, np.nan), np.zeros(2, dtype=bool)),
+        Markers(knots, knots, open_ends, np.zeros(2), np.full(2, np.nan), *np.zeros((2, 2), dtype=bool)),
         None,
         Dynamics(spline, coef, covariances, 2.0, 1.0),
         Events(),

@@ -195,6 +195,17 @@ def test_no_course_is_invented_where_nothing_changes():
     assert not DiseaseCourseMixture().fit(X.add(~healthy, axis=0), reference=healthy).timed_
 
 
+def test_forecasts_go_below_zero_only_for_a_marker_that_has_been_there():
+    since, rng = course(200, 0)
+    X = measured(since, rng, RISING)
+    X -= X.min()
+    X["late"] -= X["late"].nsmallest(2).mean()  # a single value is negative
+    model = TimeWarpRegressor().fit(X, labels(since))
+    lowest = model.forecast(X, [1], quantiles=[1e-9]).min()
+    assert lowest["early", 1e-9] == 0
+    assert lowest["late", 1e-9] < 0
+
+
 def test_intervals_of_a_marker_measured_at_one_visit_in_fifty_cover():
     since, rng = course(200, 99)
     new, covered = measured(since, rng, RISING), []

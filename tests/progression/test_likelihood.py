@@ -160,11 +160,14 @@ def test_the_curves_stay_monotone_ordered_and_bounded_at_any_progress(model):
     assert (np.diff(curves["ADAS13"], axis=0) >= -1e-9).all()
 
 
-def test_a_tenth_of_the_tolerance_hardly_moves_progress(fitted, small, new):
+def test_a_tenth_of_the_tolerance_moves_progress_far_less_than_another_cohort_does(fitted, joint, small, new):
     finer = clone(fitted).set_params(tol=fitted.tol / 10).fit(small.X, small.y, converted=small.converted)
     assert fitted.converged_
     assert fitted.n_iter_ < finer.n_iter_ < finer.max_iter
-    assert (finer.transform(new.X) - fitted.transform(new.X))["progress"].abs().mean() < 0.05
+    progress = fitted.transform(new.X)["progress"]
+    by_stopping = (finer.transform(new.X)["progress"] - progress).abs().mean()
+    by_sampling = (joint.transform(new.X)["progress"] - progress).abs().mean()
+    assert by_stopping < by_sampling / 3  # which adds 5% to the error
 
 
 @pytest.mark.parametrize("estimator", [lambda stager: stager, BoostedForecaster], ids=["joint", "boosted"])

@@ -34,6 +34,7 @@ class Markers:
     step: NDArray  # the gap between the levels of a coarse marker, else 0
     origin: NDArray  # a level of each marker whose levels are evenly spaced, else NaN
     graded: NDArray  # whether each level stands for an interval
+    positive: NDArray  # whether no value in training was below 0
 
     @classmethod
     def learn(cls, y: NDArray, bounds: NDArray, graded: NDArray) -> "Markers":
@@ -55,7 +56,7 @@ class Markers:
                 knots.append(number_knots(levels, counts, bounds[:, k], step[k]))
         values, scores = np.array(knots).swapaxes(0, 1)
         step = np.minimum(step, bounds[1] - bounds[0])
-        return cls(values, scores, bounds, step, origin, graded)
+        return cls(values, scores, bounds, step, origin, graded, positive=ordered[0] >= 0)
 
     def straightened(self, y: NDArray, known: NDArray, design: NDArray | None = None) -> "Markers":
         """With a straight map wherever that makes the `known` values more normal, given the `design`.
@@ -148,8 +149,7 @@ class Markers:
         """From scores to values, within the bounds."""
         floor, ceiling = self.bounds
         # The straight end must not take a positive marker, such as a concentration, below zero.
-        positive = np.isinf(floor) & (self.values[:, 1] > 0)
-        floor = np.where(positive, 0, floor)
+        floor = np.where(np.isinf(floor) & self.positive, 0, floor)
         values = _interpolate(z, self.scores, self.values)
         np.maximum(values, floor, out=values)
         return np.minimum(values, ceiling, out=values)
