@@ -106,6 +106,12 @@ class Onsets:
         return end, np.where(self.seen | bracketed, onset_event, self.rival)
 
     @property
+    def mean_wait(self) -> float:
+        """The time at risk for each dated onset."""
+        end, _ = self.ends()
+        return float(np.nansum(end.clip(0)) / self.seen.sum())
+
+    @property
     def longest_horizon(self) -> float:
         """The longest time at risk that enough subjects were followed for."""
         end, _ = self.ends()

@@ -13,10 +13,10 @@ from skadprog.cohort import label_onset
 MIDDLES = np.array([-3, -1.5, 0, 1.5, 3])
 
 
-def study(n, times, seed):
+def study(n, times, seed, onsets=(2, 4)):
     """Five markers of a disease that takes decades, and each visit's time since onset."""
     rng = np.random.default_rng(seed)
-    since = np.array(times) - rng.normal(2, 4, (n, 1))
+    since = np.array(times) - rng.normal(*onsets, (n, 1))
     values = 4.5 * expit((since[..., None] - MIDDLES) / 2.5)
     values += rng.normal(0, 0.8, (n, 1, 5)) + rng.normal(0, 0.3, values.shape)
     index = pd.MultiIndex.from_product([range(n), times], names=["subject", "time"])
@@ -33,6 +33,24 @@ def test_a_stager_of_one_year_counts_progress_in_years(times):
     stager = TimeWarpRegressor().fit(X, label_onset(since.gt(0).map({False: "MCI", True: "AD"})))
     X, since = study(2000, times, 1)
     assert years_per_unit(stager, X, since) == pytest.approx(1, abs=0.15)
+    assert since.between(*stager.predict_interval(X).to_numpy().T).mean() > 0.87
+
+
+def population(n, times, seed):
+    """People who enter free of a rare onset, with their outcome at the last visit."""
+    X, since = study(n, times, seed, onsets=(12, 8))
+    free = since.groupby("subject").transform("first") < 0
+    at_end = since.groupby("subject").transform("last")
+    outcome = pd.DataFrame({"event": (at_end > 0).astype(int), "duration": at_end.clip(upper=0) - since})
+    return X[free], outcome[free], since[free]
+
+
+@pytest.mark.parametrize("times", [(0, 1.0, 2.0), (0, 4.0)])
+def test_people_whose_onset_lies_far_beyond_the_study_are_placed_there(times):
+    X, outcome, _ = population(1600, times, 0)
+    stager = TimeWarpRegressor().fit(X, outcome)
+    X, _, since = population(2000, times, 1)
+    assert years_per_unit(stager, X, since) == pytest.approx(1, abs=0.2)
     assert since.between(*stager.predict_interval(X).to_numpy().T).mean() > 0.87
 
 

@@ -188,6 +188,9 @@ LONG_FOLLOW_UP = 0.9  # the quantile that stands for that follow-up
 GUESS_IN_ERRORS = 2.0  # a guess changes the scale only by what is left after so many standard errors
 THRESHOLD_SD = 0.1  # of the progress at which onset is seen
 GRID_LEAD = 6.0  # from the grid's beginning to the converters' first visits; even the fast stay well so long
+# Where onsets are rare, most people are far from one. Under a constant hazard, two mean waits hold 86%.
+WAITS_ON_GRID = 2.0
+LONGEST_LEAD = 30.0  # however rare they are; each doubling costs states
 GRID_OVERHANG = (0.5, 40.0)  # from the converters' last visits to the last start, at least and at most
 GUESS_MARGIN = 1.3  # the grid reaches this much further than the latest entry that is only guessed
 CURVE_OVERHANG = 3.5  # from the last start to the curves' end, since people move on after entry

@@ -13,10 +13,12 @@ from skadprog._numerics.course.constants import (
     GUESS_MARGIN,
     LEAST_TIMESCALE_SHARE,
     LONG_FOLLOW_UP,
+    LONGEST_LEAD,
     OUTLYING_SHARE,
     STRAIGHTENING_SEGMENTS,
     THRESHOLD_SD,
     TIMESCALE_IN_ONSET_SDS,
+    WAITS_ON_GRID,
 )
 from skadprog._numerics.course.events import Events
 from skadprog._numerics.course.first_guess import flat_dynamics, guessed, limited_scores
@@ -49,7 +51,8 @@ def start_from_onsets(
     entry = _guessed_entry(records, onsets, index, timescale)
 
     seen_twice = bool(records.counts.max() > 1)  # rates cannot be learned otherwise
-    grid = _grid(span, entry[~onsets.seen & (onsets.after < 0)], timescale, affine and seen_twice)
+    undated_entries = entry[~onsets.seen & (onsets.after < 0)]
+    grid = _grid(span, undated_entries, onsets.mean_wait, timescale, affine and seen_twice)
     states = grid.states(THRESHOLD_SD * timescale)
     spline = grid.spline(grid.last + CURVE_OVERHANG * timescale)
     prior = Prior.around(
@@ -115,10 +118,11 @@ def _guessed_entry(records: Records, onsets: Onsets, index: NDArray, timescale: 
     return np.where(onsets.seen, -onsets.time, entry)
 
 
-def _grid(span: NDArray, undated_entries: NDArray, timescale: float, affine: bool) -> Grid:
-    """Around the `span` of the converters' progress, and on to those who may have entered past onset."""
+def _grid(span: NDArray, undated_entries: NDArray, wait: float, timescale: float, affine: bool) -> Grid:
+    """Around the `span` of the converters' progress, and out to those whose onset lies beyond the study."""
     low, high = span
-    first = min(low - GRID_LEAD * timescale, -timescale)
+    lead = min(WAITS_ON_GRID * wait, LONGEST_LEAD * timescale)
+    first = min(low - GRID_LEAD * timescale, -timescale, -lead)
 
     latest_dated = max(high, 0)
     latest_guessed = 0.0
