@@ -31,7 +31,7 @@ def warn_if_selected(endpoint: Endpoint) -> None:
         warnings.warn(
             "These candidates are at other stages of the disease than the cohort in `fit`, and no marker "
             "sets them apart as a diagnosis would. If they were chosen by columns of X alone, the plan "
-            "holds. If they were chosen by anything else, it can be off by half, either way: add "
+            "holds. If they were chosen by anything else, it can be twice too large or too small: add "
             "that criterion to X as an ordered categorical, and fit again.",
             stacklevel=5,
         )

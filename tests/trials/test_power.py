@@ -65,12 +65,22 @@ def test_with_the_diagnosis_plans_hold_for_all_and_for_the_enriched(with_diagnos
 
 
 @pytest.mark.parametrize("plan", [sample_size, enrichment])
-@pytest.mark.parametrize("criterion", ["dx == 'MCI'", "dx == 'AD'", "dx != 'CN'"])
+@pytest.mark.parametrize("criterion", ["dx == 'MCI'", "dx == 'AD'"])
 def test_a_criterion_that_the_model_cannot_see_is_warned_of(stager, everyone, plan, criterion):
     X = everyone.query(criterion)[stager.feature_names_in_][:400]
     with pytest.warns(UserWarning, match="add that criterion to X") as caught:
         plan(stager, X, "MMSE", 2)
     assert caught[0].filename == __file__
+
+
+def test_a_criterion_that_most_people_meet_is_warned_of_in_a_large_cohort(everyone):
+    # A cohort of 300 knows its own mix of stages too roughly: it misses this one time in twenty.
+    visits = make_cohort(1000, random_state=0).visits
+    columns = [name for name in COLUMNS if name != "dx"]
+    model = TimeWarpRegressor(covariates=["age"], bounds={"MMSE": (0, 30)})
+    model.fit(visits[columns], label_onset(visits))
+    with pytest.warns(UserWarning, match="add that criterion to X"):
+        sample_size(model, everyone.query("dx != 'CN'")[columns][:400], "MMSE", 2)
 
 
 @pytest.mark.parametrize("n_candidates", [20, 2000])
