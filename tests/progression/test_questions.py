@@ -184,6 +184,11 @@ def test_events_take_the_names_that_they_are_given(fatal):
         model.forecast_proba(X, [4], "grade", events={3: "dead"})
 
 
+def test_drawn_events_have_codes_so_names_are_refused(fatal):
+    with pytest.raises(TypeError, match="events must be"):
+        fatal.model.sample(fatal.first[:3], [1], events={2: "moved"})
+
+
 def test_a_number_with_two_levels_needs_no_edges(fatal):
     model, X = fatal.model, fatal.first[:9]
     chances = model.forecast_proba(X, [2], "sign")

@@ -162,6 +162,7 @@ class ForecastMethods(CourseBase):
         """
         check_scalar(n_draws, "n_draws", Integral, min_val=1)
         check_scalar(slowing, "slowing", Real, min_val=-10, max_val=1)
+        check_scalar(events, "events", (bool, np.bool_))
         rng = generator(random_state)
         fitted = self._fitted
         visits = check_visits(self, X, reset=False)
