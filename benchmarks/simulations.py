@@ -276,20 +276,22 @@ def stability(arguments):
         subject = X.index.get_level_values("subject")
         rng = np.random.default_rng(seed)
         converter = rng.choice(subject[onset["progress"].notna()])
-        moves = [
-            fitted(X[subject != k], onset[subject != k]).risk(free, [1, 3, 5]) - model.risk(free, [1, 3, 5])
-            for k in (converter, rng.integers(1000))
-        ]
-        finer = fitted(X, onset, tol=model.tol / 10)
-        rows[seed] = {
-            "largest move of a risk, without a converter": moves[0].abs().max(axis=None),
-            "without anyone": moves[1].abs().max(axis=None),
-            "mean move of progress, tol / 10": (finer.transform(new) - model.transform(new))["progress"]
-            .abs()
-            .mean(),
-            "rounds": model.n_iter_,
-            "rounds, tol / 10": finer.n_iter_,
+        anyone = rng.integers(1000)
+        others = {
+            "without a converter": fitted(X[subject != converter], onset[subject != converter]),
+            "without anyone": fitted(X[subject != anyone], onset[subject != anyone]),
+            "tol / 10": fitted(X, onset, tol=model.tol / 10),
+            "another cohort": fitted(*clinic(1000, seed + 500)[:2]),
         }
+        for name, other in others.items():
+            risks = (other.risk(free, [1, 3, 5]) - model.risk(free, [1, 3, 5])).abs()
+            progress = (other.transform(new) - model.transform(new))["progress"].abs()
+            rows[seed, name] = {
+                "largest move of a risk": risks.max(axis=None),
+                "mean move of a risk": risks.mean(axis=None),
+                "mean move of progress": progress.mean(),
+                "rounds": other.n_iter_,
+            }
     show("1,000 subjects; risks should move by under 0.03, progress by under 0.05", pd.DataFrame(rows).T)
 
 
