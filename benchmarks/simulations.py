@@ -283,14 +283,17 @@ def stability(arguments):
             "tol / 10": fitted(X, onset, tol=model.tol / 10),
             "another cohort": fitted(*clinic(1000, seed + 500)[:2]),
         }
+        risks = model.risk(free, [1, 3, 5])
+        progress = model.transform(new)["progress"]
         for name, other in others.items():
-            risks = (other.risk(free, [1, 3, 5]) - model.risk(free, [1, 3, 5])).abs()
-            progress = (other.transform(new) - model.transform(new))["progress"].abs()
+            risk_moves = (other.risk(free, risks.columns) - risks).abs()
+            progress_moves = (other.transform(new)["progress"] - progress).abs()
             rows[seed, name] = {
-                "largest move of a risk": risks.max(axis=None),
-                "mean move of a risk": risks.mean(axis=None),
-                "mean move of progress": progress.mean(),
+                "largest move of a risk": risk_moves.max(axis=None),
+                "mean move of a risk": risk_moves.mean(axis=None),
+                "mean move of progress": progress_moves.mean(),
                 "rounds": other.n_iter_,
+                "rounds of the first fit": model.n_iter_,
             }
     show("1,000 subjects; risks should move by under 0.03, progress by under 0.05", pd.DataFrame(rows).T)
 
